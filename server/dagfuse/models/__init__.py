@@ -1,0 +1,1 @@
+"""The data that clients, pages and the database see. No behaviour lives here."""

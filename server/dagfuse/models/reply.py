@@ -1,0 +1,66 @@
+"""What `execute` and `resume` answer."""
+
+from typing import Any, Literal
+
+from pydantic import Field
+
+from dagfuse.errors import ErrorKind
+from dagfuse.models.approval import AskedCall
+from dagfuse.models.base import Model, optional
+from dagfuse.models.plan import PlanView
+
+Outcome = Literal["done", "failed", "unknown"]
+
+
+class ErrorInfo(Model):
+    kind: ErrorKind
+    message: str
+    line: int | None = optional()
+    column: int | None = optional()
+    tool: str | None = optional()
+
+
+class WriteCount(Model):
+    tool: str
+    count: int
+    outcome: Outcome
+
+
+class Truncated(Model):
+    total_chars: int
+
+
+class ApprovalRequest(Model):
+    calls: list[AskedCall]
+    url: str | None = optional()
+    command: str
+    question_id: str
+    message: str
+
+
+class Image(Model):
+    data: str
+    mime_type: str
+
+
+class Reply(Model):
+    status: Literal["ok", "error", "waiting", "running", "planned"]
+    result: Any = None
+    trace_id: str | None = optional()
+    executed_path: list[str] = Field(default_factory=list)
+    logs: list[str] | None = optional()
+    truncated: Truncated | None = optional()
+    capability: str | None = optional()
+    error: ErrorInfo | None = optional()
+    writes: list[WriteCount] | None = optional()
+    approval: ApprovalRequest | None = optional()
+    plan: PlanView | None = optional()
+    next: str | None = optional()
+    """What the model should do now, where that is not plain."""
+    images: list[Image] = Field(default_factory=list, exclude=True)
+    """Image blocks taken out of the result, to be sent to the client as images."""
+
+
+class ResultPage(Model):
+    text: str
+    next_offset: int | None = optional()

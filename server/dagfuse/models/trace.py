@@ -1,0 +1,104 @@
+"""The record of a run. Values in it are bounded previews; times are milliseconds from the run's start."""
+
+from datetime import datetime
+from typing import Any, Literal
+
+from pydantic import Field
+
+from dagfuse.models.approval import AskedCall
+from dagfuse.models.base import Model, optional
+from dagfuse.models.plan import PlanView
+from dagfuse.models.reply import ErrorInfo, Outcome
+
+TraceStatus = Literal["ok", "error", "waiting", "running", "interrupted"]
+
+
+class LogicalOperation(Model):
+    task_id: str
+    tool_id: str
+    duration_ms: float
+    result: Any = None
+    success: bool
+
+
+class TaskResult(Model):
+    task_id: str
+    tool: str
+    args: Any = None
+    result: Any = None
+    success: bool
+    start_ms: float = 0
+    duration_ms: float
+    layer_index: int
+    is_fused: bool = False
+    logical_operations: list[LogicalOperation] | None = optional()
+    loop_id: str | None = optional()
+    loop_type: str | None = optional()
+    loop_condition: str | None = optional()
+    body_tools: list[str] | None = optional()
+    iterations: int | None = optional()
+
+
+class CallRecord(Model):
+    tool: str
+    args: Any = None
+    result: Any = None
+    """A preview of the answer, or the message of the failure."""
+    outcome: Outcome
+    start_ms: float
+    duration_ms: float
+    task_id: str | None = None
+    read_only: bool = False
+    replayed: bool | None = optional()
+    unused: bool | None = optional()
+    within: list[str] | None = optional()
+    """The capabilities, outermost first, whose code made this call."""
+
+
+class ApprovalRecord(Model):
+    calls: list[AskedCall]
+    layer: int | None = optional()
+    approved: bool
+    rest_of_run: bool = False
+    by: str
+    asked_at: datetime
+    answered_at: datetime
+    start_ms: float = 0
+    duration_ms: float = 0
+
+
+class PhysicalExecution(Model):
+    layer_count: int
+    task_count: int
+    total_time: float
+    rounds: int = 0
+    """Exchanges between the host and the sandbox."""
+
+
+class TraceSummary(Model):
+    trace_id: str
+    status: TraceStatus
+    success: bool
+    intent: str | None = None
+    started_at: datetime
+    total_duration_ms: float = 0
+    executed_path: list[str] = Field(default_factory=list)
+    tools_used: list[str] = Field(default_factory=list)
+    call_count: int = 0
+    capability: str | None = optional()
+    error: ErrorInfo | None = optional()
+
+
+class Trace(TraceSummary):
+    version: int = 1
+    """Grows with each record of the same run; the highest wins."""
+    code: str
+    args: Any = optional()
+    result: Any = None
+    logs: list[str] | None = optional()
+    physical_execution: PhysicalExecution | None = optional()
+    task_results: list[TaskResult] = Field(default_factory=list)
+    calls: list[CallRecord] = Field(default_factory=list)
+    """May leave out the middle of a very long run; `call_count` counts them all."""
+    approvals: list[ApprovalRecord] | None = optional()
+    plan: PlanView | None = optional()
