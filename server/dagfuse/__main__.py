@@ -1,0 +1,3 @@
+from dagfuse.cli import main
+
+main(prog_name="dagfuse")

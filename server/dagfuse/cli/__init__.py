@@ -1,0 +1,54 @@
+"""The `dagfuse` command. Each subcommand lives in the module of its name, which is imported only when it is used."""
+
+import importlib
+import io
+import sys
+
+import click
+
+from dagfuse.errors import DagfuseError
+
+COMMANDS = (
+    "demo",
+    "init",
+    "doctor",
+    "login",
+    "serve",
+    "run",
+    "resume",
+    "approve",
+    "explain",
+    "traces",
+    "capabilities",
+    "learn",
+    "ui",
+    "db",
+)
+
+
+class Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in COMMANDS:
+            return None
+        command: click.Command = getattr(importlib.import_module(f"{__name__}.{cmd_name}"), cmd_name)
+        return command
+
+    def invoke(self, ctx: click.Context) -> object:
+        try:
+            return super().invoke(ctx)
+        except DagfuseError as error:
+            from dagfuse.cli.common import safe
+
+            raise click.ClickException(safe(str(error))) from None
+
+
+@click.group("dagfuse", cls=Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(package_name="dagfuse")
+def main() -> None:
+    """One MCP server in front of your others: it plans, fuses, sandboxes and traces an agent's TypeScript."""
+    # A terminal or pipe that is not UTF-8 must not turn a finished run into a crash.
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")

@@ -1,0 +1,140 @@
+"""What the commands share. A `DagfuseError` that leaves any command is shown as one plain message, with exit code 1."""
+
+import asyncio
+import contextlib
+import json
+import re
+import signal
+import sys
+from collections.abc import AsyncIterator, Callable, Coroutine, Iterator
+from typing import TYPE_CHECKING, Any, TypeVar
+
+import click
+
+if TYPE_CHECKING:
+    from rich.console import Console
+    from rich.progress import Progress, TaskID
+
+    from dagfuse.app import Dagfuse
+    from dagfuse.config.sections import Config
+    from dagfuse.models.approval import Asker
+
+T = TypeVar("T")
+OnProgress = Callable[[str, int, int | None], None]
+
+config_option = click.option(
+    "--config",
+    "config_path",
+    metavar="FILE",
+    help="The config file. Default: DAGFUSE_CONFIG, else config.json in DAGFUSE_HOME.",
+)
+json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+
+# Control characters but tab and newline, the marks that reorder or break a line, and lone surrogates.
+_INTERPRETED = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u061c\u200e\u200f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+
+
+def safe(text: str) -> str:
+    """`text` with whatever a terminal would act on written as an escape."""
+    return _INTERPRETED.sub(lambda found: f"\\u{ord(found[0]):04x}", text.replace("\r\n", "\n"))
+
+
+def json_text(value: object, indent: int | None = 2) -> str:
+    """JSON that is safe on a terminal and still parses to `value`."""
+    return safe(json.dumps(value, indent=indent, ensure_ascii=False))
+
+
+def console(*, stderr: bool = False) -> "Console":
+    """A console that reads no markup in what it prints. Style with `rich.text.Text`, and pass text through `safe`."""
+    from rich.console import Console
+
+    return Console(stderr=stderr, markup=False, emoji=False, highlight=False)
+
+
+def run_async(work: Coroutine[Any, Any, T]) -> T:
+    """Runs a command's coroutine. SIGTERM unwinds it as Ctrl-C does, so that its child processes are ended."""
+
+    async def until_terminated() -> T:
+        task = asyncio.current_task()
+        assert task is not None
+        with contextlib.suppress(NotImplementedError, RuntimeError):  # Windows, or not the main thread
+            asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, task.cancel)
+        return await work
+
+    try:
+        return asyncio.run(until_terminated())
+    except asyncio.CancelledError:
+        raise click.exceptions.Exit(128 + signal.SIGTERM) from None
+
+
+@contextlib.contextmanager
+def progress_bar(*, in_bytes: bool = False) -> Iterator[OnProgress]:
+    """Gives `report(label, done, total)`, which draws one bar a label on stderr. Nothing shows until it is called."""
+    bars = _Bars(in_bytes)
+    try:
+        yield bars.report
+    finally:
+        bars.close()
+
+
+class _Bars:
+    def __init__(self, in_bytes: bool) -> None:
+        self._in_bytes = in_bytes
+        self._progress: Progress | None = None
+        self._tasks: dict[str, TaskID] = {}
+        self._announced: set[str] = set()
+
+    def report(self, label: str, done: int, total: int | None) -> None:
+        if not sys.stderr.isatty():
+            if label not in self._announced:
+                self._announced.add(label)
+                click.echo(f"{safe(label)}...", err=True)
+            return
+        progress = self._progress or self._open()
+        if label not in self._tasks:
+            self._tasks[label] = progress.add_task(safe(label))
+        progress.update(self._tasks[label], completed=done, total=total)
+        # A live display would draw over whatever the command prints next.
+        if progress.finished:
+            self.close()
+
+    def close(self) -> None:
+        if self._progress:
+            self._progress.stop()
+        self._progress = None
+        self._tasks.clear()
+
+    def _open(self) -> "Progress":
+        from rich import progress
+
+        self._progress = progress.Progress(
+            progress.TextColumn("{task.description}", markup=False),
+            progress.BarColumn(),
+            progress.DownloadColumn() if self._in_bytes else progress.MofNCompleteColumn(),
+            progress.TimeElapsedColumn(),
+            console=console(stderr=True),
+            transient=True,
+            redirect_stdout=False,
+        )
+        self._progress.start()
+        return self._progress
+
+
+def load(config_path: str | None) -> "Config":
+    """Reads the config, and starts logging as it asks."""
+    from dagfuse.cli.logs import start_logging
+    from dagfuse.config import load_config
+
+    config = load_config(config_path)
+    start_logging(debug_mode=config.tracing.debug_mode)
+    return config
+
+
+@contextlib.asynccontextmanager
+async def opened(config: "Config", *, approve: "Asker | None" = None) -> AsyncIterator["Dagfuse"]:
+    """`dagfuse.open`, with a progress bar for a first download."""
+    import dagfuse
+
+    with progress_bar(in_bytes=True) as on_download:
+        async with dagfuse.open(config, approve=approve, on_download=on_download) as fuse:
+            yield fuse
