@@ -1,0 +1,8 @@
+"""The dashboard: pages rendered on the server, and the JSON API behind them."""
+
+from dagfuse.web.application import create_app
+from dagfuse.web.credentials import sign_in_link
+from dagfuse.web.guard import LOOPBACK_HOSTS
+from dagfuse.web.host import DashboardHost
+
+__all__ = ["LOOPBACK_HOSTS", "DashboardHost", "create_app", "sign_in_link"]

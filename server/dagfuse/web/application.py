@@ -1,0 +1,59 @@
+"""Puts the routes, the guard and the error pages together."""
+
+from collections.abc import Collection
+from typing import TYPE_CHECKING
+
+from starlette.applications import Starlette
+from starlette.exceptions import HTTPException
+from starlette.middleware import Middleware
+from starlette.requests import Request
+from starlette.responses import Response
+from starlette.routing import Mount
+from starlette.staticfiles import StaticFiles
+
+from dagfuse.errors import DagfuseError, NotFoundError, StorageError
+from dagfuse.web import sign_in
+from dagfuse.web.credentials import Credentials
+from dagfuse.web.exchange import problem
+from dagfuse.web.guard import LOOPBACK_HOSTS, Guard
+
+if TYPE_CHECKING:
+    from dagfuse.app import Dagfuse
+
+_MAX_BODY_BYTES = 64 * 1024
+
+
+def create_app(
+    fuse: "Dagfuse", *, token: str | None = None, hosts: Collection[str] | None = LOOPBACK_HOSTS
+) -> Starlette:
+    """The dashboard, to be served or mounted at `/`.
+
+    `token` also signs people in, through a form or as a bearer token. `hosts` are the names, without ports, under
+    which it answers; None takes any.
+    """
+    credentials = Credentials.load(token)
+    app = Starlette(
+        routes=[
+            *sign_in.routes(credentials),
+            Mount("/static", StaticFiles(packages=[("dagfuse.web", "static")])),
+        ],
+        middleware=[Middleware(Guard, credentials, hosts)],
+        exception_handlers={DagfuseError: _explain, HTTPException: _explain},
+        max_body_size=_MAX_BODY_BYTES,
+    )
+    app.state.fuse = fuse
+    return app
+
+
+async def _explain(request: Request, error: Exception) -> Response:
+    match error:
+        case HTTPException(status_code=404):
+            return await problem(request, 404, "There is nothing at this address.")
+        case HTTPException():
+            return await problem(request, error.status_code, error.detail)
+        case NotFoundError():
+            return await problem(request, 404, str(error))
+        case StorageError():
+            return await problem(request, 503, str(error))
+        case _:
+            return await problem(request, 400, str(error))

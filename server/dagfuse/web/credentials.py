@@ -1,0 +1,85 @@
+"""Sign-in links, session cookies and CSRF tokens.
+
+All are signed with one key and none is stored, so they hold across ports, restarts and replicas.
+"""
+
+import hmac
+import secrets
+import time
+from dataclasses import dataclass, field
+from datetime import timedelta
+from pathlib import Path
+from typing import Literal
+
+from filelock import FileLock
+
+from dagfuse.errors import DagfuseError
+from dagfuse.resources import home
+
+Purpose = Literal["link", "session"]
+
+LIFETIME: dict[Purpose, timedelta] = {"link": timedelta(days=1), "session": timedelta(days=365)}
+_KEY_BYTES = 32
+
+
+@dataclass(frozen=True)
+class Credentials:
+    key: bytes = field(repr=False)
+    token: str | None = field(default=None, repr=False)
+
+    @classmethod
+    def load(cls, token: str | None = None) -> "Credentials":
+        """With a token the key is derived from it: replicas share it, and a new token signs everyone out."""
+        if token:
+            return cls(hmac.digest(_bytes(token), b"dagfuse dashboard", "sha256"), token)
+        return cls(_private_key(home() / "dashboard.key"))
+
+    @property
+    def cookie_name(self) -> str:
+        # Cookies ignore ports, so two homes on one machine would otherwise sign each other out.
+        return f"dagfuse_{self._sign('name')[:8]}"
+
+    def issue(self, purpose: Purpose) -> str:
+        claim = f"{int(time.time() + LIFETIME[purpose].total_seconds())}.{secrets.token_hex(4)}"
+        return f"{claim}.{self._sign(f'{purpose} {claim}')}"
+
+    def accepts(self, purpose: Purpose, ticket: str) -> bool:
+        claim, _, signature = ticket.rpartition(".")
+        return same(signature, self._sign(f"{purpose} {claim}")) and time.time() < int(claim.partition(".")[0])
+
+    def is_token(self, given: str) -> bool:
+        return self.token is not None and same(given, self.token)
+
+    def csrf_token(self, session: str) -> str:
+        return self._sign(f"csrf {session}")
+
+    def link(self, base_url: str) -> str:
+        return f"{base_url.rstrip('/')}/sign-in?ticket={self.issue('link')}"
+
+    def _sign(self, text: str) -> str:
+        return hmac.digest(self.key, _bytes(text), "sha256")[:16].hex()
+
+
+def sign_in_link(base_url: str, token: str | None = None) -> str:
+    """A secret link that signs a browser in to the app made with the same `token`."""
+    return Credentials.load(token).link(base_url)
+
+
+def same(given: str, expected: str) -> bool:
+    return hmac.compare_digest(_bytes(given), _bytes(expected))
+
+
+def _bytes(text: str) -> bytes:
+    return text.encode(errors="surrogatepass")
+
+
+def _private_key(path: Path) -> bytes:
+    try:
+        path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        with FileLock(path.with_name(f"{path.name}.lock")):
+            path.touch(mode=0o600)
+            if len(key := path.read_bytes()) != _KEY_BYTES:
+                path.write_bytes(key := secrets.token_bytes(_KEY_BYTES))
+            return key
+    except OSError as error:
+        raise DagfuseError(f"Cannot keep the dashboard's key in {path}: {error.strerror}.") from error

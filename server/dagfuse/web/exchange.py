@@ -1,0 +1,68 @@
+"""What every handler needs: reading a request, and answering with a page, JSON or a problem."""
+
+import contextlib
+import functools
+import json
+from dataclasses import dataclass
+from http import HTTPStatus
+from typing import TYPE_CHECKING, Any, cast
+from urllib.parse import parse_qsl
+
+from starlette.concurrency import run_in_threadpool
+from starlette.requests import Request
+from starlette.responses import HTMLResponse, Response
+
+from dagfuse.errors import StorageError
+from dagfuse.web.templating import environment
+from dagfuse.web.views.palette import Palette
+
+if TYPE_CHECKING:
+    from dagfuse.app import Dagfuse
+
+
+@dataclass(frozen=True)
+class Visitor:
+    csrf_token: str | None
+    """None for a bearer token, which no browser sends by itself."""
+
+
+def fuse_of(request: Request) -> "Dagfuse":
+    return cast("Dagfuse", request.app.state.fuse)
+
+
+def visitor_of(request: Request) -> Visitor | None:
+    return cast("Visitor | None", getattr(request.state, "visitor", None))
+
+
+def wants_json(request: Request) -> bool:
+    return str(request.scope["path"]).startswith("/api/")
+
+
+async def read_form(request: Request) -> dict[str, str]:
+    """Kept with the request, since the guard reads it before the handler does."""
+    if not hasattr(request.state, "form"):
+        request.state.form = dict(parse_qsl((await request.body()).decode(errors="replace")))
+    return cast("dict[str, str]", request.state.form)
+
+
+async def render(request: Request, template: str, status: int = 200, /, **context: Any) -> Response:
+    context.update(request=request, visitor=visitor_of(request), waiting_count=0)
+    if context["visitor"]:
+        fuse = fuse_of(request)
+        context["palette"] = Palette(fuse.config.mcp_servers)
+        with contextlib.suppress(StorageError):
+            context["waiting_count"] = len(await fuse.waiting())
+    # In a thread, so that a large page does not hold up the runs that share this loop.
+    html = await run_in_threadpool(functools.partial(environment().get_template(template).render, context))
+    return HTMLResponse(html, status)
+
+
+def as_json(body: object, status: int = 200) -> Response:
+    # ASCII only, so that reading it in a terminal is safe.
+    return Response(json.dumps(body), status, media_type="application/json")
+
+
+async def problem(request: Request, status: int, message: str) -> Response:
+    if wants_json(request):
+        return as_json({"error": message}, status)
+    return await render(request, "problem.html", status, status=HTTPStatus(status), message=message)

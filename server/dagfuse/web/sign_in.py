@@ -1,0 +1,64 @@
+"""Signing in, by link or by token, and out."""
+
+import re
+from urllib.parse import quote
+
+from starlette.requests import Request
+from starlette.responses import RedirectResponse, Response
+from starlette.routing import Route
+
+from dagfuse.web.credentials import LIFETIME, Credentials
+from dagfuse.web.exchange import problem, read_form, render, wants_json
+
+_OWN_PATH = re.compile(r"/(?![/\\])[!-~]*")
+
+
+def routes(credentials: Credentials) -> list[Route]:
+    async def by_link(request: Request) -> Response:
+        if not credentials.accepts("link", request.query_params.get("ticket", "")):
+            complaint = "This link has expired, or belongs to another installation."
+            return await _page(request, credentials, "/", complaint)
+        return _welcome(request, credentials, "/")
+
+    async def by_token(request: Request) -> Response:
+        form = await read_form(request)
+        destination = form["next"] if _OWN_PATH.fullmatch(form.get("next", "")) else "/"
+        if not credentials.is_token(form.get("token", "").strip()):
+            return await _page(request, credentials, destination, "That is not this server's token.")
+        return _welcome(request, credentials, destination)
+
+    async def sign_out(request: Request) -> Response:
+        response = RedirectResponse("/", 303)
+        response.delete_cookie(credentials.cookie_name)
+        return response
+
+    return [
+        Route("/sign-in", by_link),
+        Route("/sign-in", by_token, methods=["POST"]),
+        Route("/sign-out", sign_out, methods=["POST"]),
+    ]
+
+
+async def signed_out(request: Request, credentials: Credentials) -> Response:
+    if wants_json(request):
+        return await problem(request, 401, "Send the cookie that the sign-in link sets, or DAGFUSE_TOKEN as a bearer.")
+    return await _page(request, credentials, quote(request.scope["path"]) if request.method == "GET" else "/")
+
+
+async def _page(request: Request, credentials: Credentials, destination: str, complaint: str = "") -> Response:
+    has_token = credentials.token is not None
+    return await render(request, "sign_in.html", 401, has_token=has_token, destination=destination, complaint=complaint)
+
+
+def _welcome(request: Request, credentials: Credentials, destination: str) -> Response:
+    response = RedirectResponse(destination, 303)
+    response.set_cookie(
+        credentials.cookie_name,
+        credentials.issue("session"),
+        max_age=int(LIFETIME["session"].total_seconds()),
+        httponly=True,
+        # Not strict: an approval link is followed from a chat client, which is another site.
+        samesite="lax",
+        secure=request.scope["scheme"] == "https",
+    )
+    return response

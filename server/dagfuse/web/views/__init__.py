@@ -1,0 +1,1 @@
+"""Turns models into what templates draw. Pure: no I/O, no requests."""

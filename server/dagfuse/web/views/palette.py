@@ -1,0 +1,30 @@
+"""Which colour a tool is drawn in. The colours themselves are the `hue-*` classes of the style sheet."""
+
+import zlib
+from collections.abc import Iterable
+
+_HUES = 8
+
+
+def server_of(tool: str) -> str | None:
+    """None for an operation or a loop."""
+    namespace, colon, action = tool.partition(":")
+    is_own = namespace == "code" or (namespace == "loop" and not action.startswith("exec_"))
+    return namespace if colon and not is_own else None
+
+
+class Palette:
+    """Configured servers take the hues in order, so the first eight differ, and each keeps its own on every page."""
+
+    def __init__(self, servers: Iterable[str]) -> None:
+        self._places = {name: place for place, name in enumerate(servers)}
+
+    def server(self, name: str) -> str:
+        place = self._places.get(name, zlib.crc32(name.encode(errors="replace")))
+        return f"hue-{place % _HUES}"
+
+    def tool(self, tool: str) -> str:
+        server = server_of(tool)
+        if server is not None:
+            return self.server(server)
+        return "hue-loop" if tool.startswith("loop:") else "hue-code"
