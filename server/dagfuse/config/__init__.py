@@ -1,5 +1,8 @@
 """Settings, and the files that they are read from."""
 
+from dagfuse.config.itself import UPSTREAM_MARK
+from dagfuse.config.loader import config_path, load_config
+from dagfuse.config.secrets import configured_secrets
 from dagfuse.config.sections import (
     Config,
     LearningConfig,
@@ -11,6 +14,7 @@ from dagfuse.config.sections import (
 )
 
 __all__ = [
+    "UPSTREAM_MARK",
     "Config",
     "LearningConfig",
     "LimitsConfig",
@@ -18,4 +22,7 @@ __all__ = [
     "PolicyConfig",
     "ServerConfig",
     "TracingConfig",
+    "config_path",
+    "configured_secrets",
+    "load_config",
 ]

@@ -1,83 +1,124 @@
 """Every setting, with its default."""
 
-from typing import Literal
+from typing import Annotated, Literal
 
-from pydantic import BaseModel, ConfigDict, Field, PositiveInt
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field
 from pydantic.alias_generators import to_camel
 
 from dagfuse.models.base import Strategy
 
 
+def _refuse_boolean(value: object) -> object:
+    if isinstance(value, bool):
+        raise ValueError("should be a number")
+    return value
+
+
+def _refuse_idle_pattern(pattern: str) -> str:
+    """A rule that can never match would deny nothing, and nobody would notice."""
+    if ":" not in pattern and "*" not in pattern:
+        raise ValueError('can match no tool: write "server:tool", "server:*" or "*:tool"')
+    return pattern
+
+
+Count = Annotated[int, Field(gt=0, lt=2**31), BeforeValidator(_refuse_boolean)]
+Days = Annotated[int, Field(gt=0, le=36_500), BeforeValidator(_refuse_boolean)]
+Patterns = list[Annotated[str, AfterValidator(_refuse_idle_pattern)]]
+
+
 class Section(BaseModel):
-    model_config = ConfigDict(alias_generator=to_camel, validate_by_name=True, extra="forbid", frozen=True)
+    model_config = ConfigDict(
+        alias_generator=to_camel, validate_by_name=True, extra="forbid", frozen=True, defer_build=True
+    )
 
 
 class ServerConfig(Section):
+    """An upstream: a command to start, or a URL to reach."""
+
     # Clients keep keys of their own in a server's entry.
     model_config = ConfigDict(extra="ignore")
 
-    type: Literal["stdio", "http", "sse"] | None = None
-    command: str | None = None
-    args: list[str] = Field(default_factory=list)
-    env: dict[str, str] = Field(default_factory=dict)
-    cwd: str | None = None
-    url: str | None = None
-    headers: dict[str, str] = Field(default_factory=dict)
-    roots: list[str] = Field(default_factory=list)
-    disabled: bool = False
-    parallel: bool = True
-    concurrent_writes: bool = False
-    trust_hints: bool = True
+    type: Literal["stdio", "http", "sse"] | None = Field(default=None, description="Found out when left out.")
+    command: str | None = Field(default=None, description="The program to start.")
+    args: list[str] = Field(default=[], description="Its arguments.")
+    env: dict[str, str] = Field(default={}, description="Variables to give it.", repr=False)
+    cwd: str | None = Field(default=None, description="The folder to start it in.")
+    url: str | None = Field(default=None, description="The address of a remote server.")
+    headers: dict[str, str] = Field(default={}, description="Sent with every request to it.", repr=False)
+    roots: list[str] = Field(default=[], description="The only folders that it is offered as roots.")
+    disabled: bool = Field(default=False, description="Keep the entry, but do not use it.")
+    parallel: bool = Field(default=True, description="Its reads may be started early and overlap.")
+    concurrent_writes: bool = Field(default=False, description="Its writes may overlap.")
+    trust_hints: bool = Field(default=True, description="Believe its readOnlyHint: such tools run unasked.")
     problem: str | None = Field(default=None, exclude=True)
     """Why this entry cannot be used, such as an unset variable. The other servers still start."""
 
 
 class PolicyConfig(Section):
-    allow: list[str] = Field(default_factory=list)
-    ask: list[str] = Field(default_factory=list)
-    deny: list[str] = Field(default_factory=list)
-    read_only: list[str] = Field(default_factory=list)
-    sequential: list[str] = Field(default_factory=list)
-    validate_layers: bool = False
-    trust_client_prompt: bool = False
+    """Globs over "server:tool". deny wins over ask, and ask over allow; with no match, only read-only tools run."""
+
+    allow: Patterns = Field(default=[], description="Run without asking.")
+    ask: Patterns = Field(default=[], description="Ask a person first, even if read-only.")
+    deny: Patterns = Field(default=[], description="Never run, and never shown.")
+    read_only: Patterns = Field(default=[], description="Count as read-only, whatever the server says.")
+    sequential: Patterns = Field(default=[], description="Reads that no other read may move across.")
+    validate_layers: bool = Field(default=False, description="Also ask before every physical layer.")
+    trust_client_prompt: bool = Field(
+        default=False, description="A resume that the client confirmed counts as approval."
+    )
 
 
 class OptimizationConfig(Section):
-    enabled: bool = True
-    strategy: Strategy = "aggressive"
-    max_fusion_size: PositiveInt | None = None
-    enable_parallelization: bool = True
+    """How a program is planned. None of it changes the result."""
+
+    enabled: bool = Field(default=True, description="Fuse operations.")
+    strategy: Strategy = Field(
+        default="aggressive", description="What is fused: all that can be, straight chains, or nothing."
+    )
+    max_fusion_size: Count | None = Field(default=None, description="The most operations in one fused task.")
+    enable_parallelization: bool = Field(default=True, description="Overlap independent reads.")
 
 
 class TracingConfig(Section):
-    logical_view: bool = True
-    physical_view: bool = True
-    debug_mode: bool = False
-    retention_days: PositiveInt | None = None
+    """What traces hold."""
+
+    logical_view: bool = Field(default=True, description="Keep each operation of a fused task.")
+    physical_view: bool = Field(default=True, description="Keep the counts of layers and tasks.")
+    debug_mode: bool = Field(default=False, description="Log each fusion decision, with its reason, to stderr.")
+    retention_days: Days | None = Field(default=None, description="Delete older traces. Left out, they are kept.")
+    open_telemetry: bool = Field(default=False, description="Emit spans. Needs the otel extra and OTEL_* variables.")
 
 
 class LimitsConfig(Section):
-    timeout_ms: PositiveInt = 120_000
-    reply_within_ms: PositiveInt = 50_000
-    memory_mb: PositiveInt = 512
-    code_bytes: PositiveInt = 1_000_000
-    tool_calls: PositiveInt = 10_000
-    result_chars: PositiveInt = 20_000
-    log_chars: PositiveInt = 8_000
-    tool_result_mb: PositiveInt = 64
-    concurrent_runs: PositiveInt = 8
-    queued_runs: PositiveInt = 256
+    """What a run may use."""
+
+    timeout_ms: Count = Field(default=120_000, description="Time for a run, not counting waits for a person.")
+    reply_within_ms: Count = Field(default=50_000, description="A run that takes longer is answered as running.")
+    memory_mb: Count = Field(default=512, description="Memory for a run.")
+    code_bytes: Count = Field(default=1_000_000, description="The size of a program.")
+    tool_calls: Count = Field(default=10_000, description="Tool calls in a run.")
+    result_chars: Count = Field(default=20_000, description="A longer result comes cut; trace has the rest.")
+    log_chars: Count = Field(default=8_000, description="Longer logs are cut in the middle.")
+    tool_result_mb: Count = Field(default=64, description="The size of one tool's result.")
+    concurrent_runs: Count = Field(default=8, description="Runs at one time.")
+    queued_runs: Count = Field(default=256, description="Runs that may wait for a turn; more are refused.")
 
 
 class LearningConfig(Section):
-    enabled: bool = True
-    model: str = "Xenova/all-MiniLM-L6-v2"
+    """How discover ranks tools and capabilities."""
+
+    enabled: bool = Field(default=True, description="Learn from traces.")
+    model: str = Field(
+        default="Xenova/all-MiniLM-L6-v2", description="The embedding model: a Hugging Face id or a folder."
+    )
 
 
 class Config(Section):
-    mcp_servers: dict[str, ServerConfig] = Field(default_factory=dict)
-    policy: PolicyConfig = PolicyConfig()
-    optimization: OptimizationConfig = OptimizationConfig()
-    tracing: TracingConfig = TracingConfig()
-    limits: LimitsConfig = LimitsConfig()
-    learning: LearningConfig = LearningConfig()
+    """dagfuse's configuration."""
+
+    mcp_servers: dict[str, ServerConfig] = Field(default={}, description="The upstreams, by name.")
+    policy: PolicyConfig = Field(default_factory=PolicyConfig)
+    optimization: OptimizationConfig = Field(default_factory=OptimizationConfig)
+    tracing: TracingConfig = Field(default_factory=TracingConfig)
+    limits: LimitsConfig = Field(default_factory=LimitsConfig)
+    learning: LearningConfig = Field(default_factory=LearningConfig)

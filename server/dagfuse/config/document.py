@@ -1,0 +1,126 @@
+"""A config file, dagfuse's or a client's, and where in it the servers are."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Self
+
+from dagfuse.config import jsonc
+from dagfuse.config.mistakes import KeyPath, dotted
+from dagfuse.errors import ConfigError
+from dagfuse.textfile import decode_text
+
+_MAX_MEGABYTES = 128  # ~/.claude.json keeps history, and grows large
+_TABLES = (
+    ("mcpServers",),
+    ("mcp_servers",),
+    ("servers",),  # VS Code's mcp.json
+    ("mcp", "servers"),  # its settings.json
+    ("mcp.servers",),
+    ("settings", "mcp", "servers"),  # its .code-workspace
+)
+
+
+@dataclass(frozen=True)
+class Table:
+    """An object of servers by name."""
+
+    path: tuple[str, ...]
+    entries: Mapping[str, Any]
+    project: Path | None
+    """The folder in which the client would start these servers, if they belong to one."""
+
+
+@dataclass(frozen=True)
+class Document:
+    content: Mapping[str, Any]
+    path: Path | None = None
+
+    @classmethod
+    def read(cls, path: Path) -> Self:
+        text = read_text(path)
+        try:
+            content = jsonc.parse(text)
+        except ConfigError as error:
+            raise ConfigError(f"{path}: {error}.") from None
+        if not isinstance(content, dict):
+            raise ConfigError(f'{path}: it should be an object, such as {{ "mcpServers": {{}} }}.')
+        return cls(content, path)
+
+    @property
+    def folder(self) -> Path:
+        return self.path.parent if self.path else Path.cwd()
+
+    def at(self, path: KeyPath) -> Any:
+        value: Any = self.content
+        for key in path:
+            value = value.get(key) if isinstance(value, Mapping) else None
+        return value
+
+    def tables(self) -> Iterator[Table]:
+        """From the general to the particular: where two have the same name, the later is meant."""
+        places: list[tuple[tuple[str, ...], Path | None]] = [(path, self._project()) for path in _TABLES]
+        if project := self._current_project():
+            places.append((("projects", project, "mcpServers"), Path(project)))
+        for path, folder in places:
+            entries = self.at(path)
+            if isinstance(entries, Mapping):
+                yield Table(path, entries, folder)
+            elif entries is not None:
+                raise self.error([f"{dotted(path)} should be an object of servers by name, in {{ }}."])
+
+    def switched_off(self) -> list[Any]:
+        """The servers that Claude Code has been told not to use in this project."""
+        names = self.at(("projects", self._current_project() or "", "disabledMcpServers"))
+        return names if isinstance(names, list) else []
+
+    def other_projects(self) -> list[str]:
+        """Claude Code's projects that have servers which do not apply in the working directory."""
+        current = self._current_project()
+        return [name for name in self._projects() if name != current and self.at(("projects", name, "mcpServers"))]
+
+    def input_defaults(self, table: Table) -> dict[str, str]:
+        """VS Code lists beside its servers the values that it asks for; some have a default."""
+        inputs = self.at((*table.path[:-1], "inputs"))
+        return {
+            str(item.get("id")): item["default"]
+            for item in (inputs if isinstance(inputs, list) else [])
+            if isinstance(item, Mapping) and isinstance(item.get("default"), str)
+        }
+
+    def error(self, mistakes: list[str]) -> ConfigError:
+        origin = self.path or "Config"
+        if len(mistakes) == 1:
+            return ConfigError(f"{origin}: {mistakes[0]}")
+        return ConfigError("\n  ".join([f"{origin} has {len(mistakes)} mistakes:", *mistakes[:20]]))
+
+    def _project(self) -> Path | None:
+        if self.path is None:
+            return None
+        if self.path.name == ".mcp.json" or self.path.suffix == ".code-workspace":
+            return self.folder
+        if self.folder.name in (".vscode", ".cursor") and self.folder.parent != Path.home():
+            return self.folder.parent
+        return None
+
+    def _projects(self) -> list[str]:
+        projects = self.content.get("projects")
+        return list(projects) if isinstance(projects, Mapping) else []
+
+    def _current_project(self) -> str | None:
+        around = [name for name in self._projects() if Path.cwd().is_relative_to(name)]
+        return max(around, key=len, default=None)
+
+
+def read_text(path: Path) -> str:
+    limit = _MAX_MEGABYTES << 20
+    try:
+        with path.open("rb") as file:
+            data = file.read(limit + 1)
+    except FileNotFoundError:
+        raise ConfigError(f"{path} does not exist.") from None
+    except (OSError, ValueError) as error:
+        raise ConfigError(f"{path} cannot be read: {getattr(error, 'strerror', error)}.") from None
+    if len(data) > limit:
+        raise ConfigError(f"{path} is larger than {_MAX_MEGABYTES} MB.")
+    return decode_text(data)

@@ -1,0 +1,85 @@
+"""Finds the config, checks it, and reports all its mistakes at once."""
+
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from pydantic import ValidationError
+
+from dagfuse.config import mistakes, servers
+from dagfuse.config.document import Document, Table
+from dagfuse.config.itself import is_dagfuse
+from dagfuse.config.sections import Config, ServerConfig
+from dagfuse.config.variables import Variables
+from dagfuse.errors import ConfigError
+from dagfuse.resources import home
+
+
+def config_path(given: str | Path | None = None) -> Path:
+    """The file that is meant, whether or not it exists. The working directory is never searched."""
+    chosen = given or os.environ.get("DAGFUSE_CONFIG")
+    return Path(os.path.expanduser(chosen)).absolute() if chosen else home() / "config.json"  # noqa: PTH111 (Path's raises)
+
+
+def load_config(source: Config | Mapping[str, Any] | str | Path | None = None) -> Config:
+    """Raises ConfigError. Only the default file may be absent."""
+    if isinstance(source, Config):
+        return source
+    if isinstance(source, Mapping):
+        return config_from(Document(source))
+    path = config_path(source)
+    if not source and path == home() / "config.json" and not os.path.lexists(path):
+        return Config()
+    return config_from(Document.read(path))
+
+
+def config_from(document: Document) -> Config:
+    found = list(mistakes.in_top_level(document.content))
+    upstreams: dict[str, ServerConfig] = {}
+    for table in document.tables():
+        found += mistakes.repeats(table.entries, table.path)
+        for name, entry in table.entries.items():
+            try:
+                if server := read_server(document, table, name, entry):
+                    upstreams[name] = server
+            except ServerMistakes as error:
+                found += error.args
+    sections = {key: value for key in mistakes.SECTION_KEYS if (value := document.content.get(key)) is not None}
+    try:
+        config = Config.model_validate(sections | {"mcpServers": upstreams})
+    except ValidationError as error:
+        raise document.error([*found, *mistakes.in_validation(error)]) from None
+    if found:
+        raise document.error(found)
+    return config
+
+
+class ServerMistakes(ConfigError):
+    """Each argument is one mistake in a server's entry."""
+
+
+def read_server(document: Document, table: Table, name: str, entry: object) -> ServerConfig | None:
+    """None for what is not an upstream: dagfuse's own entry, or a remark such as `"//": "text"`."""
+    path = (*table.path, name)
+    if isinstance(entry, ServerConfig):
+        return entry
+    if not isinstance(entry, Mapping):
+        if not name[:1].isalnum():
+            return None
+        raise ServerMistakes(f'{mistakes.dotted(path)} should be an object with a "command" or a "url".')
+    if is_dagfuse(name, entry):
+        return None
+    if found := list(mistakes.in_server(entry, path)):
+        raise ServerMistakes(*found)
+    try:
+        server = servers.as_written(entry)
+    except ValidationError as error:
+        raise ServerMistakes(*mistakes.in_validation(error, path)) from None
+    if key := servers.missing_key(server):
+        raise ServerMistakes(f"{mistakes.dotted(path)} needs a {key}.")
+    variables = Variables(table.project or Path.cwd(), document.input_defaults(table))
+    server = servers.filled_in(server, entry.get("envFile"), variables, table.project or document.folder)
+    if table.project and server.command and not server.cwd:
+        server = server.model_copy(update={"cwd": str(table.project)})
+    return server.model_copy(update={"disabled": True}) if name in document.switched_off() else server

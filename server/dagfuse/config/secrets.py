@@ -1,0 +1,45 @@
+"""Which configured values must be kept out of traces."""
+
+import re
+from collections.abc import Iterator
+from itertools import pairwise
+from urllib.parse import unquote
+
+from dagfuse.config.sections import Config, ServerConfig
+
+# Redacting "1" or "true" wherever it occurs would ruin traces and protect nothing.
+_MIN_LENGTH = 6
+_SECRET_NAME = re.compile(
+    r"token|secret|passw|passphrase|credential|cookie|authorization|signature"
+    r"|(?:api|access|private|license)key|(?<![a-z])(?:key|pass|pat|pwd|auth|sig|session)(?![a-z])",
+    re.IGNORECASE,
+)
+_NAME_OF_A_PLACE = re.compile(r"(?:path|file|dir|url|uri|endpoint|type|mode|method)$|^(?:old)?pwd$", re.IGNORECASE)
+_PLAIN_HEADER = re.compile(r"accept|content-|user-agent|origin|host|cache-control|mcp-|.*version$", re.IGNORECASE)
+_RANDOM_TEXT = re.compile(r"(?=.*[A-Za-z\d]{20})(?=.*\d)(?=.*[A-Za-z])[\w+=.-]+")
+_URL_PASSWORD = re.compile(r"://[^/:@\s]*:([^/\s]+)@")
+_ASSIGNMENT = re.compile(r"""(?<![\w-])([\w-]++)"?(?:=|:\s+|(?<="):)\s*"?((?:Bearer |Basic )?[^\s&;,"]+)""")
+_SCHEME = re.compile(r"^(?:Bearer|Basic|Token)\s+", re.IGNORECASE)
+
+
+def configured_secrets(config: Config) -> set[str]:
+    found = {secret for server in config.mcp_servers.values() for secret in _secrets_of(server)}
+    forms = {form for secret in found for form in (secret, unquote(secret), _SCHEME.sub("", secret))}
+    return {form for form in forms if len(form) >= _MIN_LENGTH and "${" not in form}
+
+
+def _secrets_of(server: ServerConfig) -> Iterator[str]:
+    yield from (value for name, value in server.headers.items() if not _PLAIN_HEADER.match(name))
+    yield from (value for name, value in server.env.items() if _names_a_secret(name) or _RANDOM_TEXT.fullmatch(value))
+    yield from (value for flag, value in pairwise(server.args) if _takes_a_secret(flag) and not value.startswith("-"))
+    for text in (server.url or "", *server.args, *server.env.values(), *server.headers.values()):
+        yield from _URL_PASSWORD.findall(text)
+        yield from (value for name, value in _ASSIGNMENT.findall(text) if _names_a_secret(name))
+
+
+def _takes_a_secret(flag: str) -> bool:
+    return flag.startswith("-") and "=" not in flag and _names_a_secret(flag)
+
+
+def _names_a_secret(name: str) -> bool:
+    return bool(_SECRET_NAME.search(name)) and not _NAME_OF_A_PLACE.search(name)

@@ -1,0 +1,95 @@
+"""A server's entry, in any client's dialect, to a ServerConfig."""
+
+import io
+import json
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from dagfuse.config.document import read_text
+from dagfuse.config.itself import UPSTREAM_MARK
+from dagfuse.config.sections import ServerConfig
+from dagfuse.config.variables import Variables
+from dagfuse.errors import ConfigError
+
+_TRANSPORTS = {"stdio": "stdio", "sse": "sse", "http": "http", "streamablehttp": "http", "streamable": "http"}
+
+
+def as_written(entry: Mapping[str, Any]) -> ServerConfig:
+    """Checked, with its variables still in it. Raises ValidationError."""
+    values = {key: value for key, value in entry.items() if value is not None and key != "problem"}
+    values.setdefault("url", entry.get("serverUrl", entry.get("httpUrl")))
+    if entry.get("enabled") is False:
+        values["disabled"] = True
+    for key in ("command", "cwd"):
+        if isinstance(values.get(key), Path):
+            values[key] = str(values[key])
+    for key in ("args", "roots"):
+        if isinstance(values.get(key), list | tuple):
+            values[key] = [_as_text(item) for item in values[key]]
+    for key in ("env", "headers"):
+        if isinstance(values.get(key), Mapping):
+            values[key] = {name: _as_text(item) for name, item in values[key].items() if item is not None}
+    transport = values.pop("type", entry.get("transportType", entry.get("transport")))
+    if isinstance(transport, str):
+        values["type"] = _TRANSPORTS.get("".join(filter(str.isalpha, transport.lower())))
+        if values["type"] is None:
+            values["problem"] = f"its type is {json.dumps(transport)}, and dagfuse speaks stdio, http and sse"
+    return ServerConfig.model_validate(values)
+
+
+def missing_key(server: ServerConfig) -> str | None:
+    if server.disabled or server.problem:
+        return None
+    if server.type is None:
+        return None if server.command or server.url else '"command" or "url"'
+    if server.type == "stdio":
+        return None if server.command else '"command"'
+    return None if server.url else '"url"'
+
+
+def filled_in(server: ServerConfig, env_file: object, variables: Variables, folder: Path) -> ServerConfig:
+    """Ready to start, or with the `problem` that prevents it. Relative paths are taken from `folder`."""
+
+    def path(text: str) -> str:
+        expanded = variables.expand(text)
+        return expanded if "://" in expanded else str(folder / _from_home(expanded))
+
+    if isinstance(env_file, str) and env_file:
+        try:
+            variables.fallback |= _read_env_file(Path(path(env_file)))
+        except ConfigError as error:
+            variables.problems.append(f"its envFile {str(error).removesuffix('.')}")
+    variables.fallback |= {name: variables.expand(value) for name, value in server.env.items()}
+    values = {
+        "env": variables.fallback,
+        "command": server.command and _from_home(variables.expand(server.command)),
+        "args": [variables.expand(argument) for argument in server.args],
+        "cwd": path(server.cwd) if server.cwd else None,
+        "url": server.url and variables.expand(server.url).strip(),
+        "headers": {name: variables.expand(value).strip() for name, value in server.headers.items()},
+        "roots": [path(root) for root in server.roots],
+    }
+    if os.environ.get(UPSTREAM_MARK):
+        variables.problems.append("this dagfuse was started as another's upstream, so it starts none of its own")
+    problem = server.problem or "; ".join(dict.fromkeys(variables.problems)) or None
+    return server.model_copy(update=values | {"problem": problem})
+
+
+def _as_text(value: object) -> object:
+    """People leave the quotes off ports and flags."""
+    if isinstance(value, int | float):
+        return json.dumps(value)
+    return str(value) if isinstance(value, Path) else value
+
+
+def _from_home(path: str) -> str:
+    return str(Path.home()) + path[1:] if path == "~" or path.startswith(("~/", "~\\")) else path
+
+
+def _read_env_file(path: Path) -> dict[str, str]:
+    from dotenv import dotenv_values
+
+    values = dotenv_values(stream=io.StringIO(read_text(path), newline=None), interpolate=False)
+    return {name: value for name, value in values.items() if value is not None}

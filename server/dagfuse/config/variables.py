@@ -1,0 +1,63 @@
+"""The ${…} forms of Claude Code, Cursor and VS Code."""
+
+import os
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+
+# Anything else, such as a script's ${1} or ${row.id}, is not meant for us and stays as it is.
+_VARIABLE = re.compile(
+    r"""\$\{ (?: (?P<kind> input|config|command) : (?P<id> [^{}]+)
+               | (?P<env> env:)? (?P<name> [A-Za-z_][\w()]* | /) (?: :- (?P<default> (?: [^{}] | \{[^{}]*\})*+ ))?
+             ) \}""",
+    re.VERBOSE,
+)
+
+
+def input_variable(input_id: str) -> str:
+    """The environment variable that answers one of VS Code's inputs."""
+    return "DAGFUSE_INPUT_" + re.sub(r"\W", "_", input_id).upper()
+
+
+def workspace_values(folder: Path) -> dict[str, str]:
+    return {"workspaceFolder": str(folder), "workspaceRoot": str(folder), "workspaceFolderBasename": folder.name}
+
+
+@dataclass
+class Variables:
+    """Fills in one server's entry, and collects why anything could not be."""
+
+    workspace: Path
+    input_defaults: Mapping[str, str]
+    fallback: dict[str, str] = field(default_factory=dict)
+    """The entry's own env, which a shell in its command would have seen."""
+    problems: list[str] = field(default_factory=list)
+
+    def expand(self, text: str) -> str:
+        return _VARIABLE.sub(self._value, text)
+
+    def _value(self, match: re.Match[str]) -> str:
+        if match["kind"] == "input":
+            name = input_variable(match["id"])
+            value = os.environ.get(name, self.input_defaults.get(match["id"]))
+            return self._unknown(match, f"is a VS Code input: set {name}") if value is None else value
+        if match["kind"]:
+            return self._unknown(match, "is known only inside VS Code: write its value")
+        name = match["name"]
+        value = None if match["env"] else self._built_in(name)
+        if value is None:
+            value = os.environ.get(name, self.fallback.get(name))
+        if not value and match["default"] is not None:
+            return self.expand(match["default"])
+        if value is None:
+            return self._unknown(match, f"is not set: set {name} where dagfuse starts, or write ${{{name}:-default}}")
+        return value
+
+    def _built_in(self, name: str) -> str | None:
+        values = {"userHome": str(Path.home()), "pathSeparator": os.sep, "/": os.sep}
+        return (values | workspace_values(self.workspace)).get(name)
+
+    def _unknown(self, match: re.Match[str], why: str) -> str:
+        self.problems.append(f"{match[0]} {why}")
+        return match[0]

@@ -1,0 +1,96 @@
+"""What a tool's results look like, without what they say.
+
+A shape is a small JSON Schema: `type` is always a list (which may hold "bigint"), beside `items` for arrays, and
+`properties`, `required` and `additionalProperties` for objects. The empty shape means that nothing was seen.
+"""
+
+import re
+from functools import reduce
+from itertools import islice
+from typing import Any, TypeAlias
+
+Shape: TypeAlias = dict[str, Any]
+
+_MAX_DEPTH = 6
+_MAX_FIELDS = 100
+_SAMPLES = 8
+_MAX_VALUES = 600
+_MAX_SAFE_INTEGER = 2**53 - 1
+# A word or a few, as programmers name fields. Ids, dates, paths, addresses and people's full names are not.
+_FIELD_NAME = re.compile(r"[@$_]{0,2}(?:[^\W\d]|-){1,40}(?:\d{1,3}(?:[^\W\d]|-){0,20})?")
+
+
+def shape_of(value: object) -> Shape:
+    """Looks at a bounded sample, however large the value is."""
+    return _shape(value, _MAX_DEPTH, _MAX_VALUES)
+
+
+def merge_shapes(a: Shape, b: Shape) -> Shape:
+    """The shape of values that have either."""
+    if not a or not b or a == b:
+        return a or b
+    merged = a | b | {"type": sorted({*a["type"], *b["type"]})}
+    for key in ("items", "additionalProperties"):
+        if key in a and key in b:
+            merged[key] = merge_shapes(a[key], b[key])
+    if "properties" in a and "properties" in b:
+        ours, theirs = a["properties"], b["properties"]
+        merged["properties"] = {key: merge_shapes(ours.get(key, {}), theirs.get(key, {})) for key in ours | theirs}
+        merged["required"] = sorted(set(a["required"]) & set(b["required"]))
+        if len(merged["properties"]) > _MAX_FIELDS:
+            merged |= _keyed_by_data([*merged["properties"].values(), merged.get("additionalProperties", {})])
+    if merged.get("properties") and any(_is_keyed_by_data(shape) for shape in (a, b)):
+        merged |= _keyed_by_data([*merged["properties"].values(), merged["additionalProperties"]])
+    return merged
+
+
+def _shape(value: object, depth: int, budget: int) -> Shape:
+    """`budget` is shared out among the children, so that a wide value is not also followed deep."""
+    if isinstance(value, dict):
+        return {"type": ["object"]} | (_members(value, depth - 1, budget) if depth and budget else {})
+    if isinstance(value, list):
+        return {"type": ["array"]} | ({"items": _items(value, depth - 1, budget)} if depth and budget else {})
+    return {"type": [_scalar_type(value)]}
+
+
+def _scalar_type(value: object) -> str:
+    if value is None:
+        return "null"
+    if isinstance(value, bool):
+        return "boolean"
+    if isinstance(value, int) and abs(value) > _MAX_SAFE_INTEGER:
+        return "bigint"
+    return "number" if isinstance(value, int | float) else "string"
+
+
+def _items(values: list[Any], depth: int, budget: int) -> Shape:
+    count = min(len(values), _SAMPLES, 1 + budget // 50)
+    spread = (values[index * (len(values) - 1) // max(count - 1, 1)] for index in range(count))
+    return reduce(merge_shapes, (_shape(value, depth, budget // count) for value in spread), {})
+
+
+def _members(value: dict[str, Any], depth: int, budget: int) -> Shape:
+    fields = [key for key in islice(value, _MAX_FIELDS) if _FIELD_NAME.fullmatch(key)]
+    if len(value) > _MAX_FIELDS or len(fields) * 2 <= len(value) != 0:
+        return _keyed_by_data([_items(list(islice(value.values(), _SAMPLES)), depth, budget)])
+    share = (budget - 1) // max(sum(isinstance(item, dict | list) for item in value.values()), 1)
+    properties = {key: _shape(value[key], depth, share) for key in fields}
+    others = [_shape(item, depth, share) for key, item in value.items() if key not in properties]
+    if _are_alike_records(list(properties.values())):
+        return _keyed_by_data([*properties.values(), *others])
+    shape: Shape = {"properties": properties, "required": sorted(fields)}
+    return shape | {"additionalProperties": reduce(merge_shapes, others)} if others else shape
+
+
+def _are_alike_records(shapes: list[Shape]) -> bool:
+    """Several objects with the same fields are a table by name, such as users by login."""
+    fields = {tuple(shape.get("required", ())) for shape in shapes}
+    return len(shapes) >= 3 and len(fields) == 1 and fields != {()}
+
+
+def _keyed_by_data(values: list[Shape]) -> Shape:
+    return {"properties": {}, "required": [], "additionalProperties": reduce(merge_shapes, values)}
+
+
+def _is_keyed_by_data(shape: Shape) -> bool:
+    return "additionalProperties" in shape and not shape["properties"]

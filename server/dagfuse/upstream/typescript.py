@@ -1,0 +1,249 @@
+"""A JSON Schema as one TypeScript type, on one line. Any JSON is accepted: what makes no sense is `unknown`."""
+
+import json
+import math
+import re
+from collections.abc import Iterable, Mapping
+from typing import Any, Literal, NamedTuple
+from urllib.parse import unquote
+
+Side = Literal["input", "output"]
+
+# Tried in turn until the text is short enough: (how deep objects are opened, how long a description may be).
+_DETAIL = ((10, 240), (6, 120), (4, 60), (3, 0), (2, 0), (1, 0))
+_MAX_CHARS = 4000
+_MAX_STEPS = 3000
+_MAX_NESTING = 40
+_MAX_MEMBERS = 150
+_MAX_LITERAL_CHARS = 200
+
+_SCALARS = {name: name for name in ("string", "number", "boolean", "null", "bigint")} | {"integer": "number"}
+_IMPLIED_BY = {
+    "object": ("properties", "additionalProperties", "patternProperties"),
+    "array": ("items", "prefixItems"),
+}
+_IDENTIFIER = re.compile(r"[A-Za-z_$][\w$]*", re.ASCII)
+
+
+class _Type(NamedTuple):
+    """A union. Members are kept apart so that repeats can be dropped and brackets put only where needed."""
+
+    members: tuple[str, ...]
+    is_intersection: bool = False
+
+    @property
+    def text(self) -> str:
+        return " | ".join(self.members) or "never"
+
+    @property
+    def operand(self) -> str:
+        return f"({self.text})" if len(self.members) > 1 or self.is_intersection else self.text
+
+
+def _single(text: str) -> _Type:
+    return _Type((text,))
+
+
+_UNKNOWN = _single("unknown")
+_ANY_OBJECT = _single("Record<string, unknown>")
+
+
+class _TooLarge(Exception):
+    """References can describe a type that is exponentially longer than its schema."""
+
+
+def type_of(schema: object, side: Side, root: object = None) -> str:
+    """`root` is what references start from, where that is not the schema itself."""
+    text = "unknown"
+    for depth, description_chars in _DETAIL:
+        writer = _Writer(schema if root is None else root, side, description_chars)
+        try:
+            text = writer.write(schema, depth).text
+        except _TooLarge:
+            continue
+        if len(text) <= _MAX_CHARS:
+            break
+    return text
+
+
+class _Writer:
+    def __init__(self, root: object, side: Side, description_chars: int) -> None:
+        self._root = root
+        self._side = side
+        self._description_chars = description_chars
+        self._steps = 0
+        self._open: list[int] = []
+        self._recurring: dict[int, str] = {}
+
+    def write(self, schema: object, depth: int) -> _Type:
+        self._steps += 1
+        if self._steps > _MAX_STEPS:
+            raise _TooLarge
+        if schema is False:
+            return _Type(())
+        if not isinstance(schema, Mapping) or len(self._open) > _MAX_NESTING:
+            return _UNKNOWN
+        self._open.append(id(schema))
+        written = _intersection(
+            [
+                self._own(schema, depth),
+                self._reference(schema.get("$ref"), depth),
+                *(self.write(part, depth) for part in _list(schema.get("allOf"))),
+                *(self._choice(_list(schema.get(key)), depth) for key in ("anyOf", "oneOf")),
+            ]
+        )
+        self._open.pop()
+        if name := self._recurring.pop(id(schema), None):
+            written = _single(f"{_comment(name + ':')} {written.operand}")
+        return _union([written, _single("null")]) if schema.get("nullable") is True else written
+
+    def _choice(self, options: list[Any], depth: int) -> _Type:
+        return _union([self.write(option, depth) for option in options]) if options else _UNKNOWN
+
+    def _reference(self, pointer: object, depth: int) -> _Type:
+        """One type cannot name itself, so a recursive part is labelled, and pointed at, in comments."""
+        if not isinstance(pointer, str):
+            return _UNKNOWN
+        target = resolve(self._root, pointer)
+        if id(target) not in self._open:
+            return self.write(target, depth)
+        name = self._recurring.setdefault(id(target), pointer.rpartition("/")[2].strip("#")[:40] or "Root")
+        return _single(f"any {_comment(name)}")
+
+    def _own(self, schema: Mapping[str, Any], depth: int) -> _Type:
+        values = [schema["const"]] if "const" in schema else _list(schema.get("enum"))
+        literals = [_literal(value) for value in values[:_MAX_MEMBERS]]
+        if values and all(literals):
+            more = (
+                [_single(f"(string & {{}}) /* {len(values) - _MAX_MEMBERS} more */")] if values[_MAX_MEMBERS:] else []
+            )
+            return _union([*map(_single, literals), *more])
+        stated = schema.get("type")
+        names = [stated] if isinstance(stated, str) else _list(stated)
+        names = names or [name for name, keys in _IMPLIED_BY.items() if any(key in schema for key in keys)]
+        return _union([self._named(str(name).lower(), schema, depth) for name in names[:10]]) if names else _UNKNOWN
+
+    def _named(self, name: str, schema: Mapping[str, Any], depth: int) -> _Type:
+        if name == "object":
+            return self._object(schema, depth - 1) if depth > 0 else _ANY_OBJECT
+        if name == "array":
+            return self._array(schema, depth)
+        return _single(_SCALARS.get(name, "unknown"))
+
+    def _array(self, schema: Mapping[str, Any], depth: int) -> _Type:
+        items = schema.get("items")
+        if positions := _list(schema.get("prefixItems")) or _list(items):
+            members = [self.write(position, depth).text for position in positions]
+            rest = [f"...{self.write(items, depth).operand}[]"] if isinstance(items, Mapping) else []
+            return _single(f"[{', '.join(members + rest)}]")
+        return _single(f"{self.write(items, depth).operand}[]")
+
+    def _object(self, schema: Mapping[str, Any], depth: int) -> _Type:
+        properties = _mapping(schema.get("properties"))
+        required = {key for key in _list(schema.get("required")) if isinstance(key, str)}
+        keys = list(properties)
+        if len(keys) > _MAX_MEMBERS:
+            keys = sorted(keys, key=lambda key: key not in required)[:_MAX_MEMBERS]
+        members = [self._member(key, properties[key], key in required, depth) for key in keys]
+        others = [*_mapping(schema.get("patternProperties")).values(), schema.get("additionalProperties", False)]
+        others = [other for other in others if other is not False]
+        if not members:
+            if others:
+                return _single(f"Record<string, {self._choice(others, depth).text}>")
+            is_empty = "properties" in schema and (self._side == "input" or "additionalProperties" in schema)
+            return _single("{}") if is_empty else _ANY_OBJECT
+        if others or len(keys) < len(properties):
+            # TypeScript wants the listed members to fit the index signature too.
+            members.append("[key: string]: unknown")
+        return _single(f"{{ {'; '.join(members)} }}")
+
+    def _member(self, key: str, schema: object, is_required: bool, depth: int) -> str:
+        name = key if _IDENTIFIER.fullmatch(key) else _json(key)
+        text = f"{name}{'' if is_required else '?'}: {self.write(schema, depth).text}"
+        note = self._note(_mapping(schema)) if self._description_chars else ""
+        return f"{text} {_comment(note)}" if note else text
+
+    def _note(self, schema: Mapping[str, Any]) -> str:
+        """What the type cannot say: the description, the format, the range and the default."""
+        pointer = schema.get("$ref")
+        target = _mapping(resolve(self._root, pointer)) if isinstance(pointer, str) else {}
+        description = schema.get("description", target.get("description"))
+        notes = [_shorten(description, self._description_chars).rstrip(".")] if isinstance(description, str) else []
+        if isinstance(schema.get("format"), str):
+            notes.append(_shorten(schema["format"], 30))
+        if self._side == "input":
+            for key, word in (("minimum", "min"), ("maximum", "max"), ("default", "default")):
+                value = schema.get(key, target.get(key))
+                if value is not None and (text := _brief_json(value)):
+                    notes.append(f"{word} {text}")
+        return "; ".join(filter(None, notes))
+
+
+def resolve(root: object, pointer: str) -> object:
+    """What a local JSON pointer names, or None. Nothing is ever fetched."""
+    if pointer != "#" and not pointer.startswith("#/"):
+        return None
+    target = root
+    for step in unquote(pointer).split("/")[1:]:
+        if isinstance(target, list):
+            target = {str(index): item for index, item in enumerate(target)}
+        target = _mapping(target).get(step.replace("~1", "/").replace("~0", "~"))
+    return target
+
+
+def _union(types: list[_Type]) -> _Type:
+    if _UNKNOWN in types:
+        return _UNKNOWN
+    members = tuple(dict.fromkeys(member for each in types for member in each.members))
+    return _Type(members, any(each.is_intersection for each in types))
+
+
+def _intersection(types: Iterable[_Type]) -> _Type:
+    parts = [part for part in dict.fromkeys(types) if part != _UNKNOWN]
+    if len(parts) > 1 and _ANY_OBJECT in parts:
+        parts.remove(_ANY_OBJECT)
+    if len(parts) <= 1:
+        return parts[0] if parts else _UNKNOWN
+    if math.prod(len(part.members) for part in parts) > 1000:
+        return parts[0]  # TypeScript multiplies the unions out, and refuses when there are too many
+    return _Type((" & ".join(part.operand for part in parts),), is_intersection=True)
+
+
+def _literal(value: object) -> str:
+    """Empty for a value that has no literal type."""
+    if isinstance(value, dict | list) or (isinstance(value, float) and not math.isfinite(value)):
+        return ""
+    text = _json(value)
+    return text if len(text) <= _MAX_LITERAL_CHARS else ""
+
+
+def _brief_json(value: object) -> str:
+    try:
+        text = _json(value)
+    except RecursionError:
+        return ""
+    # Schemas made by zod bound every integer at ±(2^53 - 1), which tells a reader nothing.
+    return "" if len(text) > 60 or text.lstrip("-") == str(2**53 - 1) else text
+
+
+def _json(value: object) -> str:
+    text = json.dumps(value, ensure_ascii=False, default=str)
+    return text if text.isprintable() else json.dumps(value, default=str)
+
+
+def _shorten(text: str, limit: int) -> str:
+    text = " ".join(text[: limit * 4].split())
+    return text if len(text) <= limit else text[:limit].rstrip() + "…"
+
+
+def _comment(text: str) -> str:
+    printable = "".join(filter(str.isprintable, text))
+    return "/* " + printable.replace("*/", r"*\/").replace("@ts-", "@ ts-") + " */"
+
+
+def _list(value: object) -> list[Any]:
+    return value if isinstance(value, list) else []
+
+
+def _mapping(value: object) -> Mapping[str, Any]:
+    return value if isinstance(value, Mapping) else {}
