@@ -6,8 +6,8 @@ import json
 import re
 import signal
 import sys
-from collections.abc import AsyncIterator, Callable, Coroutine, Iterator
-from typing import TYPE_CHECKING, Any, TypeVar
+from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Iterator
+from typing import TYPE_CHECKING, Any, BinaryIO, TypeVar
 
 import click
 
@@ -29,7 +29,13 @@ config_option = click.option(
     help="The config file. Default: DAGFUSE_CONFIG, else config.json in DAGFUSE_HOME.",
 )
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+strategy_option = click.option(
+    "--strategy",
+    type=click.Choice(["aggressive", "conservative", "none"]),
+    help="How far operations are fused. Default: optimization.strategy.",
+)
 
+_MAX_FILE_BYTES = 256 * 2**20
 # Control characters but tab and newline, the marks that reorder or break a line, and lone surrogates.
 _INTERPRETED = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u061c\u200e\u200f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 
@@ -120,13 +126,13 @@ class _Bars:
         return self._progress
 
 
-def load(config_path: str | None) -> "Config":
+def load(config_path: str | None, *, log_level: str = "warning") -> "Config":
     """Reads the config, and starts logging as it asks."""
     from dagfuse.cli.logs import start_logging
     from dagfuse.config import load_config
 
     config = load_config(config_path)
-    start_logging(debug_mode=config.tracing.debug_mode)
+    start_logging(log_level, debug_mode=config.tracing.debug_mode)
     return config
 
 
@@ -138,3 +144,23 @@ async def opened(config: "Config", *, approve: "Asker | None" = None) -> AsyncIt
     with progress_bar(in_bytes=True) as on_download:
         async with dagfuse.open(config, approve=approve, on_download=on_download) as fuse:
             yield fuse
+
+
+def with_dagfuse(config_path: str | None, work: Callable[["Dagfuse"], Awaitable[T]]) -> T:
+    """Opens dagfuse, does one piece of work with it, and closes it."""
+
+    async def opened_work(config: "Config") -> T:
+        async with opened(config) as fuse:
+            return await work(fuse)
+
+    return run_async(opened_work(load(config_path)))
+
+
+def read_text(file: BinaryIO) -> str:
+    """A file or stdin, in whatever encoding it was saved."""
+    from dagfuse.textfile import decode_text
+
+    data = file.read(_MAX_FILE_BYTES + 1)
+    if len(data) > _MAX_FILE_BYTES:
+        raise click.ClickException(f"The input is larger than {_MAX_FILE_BYTES >> 20} MB.")
+    return decode_text(data)

@@ -35,7 +35,7 @@ class JsonFormatter(logging.Formatter):
         return json.dumps(entry, default=str)
 
 
-def start_logging(*, debug_mode: bool, default_level: str = "warning") -> None:
+def start_logging(default_level: str, *, debug_mode: bool) -> None:
     level = _setting("DAGFUSE_LOG_LEVEL", _LEVELS, default_level)
     form = _setting("DAGFUSE_LOG_FORMAT", ("text", "json"), "text" if sys.stderr.isatty() else "json")
     handler = logging.StreamHandler(sys.stderr)

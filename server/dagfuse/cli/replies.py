@@ -1,0 +1,74 @@
+"""How `run`, `resume` and `explain` report a reply: the result on stdout, and everything else on stderr."""
+
+import json
+from typing import TYPE_CHECKING
+
+import click
+
+from dagfuse.cli.common import json_text, safe
+
+if TYPE_CHECKING:
+    from dagfuse.app import Dagfuse
+    from dagfuse.models.approval import Asker
+    from dagfuse.models.reply import ErrorInfo, Reply
+
+EXIT_CODES = {"ok": 0, "planned": 0, "error": 1, "waiting": 3, "running": 4}
+_SOURCE_CHARS = 100
+
+yes_option = click.option("--yes", "-y", is_flag=True, help="Approve whatever would be asked. policy.deny still holds.")
+
+
+def asker(yes: bool) -> "Asker":
+    from dagfuse.cli.terminal import approve_all, ask_on_terminal
+
+    return approve_all if yes else ask_on_terminal
+
+
+async def report(fuse: "Dagfuse", reply: "Reply", code: str | None, *, as_json: bool) -> int:
+    """Prints the reply, and gives the command's exit code."""
+    if as_json:
+        click.echo(json_text(reply.camel()))
+        return EXIT_CODES[reply.status]
+    for line in reply.logs or ():
+        _note(line)
+    if reply.status == "ok":
+        result = await _whole_result(fuse, reply)
+        click.echo(safe(result) if isinstance(result, str) else json_text(result))
+    elif reply.error:
+        _note(error_text(reply.error, code))
+        for write in reply.writes or ():
+            _note(f"Already sent: {write.count} × {write.tool} ({write.outcome})")
+        if reply.writes:
+            _note(f"To go on without sending them again: dagfuse resume {reply.trace_id} [MENDED_FILE]")
+    elif reply.approval:
+        _note(f"{reply.approval.message}\n\nThe run waits, since there is no terminal to ask on. To go on:")
+        _note(f"  dagfuse approve {reply.trace_id} && dagfuse resume {reply.trace_id}")
+    else:
+        _note(f"Run {reply.trace_id} is still going, in another process.")
+    return EXIT_CODES[reply.status]
+
+
+def error_text(error: "ErrorInfo", code: str | None) -> str:
+    """The error, and under it the line of `code` that it points to."""
+    place = f" at line {error.line}" if error.line else ""
+    text = f"Error ({error.kind}){place}: {error.message}"
+    lines = (code or "").replace("\r\n", "\n").split("\n")
+    if not code or not error.line or error.line > len(lines):
+        return text
+    column = (error.column or 1) - 1
+    start = max(0, column - _SOURCE_CHARS // 2) if column >= _SOURCE_CHARS else 0
+    source = lines[error.line - 1].replace("\t", " ")
+    margin = f"  {error.line} | "
+    text += f"\n{margin}{source[start : start + _SOURCE_CHARS]}"
+    return f"{text}\n{' ' * len(margin + safe(source[start:column]))}^" if error.column else text
+
+
+async def _whole_result(fuse: "Dagfuse", reply: "Reply") -> object:
+    """A reply is cut to spare a model's context. A file or a pipe wants all of it."""
+    if not reply.truncated or not reply.trace_id:
+        return reply.result
+    return json.loads(await fuse.store.traces.result_json(reply.trace_id) or json.dumps(reply.result))
+
+
+def _note(text: str) -> None:
+    click.echo(safe(text), err=True)

@@ -1,0 +1,63 @@
+"""`dagfuse run`."""
+
+import json
+import sys
+from typing import TYPE_CHECKING, Any, BinaryIO
+
+import click
+
+from dagfuse.cli.common import config_option, json_option, read_text, strategy_option, with_dagfuse
+from dagfuse.cli.replies import asker, report, yes_option
+
+if TYPE_CHECKING:
+    from dagfuse.app import Dagfuse
+    from dagfuse.models.base import Strategy
+
+
+def _json_object(_context: click.Context, _option: click.Parameter, text: str | None) -> dict[str, Any] | None:
+    if text is None:
+        return None
+    try:
+        value = json.loads(text)
+    except (ValueError, RecursionError) as error:
+        raise click.BadParameter(f"not JSON: {error}") from None
+    if not isinstance(value, dict):
+        raise click.BadParameter('it must be a JSON object, such as {"limit": 10}')
+    return value
+
+
+@click.command()
+@click.argument("file", type=click.File("rb"))
+@click.option("--args", metavar="JSON", callback=_json_object, help="The program's `args`, a JSON object.")
+@click.option("--intent", metavar="TEXT", help="What the program is for. A run that succeeds is saved under it.")
+@strategy_option
+@click.option("--timeout-ms", type=click.IntRange(min=1), metavar="N", help="Default: limits.timeoutMs.")
+@yes_option
+@json_option
+@config_option
+def run(
+    file: BinaryIO,
+    args: dict[str, Any] | None,
+    intent: str | None,
+    strategy: "Strategy | None",
+    timeout_ms: int | None,
+    yes: bool,
+    as_json: bool,
+    config_path: str | None,
+) -> None:
+    """Run one program. FILE is a path, or - for stdin.
+
+    The result goes to stdout, a string as it is and anything else as JSON; logs, questions and errors go to stderr.
+    With --json, stdout gets the reply that `execute` would give.
+
+    Exit code: 0 if it succeeded, 1 if it failed, 3 if it waits for approval because there is no terminal to ask on.
+    """
+    code = read_text(file)
+
+    async def work(fuse: "Dagfuse") -> int:
+        reply = await fuse.execute(
+            code, intent=intent, args=args, strategy=strategy, timeout_ms=timeout_ms, approve=asker(yes)
+        )
+        return await report(fuse, reply, code, as_json=as_json)
+
+    sys.exit(with_dagfuse(config_path, work))

@@ -1,0 +1,115 @@
+"""`dagfuse serve`."""
+
+import asyncio
+import contextlib
+import gc
+import logging
+import os
+import sys
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+import click
+
+import dagfuse
+from dagfuse.cli.common import config_option, load, run_async
+
+if TYPE_CHECKING:
+    from dagfuse.config.sections import Config
+    from dagfuse.mcp_server.endpoint import Endpoint
+
+logger = logging.getLogger(__name__)
+
+
+@click.command()
+@click.option("--http", "address", metavar="[HOST:]PORT", help="Serve streamable HTTP at /mcp, with the dashboard.")
+@click.option(
+    "--public-url",
+    "public_urls",
+    metavar="URL",
+    multiple=True,
+    envvar="DAGFUSE_PUBLIC_URL",
+    help="With --http: a URL under which clients reach this server. May be repeated. Default: DAGFUSE_PUBLIC_URL.",
+)
+@config_option
+def serve(address: str | None, public_urls: tuple[str, ...], config_path: str | None) -> None:
+    """Serve MCP, on stdio or over HTTP.
+
+    Over HTTP, clients must send the bearer token in DAGFUSE_TOKEN if it is set. It is required off loopback.
+    """
+    with _starting_up():
+        config = load(config_path, log_level="info")
+    if address is None:
+        run_async(_on_stdio(config))
+        return
+    from dagfuse.mcp_server.endpoint import Endpoint
+
+    endpoint = Endpoint.listen(address, os.environ.get("DAGFUSE_TOKEN"), public_urls)
+    with endpoint.listener:
+        run_async(_over_http(config, endpoint))
+
+
+async def _on_stdio(config: "Config") -> None:
+    from dagfuse.mcp_server.pipes import standard_pipes
+    from dagfuse.mcp_server.requests import max_request_bytes
+
+    if sys.stdin.isatty():
+        logger.info("Waiting for an MCP client on stdin. To try dagfuse by hand, use `dagfuse demo` or `dagfuse run`.")
+    dashboard = contextlib.AsyncExitStack()
+    dashboard_url: str | None = None
+    hosting = asyncio.Lock()
+
+    async def approval_url(trace_id: str) -> str:
+        nonlocal dashboard_url
+        from dagfuse.web import DashboardHost
+
+        async with hosting:
+            dashboard_url = dashboard_url or (await dashboard.enter_async_context(DashboardHost(fuse))).url
+        return f"{dashboard_url}/traces/{trace_id}"
+
+    with contextlib.suppress(asyncio.CancelledError):  # a signal is how a server is meant to end
+        async with (
+            standard_pipes(max_request_bytes(config.limits)) as pipes,
+            dagfuse.open(config, serving=True, on_download=_log_download, approval_url=approval_url) as fuse,
+            dashboard,
+        ):
+            await _let_children_start()
+            with _starting_up():
+                from dagfuse.mcp_server.stdio import serve_stdio
+            await serve_stdio(fuse, pipes)
+
+
+async def _over_http(config: "Config", endpoint: "Endpoint") -> None:
+    async def approval_url(trace_id: str) -> str:
+        return f"{endpoint.url}/traces/{trace_id}"
+
+    with contextlib.suppress(asyncio.CancelledError):
+        async with dagfuse.open(config, serving=True, on_download=_log_download, approval_url=approval_url) as fuse:
+            await _let_children_start()
+            with _starting_up():
+                from dagfuse.mcp_server.http import serve_http
+                from dagfuse.web import sign_in_link
+            if sys.stderr.isatty():  # the link is a secret, and logs are kept
+                click.echo(f"Dashboard: {sign_in_link(endpoint.url, endpoint.token)}", err=True)
+            await serve_http(fuse, endpoint)
+
+
+async def _let_children_start() -> None:
+    """Importing the SDK holds the loop for a long time, which Deno and the upstreams can use to start."""
+    await asyncio.sleep(0.01)
+
+
+@contextlib.contextmanager
+def _starting_up() -> Iterator[None]:
+    """What imports make lives for good. Collecting would only slow them, and every later full collection."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        gc.enable()
+
+
+def _log_download(label: str, done: int, total: int | None) -> None:
+    if done in (0, total):
+        logger.info("%s: %s", label, "done" if done else "started")

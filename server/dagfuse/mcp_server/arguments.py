@@ -1,0 +1,71 @@
+"""The arguments of the four tools. The SDK checks none of them."""
+
+import json
+from collections.abc import Mapping
+from typing import Annotated, Any, Self
+
+from pydantic import BeforeValidator, ConfigDict, NonNegativeInt, PositiveInt, ValidationError
+
+from dagfuse.errors import RunError
+from dagfuse.models.base import Model, Strategy
+from dagfuse.models.trace import TraceStatus
+
+
+def _parsed_if_text(value: object) -> object:
+    """Some clients send an object as its JSON."""
+    if not isinstance(value, str):
+        return value
+    try:
+        return json.loads(value) if value.strip() else None
+    except (ValueError, RecursionError) as error:
+        raise ValueError(f"it should be an object, and is text that is not JSON ({error})") from None
+
+
+class Arguments(Model):
+    # An unknown key is refused: a misspelt `dryRun` that was ignored would run the program.
+    model_config = ConfigDict(extra="forbid")
+
+    @classmethod
+    def read(cls, given: Mapping[str, Any] | None) -> Self:
+        try:
+            return cls.model_validate({key: value for key, value in (given or {}).items() if value is not None})
+        except ValidationError as error:
+            problems = "; ".join(
+                f"{str(problem['loc'][0])[:60]}: {_PLAINER.get(problem['type'], problem['msg'])}"
+                for problem in error.errors()[:5]
+            )
+            keys = ", ".join(
+                f"{field.alias}{'' if field.is_required() else '?'}" for field in cls.model_fields.values()
+            )
+            raise RunError("syntax", f"Invalid arguments. {problems}. This tool takes {{{keys}}}.") from None
+
+
+_PLAINER = {"missing": "it is required", "extra_forbidden": "there is no such argument", "dict_type": "not an object"}
+
+
+class ExecuteArguments(Arguments):
+    code: str
+    intent: str | None = None
+    args: Annotated[dict[str, Any] | None, BeforeValidator(_parsed_if_text)] = None
+    strategy: Strategy | None = None
+    dry_run: bool = False
+    timeout_ms: PositiveInt | None = None
+
+
+class ResumeArguments(Arguments):
+    trace_id: str
+    code: str | None = None
+
+
+class TraceArguments(Arguments):
+    trace_id: str | None = None
+    tool: str | None = None
+    status: TraceStatus | None = None
+    limit: PositiveInt = 20
+    result_offset: NonNegativeInt | None = None
+
+
+class DiscoverArguments(Arguments):
+    query: str | None = None
+    server: str | None = None
+    limit: PositiveInt | None = None

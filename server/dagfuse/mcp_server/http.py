@@ -1,0 +1,148 @@
+"""MCP over streamable HTTP at /mcp, beside the dashboard and the health routes."""
+
+import asyncio
+import contextlib
+import hmac
+import logging
+
+import uvicorn
+from mcp.server.streamable_http_manager import StreamableHTTPSessionManager
+from mcp.server.transport_security import RequestBodyLimitMiddleware
+from starlette.datastructures import Headers
+from starlette.requests import Request
+from starlette.responses import JSONResponse, Response
+from starlette.routing import Mount, Route, Router
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from dagfuse.app import Dagfuse
+from dagfuse.errors import StorageError
+from dagfuse.mcp_server.endpoint import Endpoint, host_name
+from dagfuse.mcp_server.requests import max_request_bytes, without_lone_surrogates
+from dagfuse.mcp_server.server import create_server
+from dagfuse.web import LOOPBACK_HOSTS, create_app
+from dagfuse.web.host import _GuestServer as GuestServer
+
+logger = logging.getLogger(__name__)
+
+_DRAIN_S = 7.0
+"""Docker kills a container ten seconds after it asked it to stop."""
+_READY_S = 2.0
+
+
+async def serve_http(fuse: Dagfuse, endpoint: Endpoint) -> None:
+    """Serves until it is cancelled. It then takes no new calls, and gives those in flight time to finish."""
+    state_key = hmac.digest(endpoint.token.encode(), b"dagfuse request state", "sha256") if endpoint.token else None
+    max_bytes = max_request_bytes(fuse.config.limits)
+    sessions = StreamableHTTPSessionManager(create_server(fuse, state_key), max_request_body_size=max_bytes)
+    hosts = LOOPBACK_HOSTS | endpoint.names
+    door = _Door(RequestBodyLimitMiddleware(_mending(sessions.handle_request), max_bytes), hosts, endpoint.token)
+
+    async def ready(_request: Request) -> Response:
+        problem = "shutting down" if door.closed else await _storage_problem(fuse)
+        return JSONResponse({"status": problem or "ok"}, 503 if problem else 200)
+
+    routes = [
+        Route("/mcp", door),
+        Route("/mcp/", door),
+        Route("/healthz", JSONResponse({"status": "ok"})),
+        Route("/readyz", ready),
+        Mount("/", create_app(fuse, token=endpoint.token, hosts=hosts)),
+    ]
+    # No access log: a sign-in link's ticket is in its query string.
+    settings = uvicorn.Config(
+        Router(routes),
+        log_config=None,
+        access_log=False,
+        lifespan="off",
+        ws="none",
+        server_header=False,
+        timeout_graceful_shutdown=1,
+    )
+    server = GuestServer(settings)
+    serving = asyncio.create_task(server.serve([endpoint.listener]))
+    try:
+        async with sessions.run():
+            logger.info("Serving MCP at %s/mcp", endpoint.url, extra={"url": endpoint.url})
+            try:
+                await asyncio.shield(serving)
+            finally:
+                logger.info("Stopping")
+                await door.close(_DRAIN_S)
+    finally:
+        server.should_exit = True
+        await serving
+
+
+async def _storage_problem(fuse: Dagfuse) -> str | None:
+    """Anyone may read this, so it says nothing of where the database is."""
+    try:
+        async with asyncio.timeout(_READY_S), fuse.store.database.connection() as connection:
+            await connection.execute("SELECT 1")
+    except (StorageError, TimeoutError):
+        return "database unavailable"
+    return None
+
+
+def _mending(app: ASGIApp) -> ASGIApp:
+    """Stands behind the body limit, which hands a body on in one piece."""
+
+    async def mended_app(scope: Scope, receive: Receive, send: Send) -> None:
+        async def mended_receive() -> Message:
+            message = await receive()
+            return {**message, "body": without_lone_surrogates(message["body"])} if "body" in message else message
+
+        await app(scope, mended_receive, send)
+
+    return mended_app
+
+
+class _Door:
+    """Checks Host, Origin and the token, and knows how many calls are inside."""
+
+    def __init__(self, app: ASGIApp, hosts: frozenset[str], token: str | None) -> None:
+        self._app = app
+        self._hosts = hosts
+        self._token = token
+        self._inside = 0
+        self._empty = asyncio.Event()
+        self.closed = False
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if refusal := self._refusal(Headers(scope=scope)):
+            await refusal(scope, receive, send)
+        elif scope["method"] != "POST":  # a GET stream never ends by itself, so nobody waits for it
+            await self._app(scope, receive, send)
+        else:
+            self._inside += 1
+            try:
+                await self._app(scope, receive, send)
+            finally:
+                self._inside -= 1
+                if self.closed and not self._inside:
+                    self._empty.set()
+
+    async def close(self, within_s: float) -> None:
+        self.closed = True
+        if self._inside:
+            with contextlib.suppress(TimeoutError):
+                await asyncio.wait_for(self._empty.wait(), within_s)
+
+    def _refusal(self, headers: Headers) -> Response | None:
+        if host_name(f"//{headers.get('host', '')}") not in self._hosts:
+            return _error(421, "dagfuse is not served under this host name. Name it with `serve --public-url`.")
+        if any(host_name(origin) not in self._hosts for origin in headers.getlist("origin")):
+            return _error(403, "dagfuse takes no requests from pages of other sites.")
+        if self._token and not _bears(headers, self._token):
+            return _error(401, "Send the token as `Authorization: Bearer`.", {"WWW-Authenticate": "Bearer"})
+        if self.closed:
+            return _error(503, "This server is shutting down.", {"Retry-After": "1", "Connection": "close"})
+        return None
+
+
+def _bears(headers: Headers, token: str) -> bool:
+    scheme, _, given = headers.get("authorization", "").partition(" ")
+    return scheme.lower() == "bearer" and hmac.compare_digest(given.strip().encode(), token.encode())
+
+
+def _error(status: int, message: str, headers: dict[str, str] | None = None) -> Response:
+    return JSONResponse({"jsonrpc": "2.0", "id": None, "error": {"code": -32000, "message": message}}, status, headers)

@@ -1,0 +1,137 @@
+"""The process's stdin and stdout as lines, on the event loop itself. The SDK's own go through three thread hops."""
+
+import asyncio
+import contextlib
+import os
+import stat
+import sys
+import threading
+from collections.abc import AsyncIterator, Callable
+from dataclasses import dataclass
+from typing import BinaryIO
+
+_ENDS_BYTES = 256
+_READ_BYTES = 65536
+_DRAIN_S = 2.0
+
+
+@dataclass(frozen=True)
+class TooLong:
+    """A line past the limit. Only its two ends were kept."""
+
+    ends: bytes
+
+
+@dataclass(frozen=True)
+class Pipes:
+    lines: asyncio.Queue[bytes | TooLong | None]
+    """None is the end of the input."""
+    write: Callable[[bytes], object]
+
+
+@contextlib.asynccontextmanager
+async def standard_pipes(max_line_bytes: int) -> AsyncIterator[Pipes]:
+    """Takes stdin and stdout for the protocol. From then on, whatever else is printed goes to stderr."""
+    source, sink = os.dup(0), os.dup(1)
+    with open(os.devnull, "rb") as nothing:
+        os.dup2(nothing.fileno(), 0)
+    os.dup2(2, 1)
+    splitter = _LineSplitter(max_line_bytes)
+    with _reading(source, splitter.feed):
+        async with _writing(os.fdopen(sink, "wb"), on_broken=lambda: splitter.feed(b"")) as write:
+            yield Pipes(splitter.lines, write)
+
+
+class _LineSplitter:
+    def __init__(self, max_bytes: int) -> None:
+        self.lines: asyncio.Queue[bytes | TooLong | None] = asyncio.Queue()
+        self._max_bytes = max_bytes
+        self._line = bytearray()
+        self._too_long = False
+
+    def feed(self, data: bytes) -> None:
+        """No data means the end of the input, which also ends a last line."""
+        *whole, rest = (data or b"\n").split(b"\n")
+        for part in whole:
+            self._extend(part)
+            line = bytes(self._line)
+            if line.strip():
+                self.lines.put_nowait(TooLong(line) if self._too_long else line)
+            self._line.clear()
+            self._too_long = False
+        self._extend(rest)
+        if not data:
+            self.lines.put_nowait(None)
+
+    def _extend(self, part: bytes) -> None:
+        self._line += part
+        if self._too_long or len(self._line) > self._max_bytes:
+            self._too_long = True
+            del self._line[_ENDS_BYTES:-_ENDS_BYTES]
+
+
+def _is_pipe(descriptor: int) -> bool:
+    """Whether the event loop can wait on it. On a file, a terminal or Windows it cannot, or should not."""
+    mode = os.fstat(descriptor).st_mode
+    return sys.platform != "win32" and (stat.S_ISFIFO(mode) or stat.S_ISSOCK(mode))
+
+
+def _read(source: int) -> bytes:
+    try:
+        return os.read(source, _READ_BYTES)
+    except OSError:
+        return b""
+
+
+def _reading(source: int, feed: Callable[[bytes], None]) -> contextlib.ExitStack:
+    loop = asyncio.get_running_loop()
+    reading = contextlib.ExitStack()
+
+    def on_readable() -> None:
+        if not (data := _read(source)):
+            reading.close()
+        feed(data)
+
+    def in_thread() -> None:
+        with contextlib.suppress(RuntimeError):  # the loop has closed
+            while data := _read(source):
+                loop.call_soon_threadsafe(feed, data)
+            loop.call_soon_threadsafe(feed, b"")
+
+    if _is_pipe(source):
+        loop.add_reader(source, on_readable)
+        reading.callback(loop.remove_reader, source)
+    else:
+        threading.Thread(target=in_thread, name="stdin", daemon=True).start()
+    return reading
+
+
+class _Writer(asyncio.BaseProtocol):
+    def __init__(self, on_broken: Callable[[], None]) -> None:
+        self._on_broken = on_broken
+        self.closed = asyncio.Event()
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        self.closed.set()
+        self._on_broken()
+
+
+@contextlib.asynccontextmanager
+async def _writing(sink: BinaryIO, on_broken: Callable[[], None]) -> AsyncIterator[Callable[[bytes], object]]:
+    def write_through(data: bytes) -> None:
+        try:
+            sink.write(data)
+            sink.flush()
+        except OSError:
+            on_broken()
+
+    if not _is_pipe(sink.fileno()):
+        yield write_through
+        return
+    transport, writer = await asyncio.get_running_loop().connect_write_pipe(lambda: _Writer(on_broken), sink)
+    try:
+        yield transport.write
+    finally:
+        transport.close()
+        with contextlib.suppress(TimeoutError):
+            await asyncio.wait_for(writer.closed.wait(), _DRAIN_S)

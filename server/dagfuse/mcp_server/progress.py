@@ -1,0 +1,41 @@
+"""Progress notifications for one call: the latest news at a bounded rate, and a heartbeat when there is none."""
+
+import asyncio
+import contextlib
+import itertools
+from collections.abc import Callable, Iterator
+
+from dagfuse.mcp_server.asking import Context
+
+_MIN_GAP_S = 0.1
+_HEARTBEAT_S = 5.0
+
+
+@contextlib.contextmanager
+def progress_reports(context: Context) -> Iterator[Callable[[str], None] | None]:
+    """Gives the run's `on_progress`, or None if the client asked for no progress."""
+    if not context.meta or context.meta.get("progress_token") is None:
+        yield None
+        return
+    latest = "Running"
+    news = asyncio.Event()
+
+    def report(message: str) -> None:
+        nonlocal latest
+        latest = message
+        news.set()
+
+    async def notify() -> None:
+        for count in itertools.count(1):
+            with contextlib.suppress(TimeoutError):
+                async with asyncio.timeout(_HEARTBEAT_S):
+                    await news.wait()
+            news.clear()
+            await context.session.report_progress(count, message=latest)
+            await asyncio.sleep(_MIN_GAP_S)
+
+    notifier = asyncio.create_task(notify())
+    try:
+        yield report
+    finally:
+        notifier.cancel()

@@ -1,0 +1,136 @@
+"""The four tools, on the SDK's low-level server."""
+
+import contextlib
+import logging
+import os
+from importlib.metadata import version
+from typing import Any
+
+from mcp import MCPError
+from mcp.server.lowlevel import Server
+from mcp.server.request_state import RequestStateBoundary, RequestStateSecurity
+from mcp_types import (
+    INVALID_PARAMS,
+    CallToolRequestParams,
+    CallToolResult,
+    InputRequiredResult,
+    ListToolsResult,
+    PaginatedRequestParams,
+)
+
+from dagfuse.app import Dagfuse
+from dagfuse.errors import DagfuseError, NotFoundError, RunError
+from dagfuse.mcp_server import asking
+from dagfuse.mcp_server.arguments import DiscoverArguments, ExecuteArguments, ResumeArguments, TraceArguments
+from dagfuse.mcp_server.asking import Context
+from dagfuse.mcp_server.descriptions import INSTRUCTIONS, describe_tools
+from dagfuse.mcp_server.progress import progress_reports
+from dagfuse.mcp_server.results import reply_result, tool_result, within_output_limit
+from dagfuse.models.approval import Answer
+from dagfuse.models.reply import ErrorInfo, Reply
+
+logger = logging.getLogger(__name__)
+
+_NAME = "dagfuse"
+_TIME_TO_ANSWER_S = 24 * 3600
+_MOST_TRACES = 200
+
+
+def create_server(fuse: Dagfuse, state_key: bytes | None = None) -> Server[Any]:
+    """Servers that share `state_key` take each other's `input_required` answers."""
+    tools = _Tools(fuse)
+    server: Server[Any] = Server(
+        _NAME,
+        version=version(_NAME),
+        instructions=INSTRUCTIONS,
+        get_tool_input_schema=lambda _name: None,  # no argument travels in a header
+        on_list_tools=tools.list,
+        on_call_tool=tools.call,
+    )
+    sealing = RequestStateSecurity(keys=[state_key or os.urandom(32)], ttl=_TIME_TO_ANSWER_S)
+    server.middleware.append(RequestStateBoundary(sealing, default_audience=_NAME))
+    return server
+
+
+class _Tools:
+    def __init__(self, fuse: Dagfuse) -> None:
+        self._fuse = fuse
+        self._listing = ListToolsResult.model_validate({"tools": describe_tools(fuse.config)})
+        # A person who confirms `resume` for one of these runs has seen no question, so it approves nothing.
+        self._last_seen_running: set[str | None] = set()
+
+    async def list(self, _context: Context, _params: PaginatedRequestParams | None) -> ListToolsResult:
+        return self._listing
+
+    async def call(self, context: Context, params: CallToolRequestParams) -> CallToolResult | InputRequiredResult:
+        try:
+            match params.name:
+                case "execute" | "resume":
+                    reply = await self._run(context, params)
+                    return asking.input_required(context, reply) or reply_result(reply)
+                case "trace":
+                    return tool_result(await self._trace(TraceArguments.read(params.arguments)))
+                case "discover":
+                    return tool_result(await self._discover(DiscoverArguments.read(params.arguments)))
+        except DagfuseError as error:
+            kind = error.kind if isinstance(error, RunError) else "runtime"
+            return reply_result(Reply(status="error", error=ErrorInfo(kind=kind, message=str(error))))
+        raise MCPError(
+            code=INVALID_PARAMS,
+            message=f"Unknown tool {params.name[:100]!r}. dagfuse has execute, discover, resume and trace; "
+            "other servers' tools are called from a program, with execute.",
+        )
+
+    async def _run(self, context: Context, params: CallToolRequestParams) -> Reply:
+        fuse = self._fuse
+        with progress_reports(context) as on_progress:
+            manner: dict[str, Any] = {
+                "approve": asking.elicitation(context),
+                "on_progress": on_progress,
+                "reply_within_ms": fuse.config.limits.reply_within_ms,
+            }
+            if returned := asking.returned(context, params):
+                if returned.answer:
+                    await self._record(returned.trace_id, returned.answer, returned.question_id)
+                reply = await fuse.resume(returned.trace_id, **manner)
+            elif params.name == "execute":
+                reply = await fuse.execute(**vars(ExecuteArguments.read(params.arguments)), **manner)
+            else:
+                given = ResumeArguments.read(params.arguments)
+                if self._counts_as_approval(given):
+                    by = f"{asking.client_name(context)}, by confirming resume"
+                    await self._record(given.trace_id, Answer(approve=True, by=by))
+                reply = await fuse.resume(given.trace_id, given.code or None, **manner)
+        self._note(reply)
+        return reply
+
+    def _counts_as_approval(self, given: ResumeArguments) -> bool:
+        trusted = self._fuse.config.policy.trust_client_prompt
+        return trusted and not given.code and given.trace_id not in self._last_seen_running
+
+    async def _record(self, trace_id: str, answer: Answer, question_id: str | None = None) -> None:
+        # A question is answered once. A replayed answer finds none, and the run goes on without it.
+        with contextlib.suppress(NotFoundError):
+            await self._fuse.answer(trace_id, answer, question_id)
+
+    def _note(self, reply: Reply) -> None:
+        if reply.status == "running":
+            self._last_seen_running.add(reply.trace_id)
+        else:
+            self._last_seen_running.discard(reply.trace_id)
+        logger.debug("Run %s: %s", reply.trace_id, reply.status, extra={"trace_id": reply.trace_id})
+
+    async def _trace(self, given: TraceArguments) -> dict[str, Any]:
+        if not given.trace_id:
+            if given.result_offset:
+                raise RunError("syntax", "Invalid arguments. resultOffset needs the traceId of a run.")
+            limit = min(given.limit, _MOST_TRACES)
+            runs = await self._fuse.traces(tool=given.tool or None, status=given.status, limit=limit)
+            return within_output_limit({"traces": [run.camel() for run in runs]})
+        if given.result_offset is not None:
+            return (await self._fuse.result_page(given.trace_id, given.result_offset)).camel()
+        trace = await self._fuse.trace(given.trace_id)
+        return within_output_limit(trace.model_copy(update={"plan": None}).camel())
+
+    async def _discover(self, given: DiscoverArguments) -> dict[str, Any]:
+        return (await self._fuse.discover(given.query or None, given.server or None, given.limit)).camel()
