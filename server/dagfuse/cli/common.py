@@ -29,6 +29,14 @@ config_option = click.option(
     help="The config file. Default: DAGFUSE_CONFIG, else config.json in DAGFUSE_HOME.",
 )
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+output_option = click.option(
+    "--output",
+    "-o",
+    type=click.File("w", encoding="utf-8", lazy=True),
+    default="-",
+    metavar="FILE",
+    help="Where to write. Default: stdout.",
+)
 strategy_option = click.option(
     "--strategy",
     type=click.Choice(["aggressive", "conservative", "none"]),
@@ -36,8 +44,24 @@ strategy_option = click.option(
 )
 
 _MAX_FILE_BYTES = 256 * 2**20
+_PIPE_COLUMNS = 140
 # Control characters but tab and newline, the marks that reorder or break a line, and lone surrogates.
 _INTERPRETED = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u061c\u200e\u200f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+
+
+class ListOrShow(click.Group):
+    """A group that means `list` when it is given no word, and `show` when its first word is no subcommand."""
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        options = (param for command in self.commands.values() for param in command.params)
+        valued = {name for o in options if isinstance(o, click.Option) and not o.is_flag for name in o.opts}
+        words = (i for i, arg in enumerate(args) if not arg.startswith("-") and (not i or args[i - 1] not in valued))
+        first = next(words, None)
+        if first is None:
+            return super().parse_args(ctx, args if {*args} & {*ctx.help_option_names} else ["list", *args])
+        if args[first] in self.commands:
+            return super().parse_args(ctx, [args[first], *args[:first], *args[first + 1 :]])
+        return super().parse_args(ctx, ["show", *args])
 
 
 def safe(text: str) -> str:
@@ -54,7 +78,8 @@ def console(*, stderr: bool = False) -> "Console":
     """A console that reads no markup in what it prints. Style with `rich.text.Text`, and pass text through `safe`."""
     from rich.console import Console
 
-    return Console(stderr=stderr, markup=False, emoji=False, highlight=False)
+    piped = not (sys.stderr if stderr else sys.stdout).isatty()
+    return Console(stderr=stderr, markup=False, emoji=False, highlight=False, width=_PIPE_COLUMNS if piped else None)
 
 
 def run_async(work: Coroutine[Any, Any, T]) -> T:

@@ -8,6 +8,7 @@ import sys
 import threading
 from collections.abc import AsyncIterator, Callable
 from dataclasses import dataclass
+from pathlib import Path
 from typing import BinaryIO
 
 _ENDS_BYTES = 256
@@ -33,7 +34,7 @@ class Pipes:
 async def standard_pipes(max_line_bytes: int) -> AsyncIterator[Pipes]:
     """Takes stdin and stdout for the protocol. From then on, whatever else is printed goes to stderr."""
     source, sink = os.dup(0), os.dup(1)
-    with open(os.devnull, "rb") as nothing:
+    with Path(os.devnull).open("rb") as nothing:
         os.dup2(nothing.fileno(), 0)
     os.dup2(2, 1)
     splitter = _LineSplitter(max_line_bytes)

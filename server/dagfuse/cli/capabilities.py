@@ -1,0 +1,152 @@
+"""`dagfuse capabilities`."""
+
+import json
+import sys
+from typing import TYPE_CHECKING, BinaryIO, TextIO
+
+import click
+
+from dagfuse.cli.common import (
+    ListOrShow,
+    config_option,
+    console,
+    json_option,
+    json_text,
+    output_option,
+    read_text,
+    safe,
+    with_dagfuse,
+)
+from dagfuse.errors import DagfuseError, NotFoundError, StorageError
+
+if TYPE_CHECKING:
+    from dagfuse.app import Dagfuse
+    from dagfuse.models.capability import Capability
+
+
+@click.group(cls=ListOrShow)
+def capabilities() -> None:
+    """List, show, rename, export, import and delete saved programs.
+
+    `dagfuse capabilities` lists, and `dagfuse capabilities NAME` shows.
+    """
+
+
+@capabilities.command("list")
+@json_option
+@config_option
+def list_capabilities(as_json: bool, config_path: str | None) -> None:
+    """List the capabilities."""
+    from dagfuse.cli.views.capability import capabilities_view
+
+    found = with_dagfuse(config_path, lambda fuse: fuse.store.capabilities.list())
+    if as_json:
+        click.echo(_document(found))
+    else:
+        console().print(capabilities_view(found) if found else "None yet. A run with an intent or a loop saves one.")
+
+
+@capabilities.command()
+@click.argument("name")
+@json_option
+@config_option
+def show(name: str, as_json: bool, config_path: str | None) -> None:
+    """Show one capability: how to call it, its parameters, its record and its code."""
+    from dagfuse.cli.views.capability import capability_view
+
+    capability = with_dagfuse(config_path, lambda fuse: _get(fuse, name))
+    if as_json:
+        click.echo(json_text(_entry(capability)))
+    else:
+        console().print(capability_view(capability))
+
+
+@capabilities.command()
+@click.argument("name")
+@click.argument("new_name")
+@config_option
+def rename(name: str, new_name: str, config_path: str | None) -> None:
+    """Give a capability a better name, as namespace:action. The old name keeps working."""
+    renamed = with_dagfuse(config_path, lambda fuse: fuse.store.capabilities.rename(name, new_name))
+    click.echo(safe(f"{name} is now {renamed.name}."))
+
+
+@capabilities.command()
+@click.argument("names", metavar="[NAME]...", nargs=-1)
+@output_option
+@config_option
+def export(names: tuple[str, ...], output: TextIO, config_path: str | None) -> None:
+    """Write the named capabilities, or all, as JSON that `import` reads."""
+
+    async def chosen(fuse: "Dagfuse") -> "list[Capability]":
+        return [await _get(fuse, name) for name in names] or await fuse.store.capabilities.list()
+
+    document = _document(with_dagfuse(config_path, chosen))
+    output.write(document + "\n")
+
+
+@capabilities.command("import")
+@click.argument("file", type=click.File("rb"))
+@config_option
+def import_capabilities(file: BinaryIO, config_path: str | None) -> None:
+    """Add the capabilities that `export` wrote. FILE is a path, or - for stdin.
+
+    One whose code does not match its hash, or holds a secret, is refused; the others are still added.
+    """
+    given = _parse(read_text(file))
+
+    async def add_all(fuse: "Dagfuse") -> int:
+        refused = 0
+        for capability in given:
+            try:
+                await fuse.import_capability(capability)
+                click.echo(safe(f"Imported {capability.name}."))
+            except StorageError:
+                raise
+            except DagfuseError as error:
+                refused += 1
+                click.echo(safe(f"Refused {capability.name}: {error}"), err=True)
+        return refused
+
+    sys.exit(1 if with_dagfuse(config_path, add_all) else 0)
+
+
+@capabilities.command()
+@click.argument("name")
+@config_option
+def delete(name: str, config_path: str | None) -> None:
+    """Delete a capability. The traces of its runs stay."""
+    with_dagfuse(config_path, lambda fuse: fuse.store.capabilities.delete(name))
+    click.echo(safe(f"Deleted {name}."))
+
+
+async def _get(fuse: "Dagfuse", name: str) -> "Capability":
+    if found := await fuse.store.capabilities.get(name):
+        return found
+    raise NotFoundError(f"No capability is called {name}. `dagfuse capabilities` lists them.")
+
+
+def _entry(capability: "Capability") -> dict[str, object]:
+    return {"name": capability.name, **capability.camel()}
+
+
+def _document(listed: "list[Capability]") -> str:
+    return json_text({"capabilities": [_entry(capability) for capability in listed]})
+
+
+def _parse(text: str) -> "list[Capability]":
+    """Takes what `export` or `show --json` wrote."""
+    from pydantic import TypeAdapter, ValidationError
+
+    from dagfuse.models.capability import Capability
+
+    try:
+        document = json.loads(text)
+        entries = document.get("capabilities", [document]) if isinstance(document, dict) else document
+        return TypeAdapter(list[Capability]).validate_python(entries)
+    except ValidationError as error:
+        first = error.errors()[0]
+        problem = f"{'.'.join(map(str, ['capabilities', *first['loc']]))}: {first['msg']}"
+    except (ValueError, RecursionError) as error:
+        problem = f"not JSON: {error}"
+    raise DagfuseError(f"That is not a file from `dagfuse capabilities export` ({problem}).")

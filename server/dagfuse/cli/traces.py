@@ -1,0 +1,89 @@
+"""`dagfuse traces`."""
+
+from collections.abc import Callable
+from datetime import datetime
+from typing import TYPE_CHECKING, Any, TextIO
+
+import click
+
+from dagfuse.cli.common import ListOrShow, config_option, console, json_option, json_text, output_option, with_dagfuse
+
+if TYPE_CHECKING:
+    from dagfuse.app import Dagfuse
+
+
+def _local_time(_context: click.Context, _option: click.Parameter, text: str | None) -> datetime | None:
+    try:
+        return None if text is None else datetime.fromisoformat(text).astimezone()
+    except (ValueError, OverflowError):
+        raise click.BadParameter("write it as 2026-03-01, 2026-03-01T14:30 or 2026-03-01T14:30Z") from None
+
+
+def _filters(command: Callable[..., None]) -> Callable[..., None]:
+    statuses = click.Choice(["ok", "error", "waiting", "running", "interrupted"])
+    options = (
+        click.option("--tool", metavar="SERVER:TOOL", help="Only runs that called this tool."),
+        click.option("--status", type=statuses, help="Only runs in this state."),
+        click.option("--search", metavar="TEXT", help="Only runs with this in their intent."),
+        click.option("--since", metavar="TIME", callback=_local_time, help="Only runs from this ISO date or time on."),
+        click.option("--until", metavar="TIME", callback=_local_time, help="Only runs before this ISO date or time."),
+    )
+    for option in reversed(options):
+        command = option(command)
+    return command
+
+
+@click.group(cls=ListOrShow)
+def traces() -> None:
+    """List, show and export runs.
+
+    `dagfuse traces` lists, and `dagfuse traces TRACE_ID` shows.
+    """
+
+
+@traces.command("list")
+@_filters
+@click.option("--limit", type=click.IntRange(1, 10_000), metavar="N", default=20, help="The most to list. Default: 20.")
+@json_option
+@config_option
+def list_runs(as_json: bool, config_path: str | None, **filters: Any) -> None:
+    """List runs, newest first."""
+    from dagfuse.cli.views.trace import runs_view
+    from dagfuse.store import TraceFilter
+
+    runs = with_dagfuse(config_path, lambda fuse: fuse.store.traces.list(TraceFilter(**filters)))
+    if as_json:
+        click.echo(json_text({"traces": [run.camel() for run in runs]}))
+    else:
+        console().print(runs_view(runs) if runs else "No runs found. `dagfuse demo` makes a few.")
+
+
+@traces.command()
+@click.argument("trace_id")
+@json_option
+@config_option
+def show(trace_id: str, as_json: bool, config_path: str | None) -> None:
+    """Show one run: its code, tasks, calls, approvals and logs."""
+    from dagfuse.cli.views.trace import trace_view
+
+    trace = with_dagfuse(config_path, lambda fuse: fuse.trace(trace_id))
+    if as_json:
+        click.echo(json_text(trace.camel()))
+    else:
+        console().print(trace_view(trace))
+
+
+@traces.command()
+@_filters
+@output_option
+@config_option
+def export(output: TextIO, config_path: str | None, **filters: Any) -> None:
+    """Write whole traces as JSON lines, with secrets redacted as they are in the database."""
+    from dagfuse.store import TraceFilter
+
+    async def write(fuse: "Dagfuse") -> None:
+        async for trace in fuse.store.traces.export(TraceFilter(**filters)):
+            output.write(json_text(trace.camel(), indent=None) + "\n")
+        output.flush()
+
+    with_dagfuse(config_path, write)

@@ -1,0 +1,1 @@
+"""Plans, traces and capabilities, drawn for a terminal. Every text from outside passes through `parts`."""

@@ -1,0 +1,134 @@
+"""A run, and a list of runs."""
+
+from collections.abc import Sequence
+
+from rich.console import Group, RenderableType
+from rich.table import Column, Table
+from rich.text import Text
+
+from dagfuse.cli.common import safe
+from dagfuse.cli.views import parts
+from dagfuse.models.trace import ApprovalRecord, CallRecord, TaskResult, Trace, TraceSummary
+
+_BAR_CELLS = 20
+_MOST_CALLS = 40
+
+
+def runs_view(runs: Sequence[TraceSummary]) -> Table:
+    rows = parts.table(
+        Column("run", no_wrap=True, min_width=max(len(run.trace_id) for run in runs)),
+        "started",
+        Column("status", no_wrap=True),
+        _time_column(),
+        "intent or path",
+    )
+    for run in runs:
+        about = parts.line(run.intent or " → ".join(run.executed_path), chars=50)
+        rows.add_row(
+            run.trace_id,
+            parts.moment(run.started_at),
+            parts.status(run.status),
+            parts.duration(run.total_duration_ms),
+            about,
+        )
+    return rows
+
+
+def trace_view(trace: Trace) -> RenderableType:
+    error = trace.error
+    summary = parts.fields(
+        [
+            ("run", trace.trace_id),
+            ("status", parts.status(trace.status) + f" in {parts.duration(trace.total_duration_ms)}"),
+            ("started", parts.moment(trace.started_at)),
+            ("intent", parts.line(trace.intent or "")),
+            ("capability", parts.line(trace.capability or "")),
+            ("args", None if trace.args is None else parts.value(trace.args, 400)),
+            ("result", parts.value(trace.result, 400) if trace.success else None),
+            ("error", error and parts.line(f"{error.kind}: {error.message}", "red", chars=2000)),
+        ]
+    )
+    shown = [summary, parts.section("Code", parts.code(trace.code, error and error.line)), steps_view(trace)]
+    if trace.approvals:
+        shown.append(parts.section("Approvals", _approvals(trace.approvals)))
+    if trace.logs:
+        shown.append(parts.section("Logs", Text(safe("\n".join(trace.logs)))))
+    return Group(*shown)
+
+
+def steps_view(trace: Trace) -> RenderableType:
+    """What ran: the path, each physical task with what it holds, and the calls in time."""
+    shown = []
+    if trace.executed_path:
+        shown.append(parts.section("Executed path", parts.path(trace.executed_path)))
+    if trace.task_results:
+        shown.append(parts.section("Tasks", _tasks(trace.task_results)))
+    if trace.calls:
+        shown.append(parts.section("Calls", _calls(trace.calls, trace.call_count)))
+    return Group(*shown)
+
+
+def _tasks(tasks: Sequence[TaskResult]) -> Table:
+    rows = parts.table(Column("layer", justify="right"), Column("task", no_wrap=True), "tool", _time_column(), "value")
+    for task in tasks:
+        name = parts.task_name(task.task_id)
+        rows.add_row(
+            str(task.layer_index),
+            name,
+            parts.tool(task.tool),
+            parts.duration(task.duration_ms),
+            _outcome(task),
+        )
+        for step in task.logical_operations or ():
+            rows.add_row(
+                "",
+                Text(f"  {parts.task_name(step.task_id)}", "dim"),
+                Text("· ", "dim") + parts.tool(step.tool_id),
+                parts.duration(step.duration_ms),
+                parts.value(step.result) if step.success else parts.status("failed"),
+            )
+        for tool in task.body_tools or ():
+            rows.add_row("", "", Text("· ", "dim") + parts.tool(tool))
+    return rows
+
+
+def _outcome(task: TaskResult) -> Text:
+    if task.loop_condition:
+        shown = parts.line(f"{task.loop_condition}, {parts.count(task.iterations or 0, 'iteration')}")
+    else:
+        shown = parts.value(task.result)
+    return shown if task.success else parts.status("failed") + " " + shown
+
+
+def _calls(calls: Sequence[CallRecord], total: int) -> Table:
+    rows = parts.table("tool", Column("", no_wrap=True), _time_column(), "outcome", "arguments")
+    shown = calls if len(calls) <= _MOST_CALLS else [*calls[: _MOST_CALLS // 2], *calls[-_MOST_CALLS // 2 :]]
+    begin = min(call.start_ms for call in shown)
+    cell_ms = (max(call.start_ms + call.duration_ms for call in shown) - begin) / _BAR_CELLS or 1
+    for call in shown:
+        gap = min(int((call.start_ms - begin) / cell_ms), _BAR_CELLS - 1)
+        bar = " " * gap + "━" * max(1, round(call.duration_ms / cell_ms))
+        notes = (", replayed" if call.replayed else "") + (", unused" if call.unused else "")
+        rows.add_row(
+            parts.tool(call.tool),
+            Text(bar[:_BAR_CELLS], "cyan" if call.read_only else "magenta"),
+            parts.duration(call.duration_ms),
+            parts.status(call.outcome) + notes,
+            parts.value(call.args),
+        )
+    if total > len(shown):
+        rows.caption = f"{parts.count(total - len(shown), 'call')} in the middle not shown"
+    return rows
+
+
+def _approvals(records: Sequence[ApprovalRecord]) -> Table:
+    rows = parts.table("answered", "answer", "by", "calls")
+    for record in records:
+        answer = ("yes, to the rest of the run" if record.rest_of_run else "yes") if record.approved else "no"
+        tools = ", ".join(dict.fromkeys(call.tool for call in record.calls)) or f"layer {record.layer}"
+        rows.add_row(parts.moment(record.answered_at), answer, parts.line(record.by), parts.line(tools))
+    return rows
+
+
+def _time_column() -> Column:
+    return Column("time", justify="right", no_wrap=True)
