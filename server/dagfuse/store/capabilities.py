@@ -1,0 +1,163 @@
+"""Saved programs, by name."""
+
+import builtins
+import contextlib
+import re
+from collections.abc import AsyncIterator
+
+import asyncpg
+
+from dagfuse.errors import DagfuseError, NotFoundError
+from dagfuse.models.capability import Capability
+from dagfuse.store.capability_sink import insert_capability, typical, without_secrets
+from dagfuse.store.database import Database
+from dagfuse.store.jsontext import storable_text
+from dagfuse.store.outbox import Outbox
+from dagfuse.store.redaction import Redactor
+
+_IDENTIFIER = re.compile(r"[A-Za-z_][A-Za-z0-9_-]{0,63}")
+_SELECT = """
+    SELECT *, array(SELECT name FROM capability_names AS names
+                    WHERE names.hash = saved.hash AND name <> namespace || ':' || action ORDER BY name) AS aliases
+    FROM capability_records AS saved
+"""
+_BY_NAME = "hash = (SELECT hash FROM capability_names WHERE name = $1)"
+# Programs may spell a name in any case, with or without its separators, so names that differ only so are one name.
+_HOLDER = """
+    SELECT name FROM capability_names
+    WHERE translate(lower(name), '_-', '') = translate(lower($1), '_-', '') AND hash <> $2
+"""
+
+
+class CapabilityStore:
+    """Every method flushes the outbox first. Wherever a name is taken, an earlier name will do."""
+
+    def __init__(self, database: Database, outbox: Outbox, redactor: Redactor) -> None:
+        self._database = database
+        self._outbox = outbox
+        self._redactor = redactor
+
+    async def get(self, name: str) -> Capability | None:
+        async with self._connection() as conn:
+            return await _find(conn, name)
+
+    async def list(
+        self, *, search: str | None = None, limit: int | None = None, offset: int = 0
+    ) -> builtins.list[Capability]:
+        """Newest first. `search` is a part of the name or the intent."""
+        async with self._connection() as conn:
+            rows = await conn.fetch(
+                f"""{_SELECT} WHERE strpos(lower(namespace || ':' || action || ' ' || intent), lower($1)) > 0
+                    ORDER BY created_at DESC, hash LIMIT $2 OFFSET $3""",
+                storable_text(search or ""),
+                limit,
+                offset,
+            )
+        return [_capability(row) for row in rows]
+
+    async def rename(self, name: str, new: str) -> Capability:
+        """`new` is `namespace:action`, or an action alone. The old name keeps working."""
+        async with self._connection() as conn, conn.transaction():
+            await _lock_names(conn)
+            capability = await _require(conn, name)
+            namespace, action = _split(new, capability.namespace)
+            await _claim(conn, f"{namespace}:{action}", capability.hash)
+            await conn.execute(
+                "UPDATE capability_records SET namespace = $2, action = $3 WHERE hash = $1",
+                *(capability.hash, namespace, action),
+            )
+            return await _require(conn, name)
+
+    async def delete(self, name: str) -> None:
+        """With its aliases and statistics. Its traces stay."""
+        async with self._connection() as conn:
+            await conn.execute("DELETE FROM capability_records WHERE hash = $1", (await _require(conn, name)).hash)
+
+    async def put(self, capability: Capability) -> bool:
+        """Imports it, with its aliases and statistics. False, and no change, if that program is already saved."""
+        fields = without_secrets(capability, self._redactor)
+        if fields is None:
+            raise DagfuseError(f"{capability.name!r} has a secret in its code. Make that a parameter.")
+        if not re.fullmatch(r"[\w-]{1,128}", capability.hash):
+            raise DagfuseError(f"{capability.name!r} has no usable hash.")
+        for name in (capability.name, *capability.aliases):
+            # A namespace that dagfuse chose is a server's name, which may be any text.
+            namespace = name.rpartition(":")[0]
+            _split(name.rpartition(":")[2] if namespace.isprintable() and 0 < len(namespace) < 200 else name, None)
+        async with self._connection() as conn, conn.transaction():
+            await _lock_names(conn)
+            if await conn.fetchval("SELECT true FROM capability_records WHERE hash = $1", capability.hash):
+                return False
+            await _refuse_if_taken(conn, capability.name, capability.hash)
+            await insert_capability(conn, fields)
+            for alias in capability.aliases:
+                await _claim(conn, alias, capability.hash)
+            await conn.execute(
+                "UPDATE capability_records SET use_count = $2, success_count = $3, recent_durations_ms = $4 "
+                "WHERE hash = $1",
+                *(capability.hash, capability.use_count, capability.success_count),
+                [] if capability.typical_duration_ms is None else [capability.typical_duration_ms],
+            )
+            return True
+
+    async def mark_stale(self, code_hash: str, reason: str | None) -> None:
+        async with self._connection() as conn:
+            await conn.execute(
+                "UPDATE capability_records SET stale = $2 WHERE hash = $1 AND stale IS DISTINCT FROM $2",
+                code_hash,
+                reason and storable_text(reason),
+            )
+
+    async def revision(self) -> int:
+        """Changes when the set of capabilities does, or a name, an intent, a tool's schema or staleness."""
+        async with self._connection() as conn:
+            return int(await conn.fetchval("SELECT revision FROM capability_revision"))
+
+    @contextlib.asynccontextmanager
+    async def _connection(self) -> AsyncIterator[asyncpg.Connection]:
+        await self._outbox.flush()
+        async with self._database.connection() as conn:
+            yield conn
+
+
+def _capability(row: asyncpg.Record) -> Capability:
+    return Capability.model_validate({**row, "typical_duration_ms": typical(row["recent_durations_ms"])})
+
+
+async def _find(conn: asyncpg.Connection, name: str) -> Capability | None:
+    row = await conn.fetchrow(f"{_SELECT} WHERE {_BY_NAME}", storable_text(name))
+    return _capability(row) if row else None
+
+
+async def _require(conn: asyncpg.Connection, name: str) -> Capability:
+    if capability := await _find(conn, name):
+        return capability
+    raise NotFoundError(f"There is no capability named {name[:140]!r}.")
+
+
+def _split(name: str, default_namespace: str | None) -> tuple[str, str]:
+    parts = name.split(":")
+    if len(parts) > 2 or not all(map(_IDENTIFIER.fullmatch, parts)):
+        raise DagfuseError(
+            f"{name[:140]!r} cannot name a capability. Use namespace:action, each of up to 64 letters, digits, "
+            "_ and -, starting with a letter."
+        )
+    if parts[-1] == "then":
+        raise DagfuseError("A capability cannot be called 'then': JavaScript would take its namespace for a promise.")
+    return parts[0] if len(parts) == 2 else default_namespace or "", parts[-1]
+
+
+async def _lock_names(conn: asyncpg.Connection) -> None:
+    await conn.execute("LOCK TABLE capability_records IN SHARE ROW EXCLUSIVE MODE")
+
+
+async def _refuse_if_taken(conn: asyncpg.Connection, name: str, code_hash: str) -> None:
+    if holder := await conn.fetchval(_HOLDER, name, code_hash):
+        raise DagfuseError(f"The name {name!r} is taken: another capability answers to {holder!r}.")
+
+
+async def _claim(conn: asyncpg.Connection, name: str, code_hash: str) -> None:
+    await _refuse_if_taken(conn, name, code_hash)
+    await conn.execute(
+        "INSERT INTO capability_names (name, hash) VALUES ($1, $2) ON CONFLICT DO NOTHING", name, code_hash
+    )

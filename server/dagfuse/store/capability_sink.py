@@ -1,0 +1,106 @@
+"""What a run does to capabilities: it saves one, and counts the uses of others."""
+
+import statistics
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import asyncpg
+
+from dagfuse.models.capability import Capability
+from dagfuse.store.jsontext import storable, storable_text
+from dagfuse.store.redaction import Redactor
+
+RECENT_DURATIONS = 15
+
+
+class CapabilityUse(NamedTuple):
+    hash: str
+    success: bool
+    duration_ms: float
+
+
+_INSERT = """
+    INSERT INTO capability_records (hash, workflow_pattern_id, namespace, action, intent, intent_given, code,
+                                    executed_path, tools_used, parameters, tool_schemas, created_by, created_at)
+    VALUES ($1, $1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12::text::timestamptz)
+    ON CONFLICT DO NOTHING RETURNING true
+"""
+_INSERTED = (
+    *("hash", "namespace", "action", "intent", "intent_given", "code", "executed_path", "tools_used"),
+    *("parameters", "tool_schemas", "created_by", "created_at"),
+)
+_REFRESH = """
+    UPDATE capability_records SET intent = CASE WHEN $3 AND NOT intent_given THEN $2 ELSE intent END,
+        intent_given = intent_given OR $3, tool_schemas = $4, stale = NULL
+    WHERE hash = $1 AND (($3 AND NOT intent_given) OR tool_schemas <> $4 OR stale IS NOT NULL)
+"""
+_COUNT = f"""
+    UPDATE capability_records SET use_count = use_count + $2, success_count = success_count + $3, last_used_at = now(),
+        recent_durations_ms = ($4::float8[] || recent_durations_ms)[:{RECENT_DURATIONS}]
+    WHERE hash = $1
+"""
+
+
+def without_secrets(capability: Capability, redactor: Redactor) -> dict[str, Any] | None:
+    """Its fields, fit to store. None if its code has a secret: masked, it would no longer run."""
+    if redactor.finds_secret(capability.code):
+        return None
+    fields = {name: getattr(capability, name) for name in _INSERTED}
+    parameters = [dict(vars(parameter)) for parameter in capability.parameters]
+    for parameter in parameters:
+        if redactor.is_secret(parameter["name"], storable(parameter["default"])):
+            parameter |= {"default": None, "required": True}
+    return fields | {
+        "intent": redactor.text(storable_text(capability.intent)),
+        # Inside a literal, an escape means what the character did. Elsewhere these can only be in comments.
+        "code": capability.code.encode(errors="backslashreplace").decode().replace("\0", "\\x00"),
+        "executed_path": [storable_text(tool) for tool in capability.executed_path],
+        "tools_used": [storable_text(tool) for tool in capability.tools_used],
+        "parameters": parameters,
+        "created_at": capability.created_at.astimezone().isoformat(),
+    }
+
+
+def typical(durations_ms: Sequence[float]) -> float | None:
+    return statistics.median(durations_ms) if durations_ms else None
+
+
+async def insert_capability(conn: asyncpg.Connection, fields: dict[str, Any]) -> bool:
+    """False if its program is already saved, or its name is taken."""
+    name = f"{fields['namespace']}:{fields['action']}"
+    if await conn.fetchval("SELECT true FROM capability_names WHERE name = $1", name):
+        return False
+    if not await conn.fetchval(_INSERT, *(fields[column] for column in _INSERTED)):
+        return False
+    await conn.execute("INSERT INTO capability_names (name, hash) VALUES ($1, $2)", name, fields["hash"])
+    return True
+
+
+async def save_capabilities(conn: asyncpg.Connection, capabilities: Sequence[dict[str, Any]]) -> None:
+    """Saves those that are new. The others take the first intent that was given, and the latest schemas."""
+    merged: dict[str, dict[str, Any]] = {}
+    for each in capabilities:
+        first = merged.get(each["hash"])
+        merged[each["hash"]] = (
+            first | {"tool_schemas": each["tool_schemas"]} if first and first["intent_given"] else each
+        )
+    if not merged:
+        return
+    known = await conn.fetchval("SELECT array(SELECT hash FROM capability_records WHERE hash = ANY($1))", list(merged))
+    for code_hash in sorted(merged.keys() - set(known)):
+        await insert_capability(conn, merged[code_hash])
+    refreshed = [(key, each["intent"], each["intent_given"], each["tool_schemas"]) for key, each in merged.items()]
+    await conn.executemany(_REFRESH, sorted(refreshed))
+
+
+async def count_uses(conn: asyncpg.Connection, uses: Sequence[CapabilityUse]) -> None:
+    by_hash = defaultdict(list)
+    for use in uses:
+        by_hash[use.hash].append(use)
+    counts = []
+    for code_hash, its_uses in sorted(by_hash.items()):
+        newest_first = [use.duration_ms or 0 for use in reversed(its_uses) if use.success]
+        counts.append((code_hash, len(its_uses), len(newest_first), newest_first[:RECENT_DURATIONS]))
+    if counts:
+        await conn.executemany(_COUNT, counts)

@@ -1,0 +1,109 @@
+"""Finds PostgreSQL's programs on the machine, or has conda-forge's downloaded."""
+
+import asyncio
+import os
+import re
+import shutil
+import subprocess
+import sys
+import tempfile
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+from dagfuse import resources
+from dagfuse.errors import StorageError
+from dagfuse.store.cluster.account import is_root, open_to_everyone
+
+OLDEST_MAJOR = 15
+DOWNLOADED_MAJOR = 18
+
+OnDownload = Callable[[str, int, int | None], None]
+"""Told what is being fetched, the bytes so far, and the bytes in all."""
+
+_PROGRAMS = ("postgres", "initdb", "pg_ctl", "psql")
+# Packagers keep the server off PATH, and a GUI client's PATH is bare anyway.
+_USUAL_FOLDERS = (
+    "usr/lib/postgresql/*/bin",
+    "usr/pgsql-*/bin",
+    "usr/libexec/postgresql*",
+    "usr/local/pgsql/bin",
+    "opt/homebrew/opt/postgresql*/bin",
+    "usr/local/opt/postgresql*/bin",
+    "Applications/Postgres.app/Contents/Versions/*/bin",
+    "Program Files/PostgreSQL/*/bin",
+)
+
+
+async def find_binaries(major: int | None, on_download: OnDownload | None) -> Path:
+    """The folder of that major version's programs; with None, of any that will do for a new cluster."""
+    if found := await asyncio.to_thread(installed_binaries, major):
+        return found
+    major = major or DOWNLOADED_MAJOR
+    prefix = _downloads() / f"postgresql-{major}"
+    if not (prefix / "complete").exists():
+        await _download(major, prefix, on_download)
+    return prefix / "Library" / "bin" if sys.platform == "win32" else prefix / "bin"
+
+
+def installed_binaries(major: int | None) -> Path | None:
+    usable = [
+        (version, folder)
+        for folder in dict.fromkeys(_candidates())
+        if (version := _major_of(folder)) and (version == major if major else version >= OLDEST_MAJOR)
+    ]
+    return max(usable)[1] if usable else None
+
+
+def _candidates() -> Iterator[Path]:
+    if on_path := shutil.which("postgres"):
+        yield Path(on_path).resolve().parent
+    root = Path(Path(sys.executable).anchor)
+    for pattern in _USUAL_FOLDERS:
+        yield from (folder.resolve() for folder in root.glob(pattern))
+
+
+def _major_of(folder: Path) -> int | None:
+    if not all(shutil.which(name, path=folder) for name in _PROGRAMS):
+        return None
+    if is_root() and not open_to_everyone(folder):
+        return None
+    try:
+        said = subprocess.run([folder / "postgres", "-V"], stdin=subprocess.DEVNULL, capture_output=True, timeout=10)
+    except (OSError, subprocess.TimeoutExpired):
+        return None
+    version = re.search(rb"\) (\d+)", said.stdout)
+    return int(version[1]) if version else None
+
+
+def _downloads() -> Path:
+    """Root's own cache is usually closed to the account that runs the server."""
+    cache = resources.cache()
+    if is_root() and not open_to_everyone(cache):
+        return Path("/Library/Caches/dagfuse" if sys.platform == "darwin" else "/var/cache/dagfuse")
+    return cache
+
+
+async def _download(major: int, prefix: Path, on_download: OnDownload | None) -> None:
+    """In a process of its own, which keeps the solver's memory out of ours and finishes even if we leave."""
+    script = Path(__file__).with_name("download.py")
+    with tempfile.TemporaryFile() as complaints:
+        process = await asyncio.create_subprocess_exec(
+            *(sys.executable, "-P", script, str(major), prefix),
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=complaints,
+            umask=0o022 if os.name == "posix" else -1,
+        )
+        assert process.stdout
+        async for line in process.stdout:
+            done, total = map(int, line.split())
+            if on_download:
+                on_download(f"PostgreSQL {major}", done, total or None)
+        await process.wait()
+        if not (prefix / "complete").exists():
+            complaints.seek(0)
+            why = complaints.read().decode(errors="replace").strip()[-600:]
+            raise StorageError(
+                f"PostgreSQL {major} is not installed, and could not be downloaded from conda-forge: {why}\n"
+                f"Install PostgreSQL {major}, or set DAGFUSE_DATABASE_URL to a database of your own."
+            )

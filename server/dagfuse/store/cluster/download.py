@@ -1,0 +1,71 @@
+"""A script: `download.py MAJOR PREFIX` installs conda-forge's PostgreSQL, and prints "DONE TOTAL" bytes as it goes."""
+
+import asyncio
+import contextlib
+import os
+import shutil
+import sys
+from pathlib import Path
+
+import rattler
+from filelock import FileLock
+from rattler.install import InstallerReporter
+
+
+class Progress(InstallerReporter):
+    def __init__(self, total: int) -> None:
+        self._total = total
+        self._received: dict[int, int] = {}
+        self._shown = 0
+
+    def on_populate_cache_start(self, operation: int, package_name: str) -> int:
+        return operation
+
+    def on_download_start(self, cache_entry: int) -> int:
+        return cache_entry
+
+    def on_download_progress(self, download_idx: int, progress: int, total: int | None) -> None:
+        self._received[download_idx] = progress
+        done = sum(self._received.values())
+        if self._shown + self._total // 100 <= done < self._total:
+            self._shown = done
+            report(done, self._total)
+
+
+def report(done: int, total: int) -> None:
+    with contextlib.suppress(OSError):  # Whoever asked may have left; the next one will want the result.
+        os.write(1, b"%d %d\n" % (done, total))
+
+
+async def install(major: str, prefix: Path) -> None:
+    packages = prefix.with_name(f"{prefix.name}.packages")
+    report(0, 0)
+    records = await rattler.solve(
+        ["conda-forge"],
+        [f"postgresql {major}.*"],
+        gateway=rattler.Gateway(cache_dir=packages / "index"),
+        virtual_packages=rattler.VirtualPackage.detect(),
+    )
+    total = sum(record.size or 0 for record in records)
+    # A prefix cannot be moved once it is filled, so it is built in place, and marked when it is whole.
+    shutil.rmtree(prefix, ignore_errors=True)
+    await rattler.install(
+        records, prefix, cache_dir=packages, execute_link_scripts=False, show_progress=False, reporter=Progress(total)
+    )
+    (prefix / "complete").touch()
+    shutil.rmtree(packages, ignore_errors=True)
+    report(total, total)
+
+
+def main(major: str, prefix: Path) -> None:
+    try:
+        prefix.parent.mkdir(parents=True, exist_ok=True)
+        with FileLock(f"{prefix}.lock"):
+            if not (prefix / "complete").exists():
+                asyncio.run(install(major, prefix))
+    except Exception as error:  # rattler's errors share no base class
+        sys.exit(str(error))
+
+
+if __name__ == "__main__":
+    main(sys.argv[1], Path(sys.argv[2]))

@@ -1,0 +1,163 @@
+"""Masks secrets: those that the config holds, those under a telling key, and those of a well-known shape."""
+
+import functools
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any
+
+from dagfuse.store.secret_patterns import (
+    MASK,
+    Span,
+    is_placeholder,
+    is_secret_key,
+    may_hold_secret,
+    secrets_in_code,
+    secrets_in_text,
+    without_scheme,
+)
+
+_SHORTEST = 4
+"""A shorter secret is masked under its key, but not hunted elsewhere: it would be found everywhere."""
+_UNMISTAKABLE = 8
+"""A shorter secret is masked elsewhere only as a whole word."""
+_FEW = 32
+
+
+class Redactor:
+    def __init__(self, secrets: Iterable[str] = ()) -> None:
+        spellings = {form for secret in secrets for form in (secret, without_scheme(secret))}
+        self._known = frozenset(secret for secret in spellings if len(secret) >= _SHORTEST)
+
+    def knowing(self, secrets: Iterable[str]) -> "Redactor":
+        """One that also masks these, wherever they stand."""
+        return Redactor((*self._known, *secrets))
+
+    def may_find_in(self, json_text: str) -> bool:
+        """A quick look at serialised data. False means that there is nothing in it to mask."""
+        return may_hold_secret(json_text) or any(map(json_text.__contains__, self._fragments))
+
+    def text(self, text: str) -> str:
+        return _replace(text, self._spans(text, secrets_in_text), lambda _: MASK)
+
+    def code(self, code: str) -> str:
+        """Keeps the length and the lines, so that positions hold."""
+        return _replace(code, self._spans(code, secrets_in_code), _stars)
+
+    def value(self, value: Any) -> Any:
+        """A masked copy of JSON data."""
+        return self.knowing(secrets_in_value(value)).masked(value)
+
+    def masked(self, value: Any, under_secret_key: bool = False) -> Any:
+        """As `value`, for a redactor that already knows the secrets in it."""
+        match value:
+            case dict():
+                return {
+                    key if is_secret_key(key) else self.text(key): self.masked(item, under_secret_key or secret)
+                    for key, item, secret in _entries(value)
+                }
+            case list():
+                return [self.masked(item, under_secret_key) for item in value]
+            case None | bool() | "":
+                return value
+            case _ if under_secret_key:
+                return MASK
+            case str():
+                return self.text(value)
+            case _:
+                return MASK if self._known and str(value) in self._known else value
+
+    def is_secret(self, key: str, value: Any) -> bool:
+        """Whether a value of that name is, or holds, a secret."""
+        return bool(self.masked(value, is_secret_key(key)) != value)
+
+    def finds_secret(self, code: str) -> bool:
+        return bool(self._spans(code, secrets_in_code))
+
+    def _spans(self, text: str, find: Callable[[str], Iterator[Span]]) -> list[Span]:
+        spans = list(find(text)) if _has_mark(text) else []
+        if self._known and len(text) >= _SHORTEST:
+            spans += (span for span in self._occurrences(text) if _stands_out(text, *span))
+        return spans
+
+    def _occurrences(self, text: str) -> Iterator[Span]:
+        if len(self._known) <= _FEW:
+            for secret in self._known:
+                start = text.find(secret)
+                while start >= 0:
+                    yield start, start + len(secret)
+                    start = text.find(secret, start + len(secret))
+            return
+        # A result that lists a thousand tokens must not cost a thousand passes over every string.
+        for start in range(len(text)):
+            for length in self._lengths_by_start.get(text[start : start + _SHORTEST], ()):
+                if text[start : start + length] in self._known:
+                    yield start, min(start + length, len(text))
+
+    @functools.cached_property
+    def _lengths_by_start(self) -> dict[str, set[int]]:
+        lengths = defaultdict(set)
+        for secret in self._known:
+            lengths[secret[:_SHORTEST]].add(len(secret))
+        return lengths
+
+    @functools.cached_property
+    def _fragments(self) -> list[str]:
+        """Of each known secret, the longest part that JSON spells as it is."""
+        escaped = dict.fromkeys((*range(32), ord('"'), ord("\\")), 0)
+        return [max(secret.translate(escaped).split("\0"), key=len) for secret in self._known]
+
+
+def secrets_in_value(value: Any, under_secret_key: bool = False) -> Iterator[str]:
+    match value:
+        case dict():
+            for _, item, secret in _entries(value):
+                yield from secrets_in_value(item, secret)
+        case list():
+            for item in value:
+                yield from secrets_in_value(item, under_secret_key)
+        case str() if under_secret_key:
+            if not is_placeholder(value):
+                yield value
+        case str() if _has_mark(value):
+            yield from (value[start:end] for start, end in secrets_in_text(value))
+        case int() if under_secret_key and not isinstance(value, bool):
+            yield str(value)
+
+
+def literal_secrets(code: str) -> list[str]:
+    return [code[start:end] for start, end in secrets_in_code(code)] if _has_mark(code) else []
+
+
+def _entries(data: dict[str, Any]) -> Iterator[tuple[str, Any, bool]]:
+    """Each key and item, and whether the item is a secret, as it also is in `{name: "password", value: …}`."""
+    label = data.get("name", data.get("key")) if "value" in data else None
+    for key, item in data.items():
+        yield key, item, is_secret_key(label if key == "value" and isinstance(label, str) else key)
+
+
+def _has_mark(text: str) -> bool:
+    return len(text) > 6 and may_hold_secret(text)
+
+
+def _stands_out(text: str, start: int, end: int) -> bool:
+    return end - start >= _UNMISTAKABLE or not (text[start - 1 : start].isalnum() or text[end : end + 1].isalnum())
+
+
+def _stars(secret: str) -> str:
+    return "\n".join("*" * len(line) for line in secret.split("\n"))
+
+
+def _replace(text: str, spans: list[Span], mask: Callable[[str], str]) -> str:
+    if not spans:
+        return text
+    merged: list[Span] = []
+    for start, end in sorted(spans):
+        if merged and start <= merged[-1][1]:
+            merged[-1] = merged[-1][0], max(end, merged[-1][1])
+        else:
+            merged.append((start, end))
+    parts, position = [], 0
+    for start, end in merged:
+        parts += text[position:start], mask(text[start:end])
+        position = end
+    return "".join(parts) + text[position:]

@@ -1,0 +1,157 @@
+"""What a secret looks like. Every repeat here is bounded or cannot be entered twice, so a search takes linear time."""
+
+import functools
+import re
+from collections.abc import Iterator
+
+Span = tuple[int, int]
+
+MASK = "[REDACTED]"
+
+_WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
+_PASSWORD_ENDINGS = ("password", "passwords", "passwd", "passphrase")
+_SECRET_ENDINGS = (
+    *_PASSWORD_ENDINGS,
+    *("secret", "secrets", "authorization", "cookie", "credential", "credentials", "secretkeybase"),
+    *(f"{owner}{end}" for owner in ("db", "smtp", "mail", "user", "admin") for end in ("pass", "pwd")),
+    *(
+        f"{kind}key{plural}"
+        for kind in ("api", "access", "secret", "private", "signing", "encryption", "account", "license", "auth")
+        for plural in ("", "s")
+    ),
+)
+_HARMLESS_TOKENS = frozenset(
+    ["page", "paging", "pagination", "next", "prev", "previous", "continuation", "continue", "cursor", "sync", "delta", "resume", "scroll", "progress", "cancel", "cancellation", "idempotency", "max", "min", "num", "per", "start", "end", "first", "last", "current", "stop", "eos", "bos", "pad", "unexpected"]
+)
+_FLAGS = frozenset(("has", "is", "use", "needs", "requires", "show"))
+
+_KEY_END = r"pass(?:words?|wd|phrase)?|pwd|secrets?|token|authorization|cookie|credentials?|key(?:s|_base)?"
+_ASSIGNED = re.compile(rf"""(?:{_KEY_END})\d{{0,2}}(?=\\{{0,7}}["']?[ \t]{{0,40}}(=>|[:=])[ \t]{{0,40}}()(?![:=]))""")
+_KEY_BEFORE = re.compile(r"[\w-]{0,60}")
+_SCHEME = re.compile(r"(?i)(?:bearer|basic|token|bot) +")
+_QUOTE = re.compile(r"""\\{0,7}["'`]""")
+_BARE = re.compile(r"""[^\s"'`\\,;&<>(){}\[\]]+""")
+_REST_OF_LINE = re.compile(r"""[^\r\n"'`\\]+""")
+_PLACEHOLDER = re.compile(r"\*+|\[REDACTED\]?|\$\d*|\$[A-Z_]+|\?|%s|<[\w -]*>|null|undefined|None|true|false|string")
+
+# Each shape with a lower-case mark that it must contain: looking for marks is far quicker than running patterns.
+_SHAPES = {
+    mark: re.compile(pattern)
+    for mark, pattern in {
+        "sk-": r"(?<![\w-])(sk-(?=[\w-]{0,60}[\dA-Z])[\w-]{20,})",
+        "k_live_": r"\b([sr]k_live_\w{10,})",
+        "k_test_": r"\b([sr]k_test_\w{10,})",
+        **{f"gh{kind}_": rf"\b(gh{kind}_\w{{20,}})" for kind in "pousr"},
+        "github_pat_": r"\b(github_pat_\w{20,})",
+        "glpat-": r"\b(glpat-[\w-]{16,})",
+        "xox": r"\b(xox[a-z]-[\w-]{10,})",
+        "hooks.slack.com": r"hooks\.slack\.com/services/([\w/]{20,})",
+        "akia": r"\b(AKIA[A-Z\d]{16})\b",
+        "asia": r"\b(ASIA[A-Z\d]{16})\b",
+        "aiza": r"\b(AIza[\w-]{30,})",
+        "ya29.": r"\b(ya29\.[\w-]{20,})",
+        "npm_": r"\b(npm_[A-Za-z\d]{30,})",
+        "pypi-": r"\b(pypi-AgE[\w-]{30,})",
+        "hf_": r"\b(hf_[A-Za-z\d]{30,})",
+        "eyj": r"(?<![\w-])(eyJ[\w-]{8,}+\.[\w-]{8,}+(?:\.[\w-]*)?)",
+        "bearer ": r"(?i)\bbearer ((?=[\w.~+/-]{0,40}\d|[\w.~+/-]{20})[\w.~+/=-]{6,})",
+        "private key": r"-----BEGIN [A-Z ]{0,20}PRIVATE KEY(?: BLOCK)?-----((?:[\w\s+/=\\:,]|-(?!-))+)",
+        "://": r"://[^\s/:@\"'`]{0,200}+:([^\s/\"'`]{1,200})@",
+    }.items()
+}
+_KEY_MARKS = ("pass", "pwd", "secret", "token", "authorization", "cookie", "credential", "key")
+_MARKS = (*_KEY_MARKS, *(mark for mark in _SHAPES if "key" not in mark))
+
+_LEXEME = re.compile(
+    r"""(?P<quote>["'])(?P<line>(?:\\.|(?!(?P=quote))[^\\\n])*+)(?P=quote)?"""
+    r"""|`(?P<template>(?:\\.|[^\\`])*+)`?|//(?P<remark>[^\n]*)|/\*(?P<block>(?:[^*]|\*(?!/))*+)""",
+    re.DOTALL,
+)
+# Matched against the code before a literal, backwards: `key: `, `"key": `, `["key"] = `, `key: string = `, `key ?? `.
+_BINDING_REVERSED = re.compile(
+    r"""\s*+(?::|=(?![=!<>])(?:\s*+gnirts\s*+:)?|\?\?|\|\|)\s*+\]?["']?([\w-]++)(?!["']?\s*\?)"""
+)
+_NUMBER_BOUND = re.compile(r"(?:password|passwd|secret)[\"']?\s{0,9}[:=]\s{0,9}(\d{4,})")
+
+
+@functools.lru_cache(maxsize=4096)
+def is_secret_key(key: str) -> bool:
+    """The last word decides: `accessToken` holds a secret, `tokenCount` and `passwordPolicy` do not."""
+    words = [word.lower() for word in _WORD.findall(key[-80:])]
+    if not words or (words[0] in _FLAGS and len(words) > 1):
+        return False
+    joined = "".join(words)
+    if joined.endswith("token"):
+        before = words[-2] if words[-1] == "token" and len(words) > 1 else joined.removesuffix("token")
+        return before not in _HARMLESS_TOKENS and not before.endswith("page")
+    return joined.endswith(_SECRET_ENDINGS)
+
+
+def is_placeholder(text: str) -> bool:
+    return not text.strip() or "${" in text or "{{" in text or _PLACEHOLDER.fullmatch(text) is not None
+
+
+def without_scheme(secret: str) -> str:
+    """The token in "Bearer token", which may turn up alone."""
+    scheme = _SCHEME.match(secret)
+    return secret[scheme.end() :] if scheme else secret
+
+
+def may_hold_secret(text: str) -> bool:
+    """False means that neither the text, nor any key or value in it if it is JSON, has one."""
+    return any(map(text.lower().__contains__, _MARKS))
+
+
+def _lower(text: str) -> str:
+    """Of the same length, which "İ".lower() is not."""
+    return text.replace("İ", "I").lower()
+
+
+def secrets_in_text(text: str) -> Iterator[Span]:
+    lowered = _lower(text)
+    for mark, shape in _SHAPES.items():
+        if mark in lowered:
+            yield from (found.span(1) for found in shape.finditer(text) if not is_placeholder(found[1]))
+    position = 0
+    while found := _ASSIGNED.search(lowered, position):
+        position = found.end()
+        backwards = _KEY_BEFORE.match(text[max(0, position - 60) : position][::-1])
+        key = backwards[0][::-1] if backwards else ""
+        if is_secret_key(key) or (found[1] == "=" and key == "Pwd"):
+            start, end = _value_at(text, found.start(2), key.lower(), found[1])
+            position = max(position, end)
+            if not is_placeholder(without_scheme(text[start:end])):
+                yield start, end
+
+
+def _value_at(text: str, start: int, key: str, operator: str) -> Span:
+    if quote := _QUOTE.match(text, start):
+        end = text.find(quote[0], quote.end())
+        while end > 0 and text[end - 1] == "\\" and text[end - 2] != "\\":
+            end = text.find(quote[0], end + 1)
+        return quote.end(), len(text) if end < 0 else end  # A preview may have been cut inside the quotes.
+    is_header = key.endswith(("authorization", "cookie"))
+    bare = (_REST_OF_LINE if is_header else _BARE).match(text, start)
+    if not bare:
+        return start, start
+    # After a colon it may be prose, as in "invalid token: expired".
+    is_prose = operator == ":" and bare[0].rstrip(".").isalpha() and len(bare[0]) < 16
+    return (bare.end(), bare.end()) if is_prose and not key.endswith(_PASSWORD_ENDINGS) else bare.span()
+
+
+def secrets_in_code(code: str) -> Iterator[Span]:
+    """Only literals and comments can hold one: `password: args.password` is not a secret."""
+    yield from (found.span(1) for found in _NUMBER_BOUND.finditer(_lower(code)))
+    for lexeme in _LEXEME.finditer(code):
+        kind = lexeme.lastgroup or 0
+        inside, (start, end) = lexeme[kind], lexeme.span(kind)
+        is_literal = kind in ("line", "template") and not is_placeholder(without_scheme(inside))
+        if is_literal and _is_bound_to_secret_key(code, lexeme.start()):
+            yield start, end
+        elif may_hold_secret(inside):
+            yield from ((start + first, start + last) for first, last in secrets_in_text(inside))
+
+
+def _is_bound_to_secret_key(code: str, position: int) -> bool:
+    binding = _BINDING_REVERSED.match(code[max(0, position - 120) : position][::-1])
+    return binding is not None and is_secret_key(binding[1][::-1])

@@ -1,0 +1,118 @@
+"""The outbox's files. A segment is a file of lines that one process appends to, for as long as it holds its lock."""
+
+import contextlib
+import json
+import os
+import secrets
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import orjson
+from filelock import FileLock, Timeout
+
+Entry = tuple[str, Any]
+"""A kind, and a JSON-able payload for that kind's sink."""
+
+_EXACT = b" "
+"""Starts a line that orjson could not write, and would misread: it has a lone surrogate or a huge integer."""
+
+
+def encode_line(entries: Sequence[Entry]) -> bytes:
+    try:
+        return orjson.dumps(entries, option=orjson.OPT_APPEND_NEWLINE)
+    except TypeError:
+        return _EXACT + json.dumps(entries, default=_as_orjson_would).encode() + b"\n"
+
+
+def _as_orjson_would(value: object) -> Any:
+    return orjson.loads(orjson.dumps(value))
+
+
+def decode_line(line: bytes) -> list[Entry]:
+    return [(kind, payload) for kind, payload in (json.loads if line.startswith(_EXACT) else orjson.loads)(line)]
+
+
+def open_private(path: Path) -> int:
+    return os.open(path, os.O_WRONLY | os.O_CREAT | os.O_APPEND | getattr(os, "O_BINARY", 0), 0o600)
+
+
+@dataclass(frozen=True)
+class Segment:
+    path: Path
+
+    @classmethod
+    def all_in(cls, folder: Path) -> list["Segment"]:
+        """Oldest first."""
+        try:
+            return [cls(path) for path in sorted(folder.iterdir()) if path.suffix == ".log"]
+        except (FileNotFoundError, NotADirectoryError):
+            return []
+
+    @property
+    def name(self) -> str:
+        return self.path.stem
+
+    def lock(self) -> FileLock:
+        return FileLock(self.path.with_suffix(".lock"), blocking=False, thread_local=False)
+
+    def is_sealed(self) -> bool:
+        """Its writer has moved on, or died."""
+        try:
+            with self.lock():
+                return True
+        except Timeout:
+            return False
+
+    def size(self) -> int:
+        try:
+            return self.path.stat().st_size
+        except FileNotFoundError:
+            return 0
+
+    def read(self, offset: int, about: int) -> list[bytes]:
+        """Whole lines only: the last may be still on its way, or torn by a kill before anybody was told of it."""
+        try:
+            with self.path.open("rb") as file:
+                file.seek(offset)
+                return [line for line in file.readlines(about) if line.endswith(b"\n")]
+        except FileNotFoundError:
+            return []
+
+    def remove(self) -> bool:
+        try:
+            for path in (self.path.with_suffix(".lock"), self.path):
+                path.unlink(missing_ok=True)
+        except PermissionError:  # Windows, while somebody reads it
+            return False
+        return True
+
+
+class SegmentWriter:
+    def __init__(self, folder: Path) -> None:
+        for step in (folder.parent.parent, folder.parent, folder):
+            step.mkdir(mode=0o700, parents=True, exist_ok=True)
+        self.segment = Segment(folder / f"{time.time_ns():020}-{secrets.token_hex(6)}.log")
+        self.opened_at = time.monotonic()
+        self.size = 0
+        self._lock = self.segment.lock()
+        self._lock.acquire()  # Before the file exists, so that nobody takes it for a dead writer's.
+        try:
+            self._file = open_private(self.segment.path)
+        except OSError:
+            self._lock.release()
+            self.segment.remove()
+            raise
+
+    def write(self, line: bytes) -> None:
+        rest = memoryview(line)
+        while rest:
+            rest = rest[os.write(self._file, rest) :]
+        self.size += len(line)
+
+    def seal(self) -> None:
+        with contextlib.suppress(OSError):
+            os.close(self._file)
+        self._lock.release()

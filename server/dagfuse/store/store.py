@@ -1,0 +1,83 @@
+"""The parts of storage, joined, and the work that goes on behind them."""
+
+import asyncio
+import logging
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Self
+
+from dagfuse.errors import StorageError
+from dagfuse.store.capabilities import CapabilityStore
+from dagfuse.store.cluster import OnDownload
+from dagfuse.store.database import Database
+from dagfuse.store.outbox import Outbox, Sink
+from dagfuse.store.redaction import Redactor
+from dagfuse.store.retention import purge_rejected, purge_rows
+from dagfuse.store.shapes import ShapeStore, store_shapes
+from dagfuse.store.trace_rows import run_lock_key
+from dagfuse.store.trace_sink import store_recordings
+from dagfuse.store.traces import TraceStore
+
+SINKS: dict[str, Sink] = {"trace": store_recordings, "shape": store_shapes}
+
+_LAST_FLUSH_SECONDS = 10
+_PURGE_SECONDS = 3600
+
+log = logging.getLogger(__name__)
+
+
+class Store:
+    """Entering waits for nothing. Leaving flushes for a bounded time; the next process stores what is left."""
+
+    run_lock_key = staticmethod(run_lock_key)
+
+    def __init__(
+        self,
+        home: Path,
+        database_url: str | None,
+        *,
+        secrets: Iterable[str] = (),
+        retention_days: int | None = None,
+        on_download: OnDownload | None = None,
+    ) -> None:
+        self.database = Database(home, database_url, on_download)
+        self.outbox = Outbox(home / "outbox" / self.database.key, self.database, SINKS)
+        self.redactor = Redactor(secrets)
+        self.traces = TraceStore(self.database, self.outbox, self.redactor)
+        self.capabilities = CapabilityStore(self.database, self.outbox, self.redactor)
+        self.shapes = ShapeStore(self.database, self.outbox)
+        self._retention_days = retention_days
+        self._chores: list[asyncio.Task[None]] = []
+
+    async def __aenter__(self) -> Self:
+        self._chores = [asyncio.create_task(chore) for chore in (self.outbox.keep_flushing(), self._keep_purging())]
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        self.outbox.seal()
+        try:
+            async with asyncio.timeout(_LAST_FLUSH_SECONDS):
+                await self.outbox.flush()
+        except (StorageError, TimeoutError) as error:
+            why = str(error) or "PostgreSQL is not ready."
+            log.warning("Traces wait in %s for the next start. %s", self.outbox.folder, why)
+        finally:
+            for chore in self._chores:
+                chore.cancel()
+            await asyncio.gather(*self._chores, return_exceptions=True)
+            await self.database.close()
+
+    async def purge(self) -> None:
+        """Deletes what is past its time. It also runs by itself: at the start, and then hourly."""
+        purge_rejected(self.outbox.folder)
+        async with self.database.connection() as conn:
+            await purge_rows(conn, self._retention_days)
+
+    async def _keep_purging(self) -> None:
+        """Its first round also starts and migrates the database, ahead of the first run."""
+        while True:
+            try:
+                await self.purge()
+            except StorageError as error:
+                log.info("Nothing was purged. %s", error)
+            await asyncio.sleep(_PURGE_SECONDS)

@@ -1,0 +1,153 @@
+"""A trace as the row that is stored: redacted, and with nothing in it that PostgreSQL refuses."""
+
+import hashlib
+import math
+import re
+from collections.abc import Iterator
+from typing import Any, Literal, TypedDict
+
+import asyncpg
+from pydantic import BaseModel
+
+from dagfuse.models.trace import Trace, TraceSummary
+from dagfuse.store.jsontext import storable, storable_text
+from dagfuse.store.redaction import Redactor, literal_secrets, secrets_in_value
+
+_LONGEST_NAME = 500  # An index entry has a size limit.
+_TOO_MANY_DIGITS = re.compile(r"[-:,\[]\d{100000}")  # for jsonb
+_DETAIL = Trace.model_fields.keys() - TraceSummary.model_fields.keys() - {"version", "code", "task_results"}
+
+_Role = Literal["code", "data"]
+# The fields, of any model in a trace, that hold what a user or an upstream wrote. The rest are our own names.
+_ROLES: dict[str, _Role] = {
+    **dict.fromkeys(("code", "condition", "loop_condition"), "code"),
+    **dict.fromkeys(("args", "result", "logs", "intent", "message", "reason"), "data"),
+}
+
+
+class TraceRow(TypedDict):
+    id: str
+    version: int
+    settled: bool
+    status: str
+    success: bool
+    intent: str | None
+    started_at: str
+    total_duration_ms: float
+    executed_path: list[str]
+    tools_used: list[str]
+    call_count: int
+    capability: str | None
+    code: str
+    error: str | None
+    task_results: str
+    detail: str
+
+
+def run_lock_key(trace_id: str) -> int:
+    """The advisory lock that the owner of a running run holds."""
+    return int.from_bytes(hashlib.sha256(trace_id.encode(errors="replace")).digest()[:8], signed=True)
+
+
+def to_row(trace: Trace, redactor: Redactor) -> tuple[TraceRow, Redactor]:
+    """The row, and a redactor that knows the secrets that were in the trace."""
+    try:
+        row = _serialise(trace)
+        # Most traces need no mending, and a look at their JSON tells so much sooner than a walk through them.
+        text = "\n".join((row["code"], row["intent"] or "", row["error"] or "", row["task_results"], row["detail"]))
+        if not (_is_unstorable(text) or redactor.may_find_in(text)):
+            return row, redactor
+    except ValueError:  # a lone surrogate, or nesting too deep
+        pass
+    trace = _made_storable(trace)
+    redactor = redactor.knowing(_secrets_in(trace))
+    _mask(trace, redactor)
+    return _serialise(trace), redactor
+
+
+def summary_from(record: asyncpg.Record) -> TraceSummary:
+    return TraceSummary.model_validate(dict(record))
+
+
+def trace_from(record: asyncpg.Record) -> Trace:
+    return Trace.model_validate({**record, **record["detail"]})
+
+
+def _serialise(trace: Trace) -> TraceRow:
+    task_results = trace.model_dump_json(include={"task_results"})
+    return TraceRow(
+        id=trace.trace_id,
+        version=trace.version,
+        settled=False,
+        status=trace.status,
+        success=trace.success,
+        intent=trace.intent,
+        started_at=trace.started_at.isoformat(),
+        total_duration_ms=_finite(trace.total_duration_ms),
+        executed_path=[_name(tool) for tool in trace.executed_path],
+        tools_used=[_name(tool) for tool in trace.tools_used],
+        call_count=trace.call_count,
+        capability=trace.capability and _name(trace.capability),
+        code=trace.code,
+        error=trace.error and trace.error.model_dump_json(),
+        task_results=task_results[task_results.index("[") : -1],
+        detail=trace.model_dump_json(include=_DETAIL),
+    )
+
+
+def _name(name: str) -> str:
+    return storable_text(name[:_LONGEST_NAME])
+
+
+def _finite(number: float) -> float:
+    return number if math.isfinite(number) else 0.0
+
+
+def _is_unstorable(text: str) -> bool:
+    text.encode()  # raises for a lone surrogate
+    if len(text) > 100_000 and _TOO_MANY_DIGITS.search(text):
+        return True
+    # pydantic writes NaN as null, which a time cannot be read back from.
+    return "\0" in text or "\\u0000" in text or '_ms":null' in text or '_time":null' in text
+
+
+def _made_storable(part: Any) -> Any:
+    """A deep copy."""
+    match part:
+        case str():
+            return storable_text(part)
+        case float():
+            return _finite(part)
+        case list():
+            return [_made_storable(item) for item in part]
+        case BaseModel():
+            copy = part.model_copy()
+            fields = vars(copy)
+            for name, value in fields.items():
+                if value is not None:
+                    fields[name] = storable(value) if name in _ROLES else _made_storable(value)
+            return copy
+        case _:
+            return part
+
+
+def _written_fields(model: BaseModel) -> Iterator[tuple[dict[str, Any], str]]:
+    fields = vars(model)
+    for name, value in fields.items():
+        if name in _ROLES:
+            if value is not None:
+                yield fields, name
+        elif isinstance(value, list | BaseModel):
+            for item in value if isinstance(value, list) else [value]:
+                if isinstance(item, BaseModel):
+                    yield from _written_fields(item)
+
+
+def _secrets_in(trace: Trace) -> Iterator[str]:
+    for fields, name in _written_fields(trace):
+        yield from (literal_secrets if _ROLES[name] == "code" else secrets_in_value)(fields[name])
+
+
+def _mask(trace: Trace, redactor: Redactor) -> None:
+    for fields, name in _written_fields(trace):
+        fields[name] = (redactor.code if _ROLES[name] == "code" else redactor.masked)(fields[name])

@@ -1,0 +1,139 @@
+"""Writes traces, and what follows from them, to PostgreSQL: a few statements a batch, however large it is."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from datetime import datetime
+from typing import Any, NamedTuple, TypedDict
+
+import asyncpg
+
+from dagfuse.models.trace import CallRecord
+from dagfuse.store.capability_sink import CapabilityUse, count_uses, save_capabilities
+from dagfuse.store.intent_words import fold, words_of
+from dagfuse.store.jsontext import storable_text
+from dagfuse.store.trace_rows import TraceRow, run_lock_key
+
+
+class ToolTally(NamedTuple):
+    tool: str
+    calls: int
+    failures: int
+    total_ms: float
+    max_ms: float
+
+
+class Recording(TypedDict):
+    """One outbox entry. All but the row is applied only if the row is news, and so once for each version."""
+
+    row: TraceRow
+    result_json: str | None
+    capability: dict[str, Any] | None
+    uses: list[tuple[Any, ...]]
+    tallies: list[tuple[Any, ...]]
+
+
+_COLUMNS = {
+    "id": "text",
+    "version": "integer",
+    "settled": "boolean",
+    "status": "text",
+    "success": "boolean",
+    "intent": "text",
+    "started_at": "timestamptz",
+    "total_duration_ms": "float8",
+    "executed_path": "text[]",
+    "tools_used": "text[]",
+    "call_count": "integer",
+    "capability": "text",
+    "code": "text",
+    "error": "text::jsonb",
+    "task_results": "text::jsonb",
+    "detail": "text::json",
+    "lock_key": "bigint",
+    "intent_folded": "text",
+    "intent_words": "text[]",
+}
+_UPSERT = f"""
+    INSERT INTO execution_trace AS old ({", ".join(_COLUMNS)})
+    VALUES ({", ".join(f"${number}::{kind}" for number, kind in enumerate(_COLUMNS.values(), 1))})
+    ON CONFLICT (id) DO UPDATE SET {", ".join(f"{name} = excluded.{name}" for name in _COLUMNS if name != "id")}
+    WHERE excluded.version > old.version OR (excluded.version = old.version AND NOT old.settled)
+    RETURNING id, version, settled
+"""
+# The check spares words that are already there a row lock, for which every writer would queue.
+_LEARN_WORDS = """
+    INSERT INTO intent_word (word, kept_until)
+    SELECT word, $2::timestamptz + interval '1 day' FROM unnest($1::text[]) AS new (word)
+    WHERE (SELECT kept_until >= $2 FROM intent_word WHERE word = new.word) IS NOT TRUE
+    ON CONFLICT (word) DO UPDATE SET kept_until = greatest(intent_word.kept_until, excluded.kept_until)
+"""
+_KEEP_RESULTS = """
+    INSERT INTO run_result (trace_id, result_json) SELECT * FROM unnest($1::text[], $2::text[])
+    ON CONFLICT (trace_id) DO UPDATE SET result_json = excluded.result_json, stored_at = now()
+"""
+_ADD_TALLY = """
+    INSERT INTO tool_stats AS old (tool, calls, failures, total_ms, max_ms, last_called_at)
+    VALUES ($1, $2, $3, $4, $5, $6)
+    ON CONFLICT (tool) DO UPDATE SET
+        calls = old.calls + excluded.calls, failures = old.failures + excluded.failures,
+        total_ms = old.total_ms + excluded.total_ms, max_ms = greatest(old.max_ms, excluded.max_ms),
+        last_called_at = greatest(old.last_called_at, excluded.last_called_at)
+"""
+
+
+def tally(calls: Iterable[CallRecord]) -> list[tuple[Any, ...]]:
+    """A ToolTally's fields for each tool. A replayed call was counted when it was sent."""
+    times: dict[str, list[float]] = defaultdict(list)
+    failures: dict[str, int] = defaultdict(int)
+    for call in calls:
+        if not call.replayed:
+            times[call.tool].append(call.duration_ms if 0 < call.duration_ms < 1e12 else 0)
+            if call.outcome != "done":
+                failures[call.tool] += 1
+    return [(storable_text(tool[:500]), len(ms), failures[tool], sum(ms), max(ms)) for tool, ms in times.items()]
+
+
+async def upsert_rows(conn: asyncpg.Connection, rows: Sequence[TraceRow]) -> set[tuple[str, int, bool]]:
+    """The id, version and `settled` of each row that was news."""
+    values: list[dict[str, Any]] = []
+    for row in rows:
+        folded = fold(row["intent"] or "")
+        derived = {"lock_key": run_lock_key(row["id"]), "intent_folded": folded, "intent_words": words_of(folded)}
+        values.append({**row, **derived, "started_at": datetime.fromisoformat(row["started_at"]).astimezone()})
+    stored = await conn.fetchmany(_UPSERT, [[value[name] for name in _COLUMNS] for value in values])
+    if words := sorted({word for value in values for word in value["intent_words"]}):
+        await conn.execute(_LEARN_WORDS, words, max(value["started_at"] for value in values))
+    return {(record["id"], record["version"], record["settled"]) for record in stored}
+
+
+async def store_recordings(conn: asyncpg.Connection, recordings: list[Recording]) -> None:
+    news = await upsert_rows(conn, [recording["row"] for recording in recordings])
+    fresh = []
+    for recording in recordings:
+        row = recording["row"]
+        if (key := (row["id"], row["version"], row["settled"])) in news:
+            news.remove(key)
+            fresh.append(recording)
+    if results := {each["row"]["id"]: each["result_json"] for each in fresh if each["result_json"] is not None}:
+        await conn.execute(_KEEP_RESULTS, list(results), list(results.values()))
+    await save_capabilities(conn, [each["capability"] for each in fresh if each["capability"]])
+    # A run that is still going will be recorded again, with the same calls.
+    settled = [each for each in fresh if each["row"]["settled"]]
+    await count_uses(conn, [CapabilityUse(*use) for each in settled for use in each["uses"]])
+    await _add_tallies(conn, settled)
+
+
+async def _add_tallies(conn: asyncpg.Connection, recordings: list[Recording]) -> None:
+    by_tool: dict[str, list[ToolTally]] = defaultdict(list)
+    latest: dict[str, datetime] = {}
+    for recording in recordings:
+        started_at = datetime.fromisoformat(recording["row"]["started_at"]).astimezone()
+        for each in map(ToolTally._make, recording["tallies"]):
+            by_tool[each.tool].append(each)
+            latest[each.tool] = max(started_at, latest.get(each.tool, started_at))
+    totals = []
+    for tool, tallies in sorted(by_tool.items()):
+        _, calls, failures, total_ms, max_ms = zip(*tallies, strict=True)
+        totals.append((tool, sum(calls), sum(failures), sum(total_ms), max(max_ms), latest[tool]))
+    if totals:
+        await conn.executemany(_ADD_TALLY, totals)

@@ -1,0 +1,129 @@
+"""Records runs, and reads them back."""
+
+import builtins
+import dataclasses
+from collections.abc import AsyncIterator, Iterable, Sequence
+from datetime import datetime
+
+import asyncpg
+
+from dagfuse.errors import NotFoundError
+from dagfuse.models.base import Model
+from dagfuse.models.capability import Capability
+from dagfuse.models.trace import CallRecord, Trace, TraceSummary
+from dagfuse.store.capability_sink import CapabilityUse, without_secrets
+from dagfuse.store.database import Database
+from dagfuse.store.jsontext import storable_text
+from dagfuse.store.outbox import Outbox
+from dagfuse.store.redaction import Redactor
+from dagfuse.store.retention import RAW_DAYS
+from dagfuse.store.segments import Entry
+from dagfuse.store.trace_rows import summary_from, to_row, trace_from
+from dagfuse.store.trace_search import NEWEST_FIRST, SHOWN_STATUS, TraceFilter, find_ids
+from dagfuse.store.trace_sink import Recording, tally, upsert_rows
+
+_EXPORT_PAGE = 200
+_SUMMARY = f"""id AS trace_id, {SHOWN_STATUS} AS status, success, intent, started_at, total_duration_ms,
+               executed_path, tools_used, call_count, capability, error"""
+_WHOLE = f"{_SUMMARY}, version, code, task_results, detail"
+
+
+class ToolStats(Model):
+    tool: str
+    calls: int
+    failures: int
+    mean_ms: float
+    max_ms: float
+    last_called_at: datetime
+
+
+class TraceStore:
+    """Every read flushes the outbox first, so it sees all that was recorded."""
+
+    def __init__(self, database: Database, outbox: Outbox, redactor: Redactor) -> None:
+        self._database = database
+        self._outbox = outbox
+        self._redactor = redactor
+
+    def record(
+        self,
+        trace: Trace,
+        *,
+        result_json: str | None = None,
+        capability: Capability | None = None,
+        uses: Sequence[CapabilityUse] = (),
+        all_calls: Iterable[CallRecord] | None = None,
+        extra: Sequence[Entry] = (),
+    ) -> bool:
+        """Redacts it and appends it to the outbox, with `extra`, in one write. The highest version wins.
+
+        `all_calls` is for the tools' statistics, where the trace leaves some out. Gives whether the capability is
+        kept: it is not if the run showed that something in its code is a secret.
+        """
+        row, redactor = to_row(trace, self._redactor)
+        row["settled"] = trace.status != "running"
+        kept = capability and without_secrets(capability, redactor)
+        if capability and not kept:
+            row["capability"] = None
+        if result_json is not None and not result_json.isascii():
+            result_json = result_json.encode(errors="backslashreplace").decode()  # A lone surrogate, as JSON has it.
+        recording = Recording(
+            row=row,
+            result_json=result_json,
+            capability=kept,
+            uses=[tuple(use) for use in uses],
+            tallies=tally(trace.calls if all_calls is None else all_calls),
+        )
+        self._outbox.append(("trace", recording), *extra)
+        return kept is not None
+
+    async def put(self, conn: asyncpg.Connection, trace: Trace) -> None:
+        """Stores it now, in the caller's transaction. A `record` of the same version replaces it."""
+        await upsert_rows(conn, [to_row(trace, self._redactor)[0]])
+
+    async def get(self, trace_id: str) -> Trace:
+        rows = await self._fetch(f"SELECT {_WHOLE} FROM execution_trace WHERE id = $1", storable_text(trace_id))
+        if not rows:
+            raise NotFoundError(f"There is no trace with the id {trace_id[:80]!r}.")
+        return trace_from(rows[0])
+
+    async def result_json(self, trace_id: str) -> str | None:
+        """The whole result, unredacted, for as long as it is kept."""
+        rows = await self._fetch(
+            "SELECT result_json FROM run_result WHERE trace_id = $1 AND stored_at > now() - make_interval(days => $2)",
+            storable_text(trace_id),
+            RAW_DAYS,
+        )
+        return rows[0]["result_json"] if rows else None
+
+    async def list(self, wanted: TraceFilter | None = None) -> builtins.list[TraceSummary]:
+        """Newest first."""
+        return [summary_from(row) for row in await self._page(_SUMMARY, wanted or TraceFilter())]
+
+    async def export(self, wanted: TraceFilter | None = None) -> AsyncIterator[Trace]:
+        """Whole traces, newest first, a page in memory at a time. With no filter, all of them."""
+        wanted = wanted or TraceFilter(limit=None)
+        left = wanted.limit
+        while rows := await self._page(
+            _WHOLE, dataclasses.replace(wanted, limit=_EXPORT_PAGE if left is None else min(left, _EXPORT_PAGE))
+        ):
+            for row in rows:
+                yield trace_from(row)
+            wanted = dataclasses.replace(wanted, before=rows[-1]["trace_id"])
+            left = None if left is None else left - len(rows)
+
+    async def tool_stats(self) -> dict[str, ToolStats]:
+        """By tool, since the database was made: retention does not take calls back."""
+        rows = await self._fetch("SELECT *, total_ms / calls AS mean_ms FROM tool_stats ORDER BY tool")
+        return {row["tool"]: ToolStats.model_validate(dict(row)) for row in rows}
+
+    async def _fetch(self, query: str, *values: object) -> builtins.list[asyncpg.Record]:
+        await self._outbox.flush()
+        async with self._database.connection() as conn:
+            return await conn.fetch(query, *values)
+
+    async def _page(self, columns: str, wanted: TraceFilter) -> builtins.list[asyncpg.Record]:
+        await self._outbox.flush()
+        async with self._database.connection() as conn, conn.transaction(isolation="repeatable_read", readonly=True):
+            ids = await find_ids(conn, wanted)
+            return await conn.fetch(f"SELECT {columns} FROM execution_trace WHERE id = ANY($1) {NEWEST_FIRST}", ids)

@@ -1,0 +1,83 @@
+"""One real PostgreSQL for the whole run, and an empty database in it for each test that asks."""
+
+import asyncio
+import os
+import shutil
+import tempfile
+import uuid
+from pathlib import Path
+
+import asyncpg
+import pytest
+
+from dagfuse.store import Database, PrivateCluster
+
+CLUSTER_HOME = "TEST_CLUSTER_HOME"
+
+
+def pytest_configure(config):
+    """The first process names the cluster's home, and xdist's workers inherit the name."""
+    if hasattr(config, "workerinput"):
+        return
+    folder = Path(tempfile.mkdtemp(prefix="dagfuse-tests-"))
+    os.environ[CLUSTER_HOME] = str(folder)
+
+    def remove():
+        asyncio.run(PrivateCluster(folder).stop())
+        shutil.rmtree(folder)
+
+    config.add_cleanup(remove)
+
+
+async def administer(url, *statements):
+    conn = await asyncpg.connect(url)
+    try:
+        for statement in statements:
+            await conn.execute(statement)
+    finally:
+        await conn.close()
+
+
+def url_of(postgres_url, name):
+    server, _, rest = postgres_url.partition("?")
+    return f"{server.rpartition('/')[0]}/{name}?{rest}".rstrip("?")
+
+
+@pytest.fixture(scope="session")
+async def postgres_url():
+    url = await PrivateCluster(Path(os.environ[CLUSTER_HOME])).start()
+    # Tests kill processes, never the machine, so nothing needs to reach the disk.
+    await administer(url, "ALTER SYSTEM SET fsync = off", "SELECT pg_reload_conf()")
+    held = await asyncpg.connect(url)  # so that it does not stop for want of users
+    yield url
+    await held.close()
+
+
+@pytest.fixture(scope="session")
+async def template_database(postgres_url, tmp_path_factory):
+    name = f"template_{uuid.uuid4().hex}"
+    await administer(postgres_url, f"CREATE DATABASE {name}")
+    migrated = await Database(tmp_path_factory.mktemp("template"), url_of(postgres_url, name)).connect()
+    await migrated.close()
+    return name
+
+
+@pytest.fixture
+async def database_url(postgres_url, template_database):
+    """A migrated database with nothing in it."""
+    name = f"test_{uuid.uuid4().hex}"
+    await administer(postgres_url, f"CREATE DATABASE {name} TEMPLATE {template_database} STRATEGY file_copy")
+    yield url_of(postgres_url, name)
+    await administer(postgres_url, f"DROP DATABASE {name} WITH (FORCE)")
+
+
+@pytest.fixture
+async def home(tmp_path, monkeypatch):
+    """An empty DAGFUSE_HOME. A private cluster that the test starts there is stopped afterwards."""
+    folder = tmp_path / "home"
+    folder.mkdir(mode=0o700)
+    monkeypatch.setenv("DAGFUSE_HOME", str(folder))
+    for name in ("DAGFUSE_CONFIG", "DAGFUSE_DATABASE_URL", "DAGFUSE_TOKEN"):
+        monkeypatch.delenv(name, raising=False)
+    yield folder
+    await PrivateCluster(folder).stop()
