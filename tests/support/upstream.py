@@ -35,7 +35,7 @@ def text(value, **fields):
 
 
 def tool(read_only):
-    """Lists a method of `Call` as a tool. Its annotations are the schema, and parameters with no default are required."""
+    """Lists a method of `Call` as a tool, with its parameters as the schema."""
 
     def register(method):
         names = method.__code__.co_varnames[1 : method.__code__.co_argcount]

@@ -1,0 +1,277 @@
+"""One server's life: connected when needed, connected again after it dies, and not hammered while it keeps failing."""
+
+import asyncio
+import contextlib
+import importlib
+import logging
+import math
+import re
+import time
+from collections.abc import Callable, Coroutine
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from dagfuse.config.sections import ServerConfig
+from dagfuse.models.discovery import ServerState, ServerStatus
+from dagfuse.upstream.arguments import with_signature
+from dagfuse.upstream.failures import (
+    LoginNeededError,
+    NeverLeftError,
+    NotSentError,
+    RefusedError,
+    UnansweredError,
+    UpstreamError,
+)
+from dagfuse.upstream.jsontext import Object
+from dagfuse.upstream.peer import INVALID_PARAMS, Handlers, OnProgress, Peer
+from dagfuse.upstream.results import ToolAnswer, error_text, read_answer
+from dagfuse.upstream.session import Offer, Session
+from dagfuse.upstream.stdio import StdioPeer
+from dagfuse.upstream.tools import Listing, Target
+
+logger = logging.getLogger(__name__)
+
+_BLAMES_ARGUMENTS = re.compile(r"validation error|invalid (arguments|params|parameters)|-32602", re.IGNORECASE)
+
+
+@dataclass(frozen=True, slots=True)
+class Patience:
+    """In seconds. Waits count from the start of an attempt, so a silent server does not delay each caller anew."""
+
+    connect: float = 120
+    """Until an attempt is given up. A first `npx` or `uvx` has to download its server."""
+    needed: float = 30
+    """For a server that a program needs."""
+    survey: float = 10
+    """For every server's catalogue."""
+    recheck: float = 3
+    """For a fresh listing or a sign of life, and in a survey for a server that has failed before."""
+    first_back_off: float = 0.5
+    longest_back_off: float = 30
+
+
+class Connection:
+    def __init__(
+        self,
+        name: str,
+        config: ServerConfig,
+        limit_mb: int,
+        home: Path,
+        patience: Patience,
+        changed: Callable[[], None],
+    ) -> None:
+        self.name = name
+        self.listing = Listing(name)
+        """The last one seen. It outlives a crash, so that short names keep their meaning."""
+        self.is_first_attempt = not (config.disabled or config.problem)
+        self._config = config
+        self._limit_mb = limit_mb
+        self._home = home
+        self._patience = patience
+        self._changed = changed
+        self._state: ServerState = "disabled" if config.disabled else "failed" if config.problem else "connecting"
+        self._error = None if config.disabled else config.problem
+        self._session: Session | None = None
+        self._attempt: asyncio.Task[None] | None = None
+        self._attempt_began = 0.0
+        self._failures = 0
+        self._retry_at = 0.0 if self.is_first_attempt else math.inf
+        self._relisting: asyncio.Task[None] | None = None
+        self._listing_is_stale = False
+        self._doubted_at = -math.inf
+        self._tasks: set[asyncio.Task[None]] = set()
+        self._peers: set[Peer] = set()
+        self._closings: set[asyncio.Task[None]] = set()
+
+    @property
+    def status(self) -> ServerStatus:
+        return ServerStatus(name=self.name, status=self._state, tool_count=len(self.listing.tools), error=self._error)
+
+    @property
+    def is_up(self) -> bool:
+        return self._session is not None and self._session.peer.is_open
+
+    @property
+    def is_settled(self) -> bool:
+        """Whether `listing` is current."""
+        return self.is_up and self._relisting is None
+
+    def why_down(self) -> str:
+        if self._state == "disabled":
+            return f"The server {self.name} is disabled in the config."
+        if self._state == "connecting":
+            said = "".join(peer.last_words() for peer in self._peers)
+            return f"The server {self.name} is still starting, and has not answered yet{said or '.'}"
+        return f"The server {self.name} is not available: {self._error}"
+
+    def start(self) -> None:
+        if self._attempt is None and not self.is_up and time.monotonic() >= self._retry_at:
+            self._attempt_began = time.monotonic()
+            self._attempt = self._spawn(self._connect())
+            self._enter("connecting", self._error)
+
+    async def settle(self, seconds: float) -> None:
+        """Connects if need be, and waits for the catalogue until `seconds` after the attempt began."""
+        self.start()
+        if self._attempt:
+            await asyncio.wait([self._attempt], timeout=max(0, self._attempt_began + seconds - time.monotonic()))
+        if self._relisting:
+            await asyncio.wait([self._relisting], timeout=min(seconds, self._patience.recheck))
+
+    async def doubt_listing(self) -> None:
+        """Lists again, now and then: not every server announces a new tool."""
+        if time.monotonic() > max(self._doubted_at + self._patience.recheck, self._retry_at):
+            self._doubted_at = time.monotonic()
+            self._relist()
+            await self.settle(self._patience.recheck)
+
+    async def call(self, target: Target, args: Object, on_progress: OnProgress | None) -> ToolAnswer:
+        tool = target.tool
+        try:
+            answer = read_answer(target, await self._deliver(target, args, on_progress))
+        except NotSentError as error:
+            return ToolAnswer("failed", error=error_text(f"{tool.id} was not called. {error}"), sent=False)
+        except UnansweredError as error:
+            return ToolAnswer("unknown", error=error_text(f"{tool.id} was sent, but {error}"))
+        except RefusedError as error:
+            blamed = error.code == INVALID_PARAMS and not tool.reads_resource
+            return ToolAnswer("failed", error=error_text(with_signature(str(error), tool) if blamed else str(error)))
+        except UpstreamError as error:
+            return ToolAnswer("failed", error=error_text(f"{tool.id} failed: {error}"))
+        if answer.error and _BLAMES_ARGUMENTS.search(answer.error):
+            return replace(answer, error=with_signature(answer.error, tool))
+        return answer
+
+    async def close(self) -> None:
+        self._retry_at = math.inf
+        self._session = None
+        for task in self._tasks:
+            task.cancel()
+        await asyncio.gather(*self._tasks, return_exceptions=True)
+        for peer in list(self._peers):
+            self._discard(peer)
+        if self._closings:
+            await asyncio.wait(self._closings)
+        if self._state in ("connecting", "connected"):
+            self._enter("failed", "dagfuse is shutting down")
+
+    async def _deliver(self, target: Target, args: Object, on_progress: OnProgress | None) -> Object:
+        if self._session and self._session.peer.is_doubtful:
+            with contextlib.suppress(TimeoutError):
+                async with asyncio.timeout(self._patience.recheck):
+                    await self._session.check()
+        session = await self._live_session()
+        try:
+            return await session.call(target.tool, args, on_progress)
+        except NeverLeftError:
+            return await (await self._live_session()).call(target.tool, args, on_progress)
+
+    async def _live_session(self) -> Session:
+        if not self.is_up:
+            await self.settle(self._patience.needed)
+        if self._session is None or not self.is_up:
+            raise NotSentError(self.why_down())
+        return self._session
+
+    async def _connect(self) -> None:
+        self._session = None
+        try:
+            async with asyncio.timeout(self._patience.connect):
+                session = await self._begin_session()
+                self._listing_is_stale = False
+                self._adopt(await session.list_tools())
+        except Exception as error:
+            self._give_up(error)
+        else:
+            self._session, self._failures = session, 0
+            self._enter("connected", None)
+            self._spawn(session.watch_tools())
+            if self._listing_is_stale:
+                self._relist()
+        finally:
+            self._attempt = None
+            self.is_first_attempt = False
+
+    async def _begin_session(self) -> Session:
+        offer = Offer(self._config.roots)
+        handlers = Handlers(offer.answer, self._relist, self._peer_closed)
+
+        async def begin(peer: Peer) -> Session:
+            for replaced in [old for old in self._peers if old.is_open]:
+                self._discard(replaced)
+            self._peers.add(peer)
+            await peer.open()
+            return await Session.begin(peer, offer)
+
+        if self._config.command and self._config.type in (None, "stdio"):
+            return await begin(StdioPeer(self._config, self._limit_mb, handlers))
+        # The SDK takes long enough to import that other servers' calls would notice.
+        await asyncio.to_thread(importlib.import_module, "mcp")
+        from dagfuse.upstream.http import begin_over_http
+
+        return await begin_over_http(self.name, self._config, self._limit_mb, self._home, handlers, begin)
+
+    def _give_up(self, error: Exception) -> None:
+        if isinstance(error, TimeoutError):
+            said = "".join(peer.last_words() for peer in self._peers)
+            reason = f"it did not answer within {self._patience.connect:g} s{said}"
+        else:
+            reason = str(error) if isinstance(error, UpstreamError) else f"{type(error).__name__}: {error}"
+        logger.info("%s is not available: %s", self.name, reason, exc_info=not isinstance(error, UpstreamError))
+        for peer in list(self._peers):
+            self._discard(peer)
+        needs_login = isinstance(error, LoginNeededError)
+        # A login takes effect at once, and asking costs the server next to nothing.
+        self._failures = 0 if needs_login else min(self._failures + 1, 32)
+        back_off = 0 if needs_login else self._patience.first_back_off * 2 ** (self._failures - 1)
+        self._retry_at = time.monotonic() + min(back_off, self._patience.longest_back_off)
+        self._enter("needs_login" if needs_login else "failed", error_text(reason))
+
+    def _peer_closed(self, peer: Peer, reason: str) -> None:
+        self._discard(peer)
+        if self._session and self._session.peer is peer:
+            logger.info("%s was lost: %s", self.name, reason)
+            self._session = None
+            self._enter("failed", error_text(reason))
+
+    def _discard(self, peer: Peer) -> None:
+        if peer in self._peers:
+            self._peers.remove(peer)
+            closing = asyncio.create_task(peer.close())
+            self._closings.add(closing)
+            closing.add_done_callback(self._closings.discard)
+
+    def _relist(self) -> None:
+        self._listing_is_stale = True
+        if self._relisting is None and self._session:
+            self._relisting = self._spawn(self._list_until_fresh(self._session))
+
+    async def _list_until_fresh(self, session: Session) -> None:
+        try:
+            while self._listing_is_stale:
+                self._listing_is_stale = False
+                async with asyncio.timeout(self._patience.needed):
+                    self._adopt(await session.list_tools())
+        except (UpstreamError, TimeoutError) as error:
+            logger.info("%s keeps its old tools, since it gave no new list: %r", self.name, error)
+        finally:
+            self._relisting = None
+
+    def _adopt(self, entries: list[Any]) -> None:
+        listing = Listing(self.name, entries, trust_hints=self._config.trust_hints)
+        differs = listing.tools != self.listing.tools
+        self.listing = listing
+        if differs:
+            self._changed()
+
+    def _enter(self, state: ServerState, error: str | None) -> None:
+        if (state, error) != (self._state, self._error):
+            self._state, self._error = state, error
+            self._changed()
+
+    def _spawn(self, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
+        task = asyncio.create_task(work, name=f"upstream {self.name}")
+        self._tasks.add(task)
+        task.add_done_callback(self._tasks.discard)
+        return task

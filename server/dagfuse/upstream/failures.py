@@ -1,0 +1,39 @@
+"""Why a request has no result. The kinds differ in what may have happened at the server."""
+
+from typing import Any
+
+from dagfuse.errors import DagfuseError
+
+
+class UpstreamError(DagfuseError):
+    """A server cannot be used. The message says why, and leaves the server's name to whoever shows it."""
+
+
+class NotSentError(UpstreamError):
+    """The server never took the request up."""
+
+
+class NeverLeftError(NotSentError):
+    """The connection turned out to be dead before a byte of the request was written."""
+
+
+class LoginNeededError(NotSentError):
+    """The server wants an OAuth token that we do not have."""
+
+
+class UnansweredError(UpstreamError):
+    """The request left and no usable answer came, so it may have taken effect."""
+
+
+class RefusedError(UpstreamError):
+    """The server answered with a JSON-RPC error."""
+
+    def __init__(self, error: Any) -> None:
+        fields = error if isinstance(error, dict) else {"message": error}
+        super().__init__(str(fields.get("message") or "the server gave an error with no message"))
+        self.code = fields.get("code")
+        self.data = fields.get("data")
+
+
+def too_large(limit_mb: int) -> UnansweredError:
+    return UnansweredError(f"its answer is over {limit_mb} MB. Ask for less, or raise limits.toolResultMb")

@@ -1,0 +1,160 @@
+"""A server at a URL, through the SDK's transports: streamable HTTP, or the SSE that came before it."""
+
+import asyncio
+import logging
+import time
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import asynccontextmanager
+from pathlib import Path
+from typing import Any
+
+from mcp.client.sse import sse_client
+from mcp.client.streamable_http import streamable_http_client
+from mcp.shared import inbound
+from mcp.shared.message import ClientMessageMetadata, SessionMessage
+from mcp.types import JSONRPCError, JSONRPCResponse, jsonrpc_message_adapter
+
+from dagfuse.config.sections import ServerConfig
+from dagfuse.upstream.failures import NeverLeftError, UnansweredError, UpstreamError
+from dagfuse.upstream.http_client import Endpoint, SessionEndedError, WatchedClient, WrongTransportError
+from dagfuse.upstream.jsontext import Object
+from dagfuse.upstream.peer import Envelope, Handlers, Peer
+from dagfuse.upstream.session import STATELESS_VERSION, Session
+
+logger = logging.getLogger(__name__)
+
+_CLOSE_SECONDS = 1.0
+_IDLE_SECONDS = 10.0
+# The SDK reports a broken response as a JSON-RPC error of its own making, which says nothing of the call's effect.
+_SDK_ERRORS = ("SSE stream ", "Failed to parse ", "Unexpected content type", "server answered a request with 202")
+
+
+async def begin_over_http(
+    name: str,
+    server: ServerConfig,
+    limit_mb: int,
+    home: Path,
+    handlers: Handlers,
+    begin: Callable[[Peer], Awaitable[Session]],
+) -> Session:
+    endpoint = Endpoint(name, server, limit_mb, home)
+    if server.type == "sse":
+        return await begin(HttpPeer(endpoint, handlers, legacy=True))
+    try:
+        return await begin(HttpPeer(endpoint, handlers, legacy=False))
+    except WrongTransportError as first_error:
+        try:
+            return await begin(HttpPeer(endpoint, handlers, legacy=True))
+        except (WrongTransportError, UnansweredError):
+            raise first_error from None
+
+
+class HttpPeer(Peer):
+    def __init__(self, endpoint: Endpoint, handlers: Handlers, *, legacy: bool) -> None:
+        super().__init__(handlers)
+        self._endpoint = endpoint
+        self._legacy = legacy
+        self._outgoing: asyncio.Queue[SessionMessage | None] = asyncio.Queue()
+        self._trusted_until = 0.0
+        self._client = WatchedClient(endpoint, self._request_failed, self._distrust)
+        self._opened: asyncio.Future[UpstreamError | None] = asyncio.get_running_loop().create_future()
+        self._owner: asyncio.Task[None] | None = None
+
+    async def open(self) -> None:
+        # The SDK's transports must be left by the task that entered them, so one task does nothing else.
+        self._owner = asyncio.create_task(self._own_transport())
+        if error := await asyncio.shield(self._opened):
+            raise error
+
+    async def close(self) -> None:
+        self._lose("dagfuse closed the connection")
+        if self._owner:
+            self._outgoing.put_nowait(None)
+            await asyncio.wait([self._owner], timeout=_CLOSE_SECONDS if self._opened.done() else 0)
+            self._owner.cancel()
+            await asyncio.wait([self._owner], timeout=_CLOSE_SECONDS)
+
+    @property
+    def is_doubtful(self) -> bool:
+        return self._client.has_session and time.monotonic() > self._trusted_until
+
+    def _distrust(self) -> None:
+        self._trusted_until = 0.0
+
+    def _send(self, message: Object, envelope: Envelope) -> None:
+        if not self.is_open:
+            raise NeverLeftError("the connection is closed")
+        metadata = ClientMessageMetadata(headers=_routing_headers(message, envelope))
+        self._outgoing.put_nowait(SessionMessage(jsonrpc_message_adapter.validate_python(message), metadata))
+
+    def _request_failed(self, request_id: Any, error: UpstreamError) -> None:
+        self._fail(request_id, error)
+        if isinstance(error, SessionEndedError):
+            self._lose(str(error))
+
+    async def _own_transport(self) -> None:
+        failure: UpstreamError = UnansweredError("it closed the connection")
+        try:
+            async with self._transport() as (incoming, outgoing):
+                self._opened.set_result(None)
+                reader = asyncio.create_task(self._read(incoming))
+                try:
+                    while message := await self._outgoing.get():
+                        await outgoing.send(message)
+                finally:
+                    reader.cancel()
+        except Exception as error:
+            logger.debug("the transport of %s ended", self._endpoint.name, exc_info=True)
+            failure = self._endpoint.explain(error)
+        finally:
+            if not self._opened.done():
+                self._opened.set_result(failure)
+            self._lose(str(failure))
+
+    @asynccontextmanager
+    async def _transport(self) -> AsyncIterator[Any]:
+        url, max_bytes = self._endpoint.url, self._endpoint.limit_mb << 20
+        if self._legacy:
+            async with sse_client(url, httpx_client_factory=self._give_client, max_sse_event_size=max_bytes) as streams:
+                yield streams
+        else:
+            async with (
+                self._client,
+                streamable_http_client(
+                    url, http_client=self._client, max_sse_event_size=max_bytes, keep_open_on_network_error=True
+                ) as streams,
+            ):
+                yield streams
+
+    def _give_client(self, headers: Any = None, timeout: Any = None, auth: Any = None) -> WatchedClient:
+        return self._client
+
+    async def _read(self, incoming: AsyncIterator[SessionMessage | Exception]) -> None:
+        async for item in incoming:
+            if isinstance(item, Exception):
+                logger.debug("%s sent what is not a message: %r", self._endpoint.name, item)
+                continue
+            message = item.message
+            if isinstance(message, JSONRPCResponse):
+                self._trusted_until = time.monotonic() + _IDLE_SECONDS
+                self._receive({"id": message.id, "result": message.result})
+            elif isinstance(message, JSONRPCError) and (item.metadata or message.error.message.startswith(_SDK_ERRORS)):
+                self._distrust()
+                self._fail(message.id, self._endpoint.broken_answer(message.error.message))
+            else:
+                self._receive(message.model_dump(by_alias=True, exclude_unset=True))
+        self._outgoing.put_nowait(None)
+
+
+def _routing_headers(message: Object, envelope: Envelope) -> dict[str, str] | None:
+    if envelope.version is None:
+        return None
+    headers = {inbound.MCP_PROTOCOL_VERSION_HEADER: envelope.version}
+    if envelope.version == STATELESS_VERSION:
+        method, params = message["method"], message["params"]
+        headers[inbound.MCP_METHOD_HEADER] = method
+        if key := inbound.NAME_BEARING_METHODS.get(method):
+            headers[inbound.MCP_NAME_HEADER] = inbound.encode_header_value(str(params.get(key)))
+        if method == "tools/call" and inbound.find_invalid_x_mcp_header(envelope.input_schema) is None:
+            headers |= inbound.mcp_param_headers(inbound.x_mcp_header_map(envelope.input_schema), params["arguments"])
+    return headers

@@ -1,0 +1,183 @@
+"""The HTTP client under the SDK's transports.
+
+They flatten every HTTP failure into one error, and on SSE lose it altogether. This client sees the failure first,
+while it can still tell a request that was turned away from one that may have run.
+"""
+
+import re
+import shlex
+from collections.abc import AsyncIterator, Callable
+from pathlib import Path
+from typing import Any
+
+import httpx2
+from mcp.client.oauth import AuthorizationRequiredError, OAuthError
+from mcp.client.streamable_http import MCP_SESSION_ID
+
+from dagfuse.config.sections import ServerConfig
+from dagfuse.upstream.failures import (
+    LoginNeededError,
+    NotSentError,
+    RefusedError,
+    UnansweredError,
+    UpstreamError,
+    too_large,
+)
+from dagfuse.upstream.jsontext import Object, parse
+from dagfuse.upstream.oauth import saved_login
+from dagfuse.upstream.session import OWN_VERSION
+
+_NEVER_CONNECTED = (httpx2.ConnectError, httpx2.ConnectTimeout, httpx2.PoolTimeout, httpx2.ProxyError)
+_HEADER_NAME = re.compile(r"[!#$%&'*+\-.^_`|~0-9A-Za-z]+")
+_ERROR_BODY_BYTES = 16_384
+
+
+class WrongTransportError(NotSentError):
+    """The URL does not take this kind of request."""
+
+
+class SessionEndedError(NotSentError):
+    """The server restarted, or let our session expire."""
+
+
+class Endpoint:
+    """A server's address and credentials, and the words for what goes wrong there."""
+
+    def __init__(self, name: str, server: ServerConfig, limit_mb: int, home: Path) -> None:
+        self.name = name
+        self.url = server.url or ""
+        self.limit_mb = limit_mb
+        try:
+            address = httpx2.URL(self.url)
+        except httpx2.InvalidURL:
+            address = httpx2.URL()
+        if address.scheme not in ("http", "https") or not address.host:
+            raise UpstreamError('its entry needs a "command", or a "url" that starts with http:// or https://')
+        # The rest of a URL often holds a key.
+        self._origin = f"{address.scheme}://{address.netloc.decode()}"
+        self.headers = httpx2.Headers({"User-Agent": f"dagfuse/{OWN_VERSION}"})
+        self.headers.update(httpx2.Headers([_checked_header(*header) for header in server.headers.items()]))
+        has_credentials = "Authorization" in self.headers or address.userinfo
+        self.auth = None if has_credentials else saved_login(self.url, home)
+
+    def explain(self, error: BaseException) -> UpstreamError:
+        while isinstance(error, BaseExceptionGroup):
+            error = error.exceptions[0]
+        if isinstance(error, UpstreamError):
+            return error
+        if isinstance(error, AuthorizationRequiredError):
+            return LoginNeededError(f"it needs a login. Run: dagfuse login {shlex.quote(self.name)}")
+        if isinstance(error, OAuthError):
+            return NotSentError(f"authorization failed: {error}")
+        if isinstance(error, _NEVER_CONNECTED):
+            return NotSentError(f"{self._origin} cannot be reached: {str(error) or type(error).__name__}")
+        return self.broken_answer(str(error) if isinstance(error, httpx2.SSEError) else type(error).__name__)
+
+    def broken_answer(self, detail: str) -> UnansweredError:
+        if "exceed" in detail:
+            return too_large(self.limit_mb)
+        return UnansweredError(f"no usable answer came from {self._origin}: {detail:.300}")
+
+    def explain_status(self, request: httpx2.Request, response: httpx2.Response, body: bytes) -> UpstreamError:
+        status, error = response.status_code, _object_in(body).get("error")
+        text = "" if "html" in response.headers.get("content-type", "") else body.decode(errors="replace").strip()
+        said = f"{self._origin} answered {status} {response.reason_phrase}" + (f": {text:.300}" if text else "")
+        # The specification says 404; the TypeScript SDK's examples answer 400.
+        if MCP_SESSION_ID in request.headers and (status == 404 or (status == 400 and "session" in text.lower())):
+            return SessionEndedError("the server had ended the session. The next call starts a new one")
+        if status in (401, 403):
+            return NotSentError(f'{said}. Check the entry\'s "headers"')
+        if isinstance(error, dict) and "code" in error and _object_in(body).get("id") is not None:
+            return RefusedError(error)
+        if status in (400, 404, 405):
+            return RefusedError(error) if isinstance(error, dict) and "data" in error else WrongTransportError(said)
+        # A gateway's 5xx or timeout can come after the server behind it has acted.
+        return UnansweredError(said) if status >= 500 or status == 408 else NotSentError(said)
+
+
+class WatchedClient(httpx2.AsyncClient):
+    def __init__(
+        self, endpoint: Endpoint, failed: Callable[[Any, UpstreamError], None], stream_ended: Callable[[], None]
+    ) -> None:
+        # No read timeout: a tool takes as long as the run allows.
+        timeout = httpx2.Timeout(30, read=None, pool=None)
+        super().__init__(headers=endpoint.headers, auth=endpoint.auth, timeout=timeout)
+        self.has_session = False
+        self._endpoint = endpoint
+        self._failed = failed
+        self._stream_ended = stream_ended
+
+    async def send(self, request: httpx2.Request, **options: Any) -> httpx2.Response:
+        try:
+            return await self._send_watched(request, options)
+        except (httpx2.RequestError, OAuthError, UpstreamError) as error:
+            if request.method != "POST":
+                raise
+            message = _object_in(request.content)
+            self._failed(message.get("id") if "method" in message else None, self._endpoint.explain(error))
+            # Its caller has been told, so the transport is given nothing to act on.
+            return httpx2.Response(202, request=request)
+
+    async def _send_watched(self, request: httpx2.Request, options: dict[str, Any]) -> httpx2.Response:
+        response = await super().send(request, **options)
+        self.has_session |= MCP_SESSION_ID in response.headers
+        is_optional = request.method != "POST" and self.has_session  # The SDK expects these to be refused.
+        if response.is_error and not is_optional:
+            raise self._endpoint.explain_status(request, response, await _start_of_body(response))
+        if response.is_success and isinstance(response.stream, httpx2.AsyncByteStream):
+            if request.method == "GET":
+                response.stream = _WatchedStream(response.stream, on_end=self._stream_ended)
+            elif response.headers.get("content-type", "").lower().startswith("application/json"):
+                return await self._read_bounded(response)
+        return response
+
+    async def _read_bounded(self, response: httpx2.Response) -> httpx2.Response:
+        max_bytes = self._endpoint.limit_mb << 20
+        body = await _start_of_body(response, max_bytes)
+        if len(body) > max_bytes:
+            raise too_large(self._endpoint.limit_mb)
+        response.headers.pop("content-encoding", None)
+        return httpx2.Response(response.status_code, headers=response.headers, content=body, request=response.request)
+
+
+class _WatchedStream(httpx2.AsyncByteStream):
+    """The stream that a server keeps open to us. Its end is the first sign of a restart."""
+
+    def __init__(self, stream: httpx2.AsyncByteStream, on_end: Callable[[], None]) -> None:
+        self._stream = stream
+        self._on_end = on_end
+
+    def __aiter__(self) -> AsyncIterator[bytes]:
+        return aiter(self._stream)
+
+    async def aclose(self) -> None:
+        self._on_end()
+        await self._stream.aclose()
+
+
+async def _start_of_body(response: httpx2.Response, max_bytes: int = _ERROR_BODY_BYTES) -> bytes:
+    """The whole body, or somewhat more than `max_bytes` of it."""
+    body = bytearray()
+    try:
+        async for piece in response.aiter_bytes():
+            body += piece
+            if len(body) > max_bytes:
+                break
+    finally:
+        await response.aclose()
+    return bytes(body)
+
+
+def _object_in(body: bytes) -> Object:
+    try:
+        value = parse(body)
+    except ValueError:
+        return {}
+    return value if isinstance(value, dict) else {}
+
+
+def _checked_header(name: str, value: str) -> tuple[bytes, bytes]:
+    value = value.strip()
+    if not _HEADER_NAME.fullmatch(name) or not value.replace("\t", " ").isprintable():
+        raise UpstreamError(f"its header {name!r} holds a character that HTTP does not allow there")
+    return name.encode(), value.encode()

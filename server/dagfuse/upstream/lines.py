@@ -1,0 +1,48 @@
+"""Cuts a byte stream into lines of any length, and holds no more than a limit of one."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+_KEPT_BYTES = 256
+
+
+@dataclass(frozen=True, slots=True)
+class Overlong:
+    """The ends of a line past the limit. It comes twice: on passing the limit, with no tail yet, and at its end."""
+
+    head: bytes
+    tail: bytes = b""
+
+
+class LineSplitter:
+    def __init__(self, max_bytes: int) -> None:
+        self._max_bytes = max_bytes
+        self._pieces: list[bytes] = []
+        self._size = 0
+        self._overlong: Overlong | None = None
+
+    def feed(self, data: bytes) -> Iterator[bytes | Overlong]:
+        *ends, rest = data.split(b"\n")
+        for end in ends:
+            yield from self._add(end)
+            line = self._overlong or b"".join(self._pieces)
+            self._pieces, self._size, self._overlong = [], 0, None
+            yield line
+        if rest:
+            yield from self._add(rest)
+
+    def unfinished(self) -> bytes:
+        return b"".join(self._pieces)
+
+    def _add(self, piece: bytes) -> Iterator[Overlong]:
+        if self._overlong:
+            self._overlong = Overlong(self._overlong.head, (self._overlong.tail + piece)[-_KEPT_BYTES:])
+            return
+        self._pieces.append(piece)
+        self._size += len(piece)
+        if self._size > self._max_bytes:
+            head = b"".join(part[:_KEPT_BYTES] for part in self._pieces[:_KEPT_BYTES])[:_KEPT_BYTES]
+            tail = b"".join(part[-_KEPT_BYTES:] for part in self._pieces[-_KEPT_BYTES:])[-_KEPT_BYTES:]
+            self._overlong = Overlong(head, tail)
+            self._pieces = []
+            yield Overlong(head)

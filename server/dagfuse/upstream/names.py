@@ -1,0 +1,66 @@
+"""The spellings by which a program may name a server or a tool."""
+
+import difflib
+import json
+import re
+from collections.abc import Iterable, Mapping
+from typing import Generic, TypeVar
+
+T = TypeVar("T")
+
+_IDENTIFIER = re.compile(r"[A-Za-z_$][A-Za-z0-9_$]*")
+_SEPARATORS = re.compile(r"[\W_]+")
+_SUGGESTIONS = 5
+
+
+def spelling_key(name: str) -> str:
+    """The same for `get-sum`, `get_sum`, `get.sum` and `getSum`."""
+    return _SEPARATORS.sub("", name).casefold() or name
+
+
+def call_text(namespace: str, name: str) -> str:
+    """What to type. Exact names always win, so this is never ambiguous."""
+    members = (f".{part}" if _IDENTIFIER.fullmatch(part) else f"[{json.dumps(part)}]" for part in (namespace, name))
+    return "mcp" + "".join(members)
+
+
+class NameIndex(Generic[T]):
+    """Finds things by name. `prefix` may be left out of a name, as `git` from `git_status`."""
+
+    def __init__(self, named: Mapping[str, T], prefix: str = "") -> None:
+        self._named = named
+        self._prefix = spelling_key(prefix)
+        self._by_key: dict[str, list[T]] = {}
+        for name, thing in named.items():
+            self._by_key.setdefault(spelling_key(name), []).append(thing)
+
+    def find(self, name: str) -> list[T]:
+        return find_closest([self], name)
+
+    def exactly(self, name: str) -> list[T]:
+        return [self._named[name]] if name in self._named else []
+
+    def respelt(self, name: str) -> list[T]:
+        return self._by_key.get(spelling_key(name), [])
+
+    def prefixed(self, name: str) -> list[T]:
+        return self._by_key.get(self._prefix + spelling_key(name), []) if name else []
+
+
+def find_closest(indexes: list[NameIndex[T]], name: str) -> list[T]:
+    """Every match of the strictest kind that has any. More than one means that `name` is ambiguous."""
+    for matches in (NameIndex.exactly, NameIndex.respelt, NameIndex.prefixed):
+        if found := [thing for index in indexes for thing in matches(index, name)]:
+            return found
+    return []
+
+
+def nearest(name: str, candidates: Iterable[tuple[str, str]]) -> list[str]:
+    """Of `(name, label)` pairs, the labels of the few whose names are most like `name`."""
+    wanted = spelling_key(name[:200])
+
+    def likeness(candidate: tuple[str, str]) -> float:
+        key = spelling_key(candidate[0])
+        return difflib.SequenceMatcher(None, wanted, key).ratio() + 0.25 * (wanted in key or key in wanted)
+
+    return [label for _, label in sorted(candidates, key=likeness, reverse=True)[:_SUGGESTIONS]]

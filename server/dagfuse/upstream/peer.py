@@ -1,0 +1,152 @@
+"""Our end of a JSON-RPC conversation, over any transport.
+
+The SDK's own session validates a listing whole, so that one bad tool hides the rest, and it is slow to import.
+"""
+
+import asyncio
+import itertools
+import logging
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from dagfuse.upstream.failures import NotSentError, RefusedError, UnansweredError, UpstreamError
+from dagfuse.upstream.jsontext import Object, object_at, well_formed
+
+logger = logging.getLogger(__name__)
+
+OnProgress = Callable[[float, float | None, str | None], None]
+
+METHOD_NOT_FOUND = -32601
+INVALID_PARAMS = -32602
+
+
+@dataclass(frozen=True, slots=True)
+class Handlers:
+    """What to do when the server speaks first."""
+
+    answer: Callable[[str], Object | None]
+    """The result for a request of this method, or None if we offer no such thing."""
+    tools_changed: Callable[[], None]
+    closed: Callable[["Peer", str], None]
+
+
+@dataclass(frozen=True, slots=True)
+class Envelope:
+    """What HTTP repeats in headers, so that a proxy can route a message without reading it."""
+
+    version: str | None = None
+    input_schema: Object | None = None
+
+
+class Peer(ABC):
+    """A transport subclasses this: it gives `_send`, and calls `_receive`, `_fail` and `_lose`."""
+
+    def __init__(self, handlers: Handlers) -> None:
+        self._handlers = handlers
+        self._ids = itertools.count(1)
+        self._pending: dict[int, tuple[asyncio.Future[Object], OnProgress | None]] = {}
+        self._lost_because: str | None = None
+
+    @abstractmethod
+    async def open(self) -> None:
+        """Raises UpstreamError."""
+
+    @abstractmethod
+    async def close(self) -> None:
+        """Frees everything, whether or not `open` finished."""
+
+    @abstractmethod
+    def _send(self, message: Object, envelope: Envelope) -> None:
+        """Never waits. Raises NotSentError if the message certainly did not leave."""
+
+    @property
+    def is_open(self) -> bool:
+        return self._lost_because is None
+
+    @property
+    def is_doubtful(self) -> bool:
+        """Whether the server may have forgotten us without our being told."""
+        return False
+
+    def last_words(self) -> str:
+        """What the server said outside the protocol, to end an error message with."""
+        return ""
+
+    async def request(
+        self, method: str, params: Object, envelope: Envelope, on_progress: OnProgress | None = None
+    ) -> Object:
+        if self._lost_because is not None:
+            raise NotSentError(self._lost_because)
+        request_id = next(self._ids)
+        if on_progress:
+            params = params | {"_meta": object_at(params, "_meta") | {"progressToken": request_id}}
+        self._send({"jsonrpc": "2.0", "id": request_id, "method": method, "params": params}, envelope)
+        answer: asyncio.Future[Object] = asyncio.get_running_loop().create_future()
+        self._pending[request_id] = (answer, on_progress)
+        try:
+            return await answer
+        except asyncio.CancelledError:
+            if method != "initialize":
+                self.notify("notifications/cancelled", {"requestId": request_id}, envelope)
+            raise
+        finally:
+            del self._pending[request_id]
+
+    def notify(self, method: str, params: Object, envelope: Envelope) -> None:
+        self._tell({"method": method, "params": params}, envelope)
+
+    def _tell(self, message: Object, envelope: Envelope) -> None:
+        try:
+            self._send({"jsonrpc": "2.0", **message}, envelope)
+        except NotSentError as error:
+            logger.debug("dropped %.200r: %s", message, error)
+
+    def _receive(self, message: Object) -> None:
+        method = message.get("method")
+        if method is None:
+            self._settle(message)
+        elif "id" in message:
+            result = self._handlers.answer(str(method))
+            refusal = {"code": METHOD_NOT_FOUND, "message": f"dagfuse does not offer {method}"}
+            self._tell(
+                {"id": message["id"]} | ({"error": refusal} if result is None else {"result": result}), Envelope()
+            )
+        elif method == "notifications/progress":
+            self._report_progress(object_at(message, "params"))
+        elif method == "notifications/tools/list_changed":
+            self._handlers.tools_changed()
+
+    def _settle(self, response: Object) -> None:
+        request_id = response.get("id")
+        if response.get("error") is not None:
+            self._fail(request_id, RefusedError(response["error"]))
+        elif not isinstance(response.get("result"), dict):
+            self._fail(request_id, UnansweredError("its answer holds no result object"))
+        elif answer := self._awaited(request_id):
+            answer.set_result(response["result"])
+
+    def _fail(self, request_id: Any, error: UpstreamError) -> None:
+        if answer := self._awaited(request_id):
+            answer.set_exception(error)
+
+    def _awaited(self, request_id: Any) -> asyncio.Future[Object] | None:
+        pending = self._pending.get(request_id) if isinstance(request_id, int) else None
+        return pending[0] if pending and not pending[0].done() else None
+
+    def _report_progress(self, report: Object) -> None:
+        token, progress, total, message = map(report.get, ("progressToken", "progress", "total", "message"))
+        listen = self._pending[token][1] if isinstance(token, int) and token in self._pending else None
+        if listen and isinstance(progress, int | float):
+            total = total if isinstance(total, int | float) else None
+            message = well_formed(message) if isinstance(message, str) else None
+            # Through the loop, so that a listener's fault cannot break the connection.
+            asyncio.get_running_loop().call_soon(listen, progress, total, message)
+
+    def _lose(self, reason: str) -> None:
+        if self._lost_because is None:
+            self._lost_because = reason
+            for request_id in self._pending:
+                self._fail(request_id, UnansweredError(reason))
+            self._handlers.closed(self, reason)

@@ -1,0 +1,85 @@
+"""Ends a child together with whatever it started, even if dagfuse is killed and can do nothing itself."""
+
+import asyncio
+import contextlib
+import os
+import signal
+import subprocess
+import sys
+
+import psutil
+
+# Waits for its input to end, which happens however dagfuse dies. The child's own input has just ended too.
+_WATCHDOG = 'read _; sleep 1; kill -TERM "-$1" && sleep 1 && kill -KILL "-$1"'
+_TERMINATE_SECONDS = 1.0
+
+
+class ProcessTree:
+    """Owns the processes under `pid`, which must lead a session of its own."""
+
+    def __init__(self, pid: int) -> None:
+        self._pid = pid
+        self._members: list[psutil.Process] = []
+        if sys.platform == "win32":
+            self._job = _job_that_ends_with_us(pid)
+        else:
+            self._watchdog = subprocess.Popen(
+                ["/bin/sh", "-c", _WATCHDOG, "dagfuse-watchdog", str(pid)],
+                stdin=subprocess.PIPE,
+                stdout=subprocess.DEVNULL,
+                stderr=subprocess.DEVNULL,
+                env={"PATH": os.defpath},
+                cwd="/",
+                start_new_session=True,
+            )
+
+    def remember_members(self) -> None:
+        """Call while the child lives: afterwards nothing leads to a descendant that has left its process group."""
+        with contextlib.suppress(psutil.Error):
+            self._members = psutil.Process(self._pid).children(recursive=True)
+
+    async def end(self, child_exited: asyncio.Future[None]) -> None:
+        if sys.platform == "win32":
+            self._job.Close()
+            return
+        try:
+            self._signal(signal.SIGTERM)
+            with contextlib.suppress(TimeoutError):
+                async with asyncio.timeout(_TERMINATE_SECONDS):
+                    while not child_exited.done() or any(map(_is_running, self._members)):
+                        await asyncio.sleep(0.005)
+        finally:
+            self._signal(signal.SIGKILL)
+            with self._watchdog:
+                self._watchdog.kill()
+
+    def _signal(self, number: int) -> None:
+        with contextlib.suppress(OSError):
+            os.killpg(self._pid, number)
+        for member in self._members:
+            with contextlib.suppress(psutil.Error, OSError):
+                if os.getpgid(member.pid) != self._pid:
+                    member.send_signal(number)
+
+
+def _is_running(process: psutil.Process) -> bool:
+    try:
+        return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
+    except psutil.Error:
+        return False
+
+
+if sys.platform == "win32":
+    import win32api
+    import win32con
+    import win32job
+
+    def _job_that_ends_with_us(pid: int) -> "win32job.PyHANDLE":
+        job = win32job.CreateJobObject(None, "")
+        limits = win32job.QueryInformationJobObject(job, win32job.JobObjectExtendedLimitInformation)
+        limits["BasicLimitInformation"]["LimitFlags"] |= win32job.JOB_OBJECT_LIMIT_KILL_ON_JOB_CLOSE
+        win32job.SetInformationJobObject(job, win32job.JobObjectExtendedLimitInformation, limits)
+        with contextlib.suppress(win32api.error):  # It has exited already.
+            child = win32api.OpenProcess(win32con.PROCESS_SET_QUOTA | win32con.PROCESS_TERMINATE, False, pid)
+            win32job.AssignProcessToJobObject(job, child)
+        return job

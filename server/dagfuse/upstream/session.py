@@ -1,0 +1,146 @@
+"""MCP on top of a peer: both generations of the protocol behind one set of methods."""
+
+import asyncio
+import contextlib
+import importlib.metadata
+import logging
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from dagfuse.upstream.failures import RefusedError, UpstreamError
+from dagfuse.upstream.jsontext import Object, object_at
+from dagfuse.upstream.peer import METHOD_NOT_FOUND, Envelope, OnProgress, Peer
+from dagfuse.upstream.tools import Tool
+
+logger = logging.getLogger(__name__)
+
+OWN_VERSION = importlib.metadata.version("dagfuse")
+HANDSHAKE_VERSION = "2025-11-25"
+STATELESS_VERSION = "2026-07-28"
+
+_CLIENT = {"name": "dagfuse", "version": OWN_VERSION}
+_MAX_PAGES = 1_000
+_MAX_INPUT_ROUNDS = 10
+
+
+class Offer:
+    """What dagfuse gives a server that asks: its configured roots, and a refusal of everything else."""
+
+    def __init__(self, roots: Sequence[str]) -> None:
+        self._roots = [_as_root(root) for root in roots]
+        # Declared only when there are some: the filesystem server swaps its own folders for a client's roots.
+        self.capabilities: Object = {"roots": {}} if roots else {}
+
+    def answer(self, method: str) -> Object | None:
+        answers: dict[str, Object] = {
+            "ping": {},
+            "roots/list": {"roots": self._roots},
+            "elicitation/create": {"action": "decline"},
+        }
+        return answers.get(method)
+
+
+def _as_root(root: str) -> Object:
+    return {"uri": root if "://" in root else Path(root).absolute().as_uri()}
+
+
+class Session:
+    def __init__(self, peer: Peer, offer: Offer, version: str) -> None:
+        self.peer = peer
+        self.version = version
+        self._offer = offer
+        self._meta: Object = {}
+        if version == STATELESS_VERSION:
+            self._meta = {
+                "io.modelcontextprotocol/protocolVersion": version,
+                "io.modelcontextprotocol/clientInfo": _CLIENT,
+                "io.modelcontextprotocol/clientCapabilities": offer.capabilities,
+            }
+
+    @classmethod
+    async def begin(cls, peer: Peer, offer: Offer) -> "Session":
+        """Tries the handshake first. A new server refuses it at once, while an old one may hang or exit on a probe."""
+        hello = {"protocolVersion": HANDSHAKE_VERSION, "capabilities": offer.capabilities, "clientInfo": _CLIENT}
+        try:
+            welcome = await peer.request("initialize", hello, Envelope())
+        except RefusedError as refusal:
+            return await cls._begin_stateless(peer, offer, refusal)
+        version = str(welcome.get("protocolVersion") or HANDSHAKE_VERSION)
+        peer.notify("notifications/initialized", {}, Envelope(version))
+        return cls(peer, offer, version)
+
+    @classmethod
+    async def _begin_stateless(cls, peer: Peer, offer: Offer, refusal: RefusedError) -> "Session":
+        session = cls(peer, offer, STATELESS_VERSION)
+        try:
+            versions = (await session._request("server/discover", {})).get("supportedVersions")
+        except UpstreamError:
+            versions = None
+        if not isinstance(versions, list) or STATELESS_VERSION not in versions:
+            raise UpstreamError(f"it refused protocol {HANDSHAKE_VERSION} ({refusal}) and {STATELESS_VERSION} too")
+        return session
+
+    async def watch_tools(self) -> None:
+        """Runs until cancelled. A stateless server announces changes only while a request for them is open."""
+        while self.version == STATELESS_VERSION and self.peer.is_open:
+            try:
+                await self._request("subscriptions/listen", {"notifications": {"toolsListChanged": True}})
+                return
+            except RefusedError:
+                return
+            except UpstreamError as error:
+                logger.debug("the subscription to tool changes was lost: %s", error)
+                await asyncio.sleep(5)
+
+    async def check(self) -> None:
+        """Asks, with a request that changes nothing, whether the server still knows us. If not, the peer closes."""
+        with contextlib.suppress(UpstreamError):
+            await self._request("ping", {})
+
+    async def list_tools(self) -> list[Any]:
+        entries: list[Any] = []
+        cursors: list[Any] = []
+        while len(cursors) < _MAX_PAGES:
+            try:
+                page = await self._request("tools/list", {"cursor": cursors[-1]} if cursors else {})
+            except RefusedError as refusal:
+                if refusal.code == METHOD_NOT_FOUND:  # It has only resources or prompts.
+                    break
+                raise
+            if isinstance(tools := page.get("tools"), list):
+                entries += tools
+            if (cursor := page.get("nextCursor")) in (None, "", *cursors):
+                break
+            cursors.append(cursor)
+        return entries
+
+    async def call(self, tool: Tool, args: Object, on_progress: OnProgress | None) -> Object:
+        method = "resources/read" if tool.reads_resource else "tools/call"
+        params = args if tool.reads_resource else {"name": tool.name, "arguments": args}
+        supplied: Object = {}
+        for _ in range(_MAX_INPUT_ROUNDS):
+            result = await self._request(method, params | supplied, tool.input_schema, on_progress)
+            if result.get("resultType") != "input_required":
+                return result
+            # The stateless protocol's way to ask: the server has stopped, and goes on when it is given the answers.
+            supplied = self._supply(result)
+        raise UpstreamError(f"it still asked for input after {_MAX_INPUT_ROUNDS} answers")
+
+    def _supply(self, result: Object) -> Object:
+        questions = object_at(result, "inputRequests")
+        answers = {}
+        for key in questions:
+            method = str(object_at(questions, key).get("method"))
+            answers[key] = self._offer.answer(method)
+            if answers[key] is None:
+                raise UpstreamError(f"it asked for {method}, which dagfuse does not offer")
+        state = result.get("requestState")
+        return {"inputResponses": answers} | ({} if state is None else {"requestState": state})
+
+    async def _request(
+        self, method: str, params: Object, input_schema: Object | None = None, on_progress: OnProgress | None = None
+    ) -> Object:
+        if self._meta:
+            params = params | {"_meta": self._meta}
+        return await self.peer.request(method, params, Envelope(self.version, input_schema), on_progress)

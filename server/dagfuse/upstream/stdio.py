@@ -1,0 +1,164 @@
+"""A server that runs as a child process, and speaks in lines of JSON."""
+
+import asyncio
+import re
+import signal
+import subprocess
+from pathlib import Path
+from typing import cast
+
+from dagfuse.config.sections import ServerConfig
+from dagfuse.upstream.environment import child_environment, find_program
+from dagfuse.upstream.failures import NeverLeftError, UnansweredError, UpstreamError, too_large
+from dagfuse.upstream.jsontext import Object, dump, parse
+from dagfuse.upstream.lines import LineSplitter, Overlong
+from dagfuse.upstream.peer import Envelope, Handlers, Peer
+from dagfuse.upstream.process_tree import ProcessTree
+
+_STDIN, _STDOUT, _STDERR = range(3)
+_TAIL_BYTES = 2_000
+_TAIL_LINES = 12
+_EXIT_SECONDS = 1.0
+# A grandchild can hold a dead server's pipes open, so its last output is waited for only this long.
+_DRAIN_SECONDS = 0.25
+_NO_WINDOW = getattr(subprocess, "CREATE_NO_WINDOW", 0)
+
+_MESSAGE_START = re.compile(rb'\{\s*"(?:jsonrpc|id|result|error|method)"')
+_ID_FIRST = re.compile(rb'\s*\{\s*(?:"jsonrpc"\s*:\s*"2\.0"\s*,\s*)?"id"\s*:\s*(\d{1,18})\b')
+_ID_LAST = re.compile(rb'"id"\s*:\s*(\d{1,18})\s*(?:,\s*"jsonrpc"\s*:\s*"2\.0"\s*)?\}\s*$')
+_COLOURS = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
+
+
+class StdioPeer(Peer, asyncio.SubprocessProtocol):
+    def __init__(self, server: ServerConfig, limit_mb: int, handlers: Handlers) -> None:
+        super().__init__(handlers)
+        self._server = server
+        self._limit_mb = limit_mb
+        self._lines = LineSplitter(limit_mb << 20)
+        self._tail = b""
+        self._has_spoken = False
+        self._is_dying = False
+        self._open_outputs = {_STDOUT, _STDERR}
+        self._exited: asyncio.Future[None] = asyncio.get_running_loop().create_future()
+        self._transport: asyncio.SubprocessTransport | None = None
+        self._tree: ProcessTree | None = None
+
+    async def open(self) -> None:
+        server = self._server
+        cwd = Path(server.cwd) if server.cwd else None
+        try:
+            if cwd and not cwd.is_dir():
+                raise UpstreamError(f'its "cwd", {cwd}, is not a folder')
+            environment = child_environment(server)
+            await asyncio.get_running_loop().subprocess_exec(
+                lambda: self,
+                find_program(server.command or "", environment["PATH"], cwd),
+                *server.args,
+                cwd=cwd,
+                env=environment,
+                start_new_session=True,
+                creationflags=_NO_WINDOW,
+            )
+        except (OSError, ValueError) as error:
+            raise UpstreamError(f'"{server.command}" cannot be started: {error}') from None
+
+    async def close(self) -> None:
+        self._lose("dagfuse closed the connection")
+        if self._transport is None or self._tree is None:
+            return
+        try:
+            if not self._exited.done():
+                self._tree.remember_members()
+                self._stdin.close()
+                # One that is still starting has not read its input, so it would not notice the end of it.
+                await asyncio.wait([self._exited], timeout=_EXIT_SECONDS if self._has_spoken else 0)
+        finally:
+            await self._tree.end(self._exited)
+            await asyncio.wait([self._exited], timeout=_EXIT_SECONDS)
+            self._transport.close()
+
+    @property
+    def is_open(self) -> bool:
+        return super().is_open and not self._is_dying
+
+    def last_words(self) -> str:
+        text = _COLOURS.sub("", (self._tail + self._lines.unfinished()[-_TAIL_BYTES:]).decode(errors="replace"))
+        lines = [line for line in text.splitlines() if line.strip()][-_TAIL_LINES:]
+        return "\n".join([". Its last output:", *lines]) if lines else ""
+
+    def _send(self, message: Object, envelope: Envelope) -> None:
+        if not self._stdin.is_closing():
+            self._stdin.write(dump(message) + b"\n")
+        # A write to a pipe with no reader fails at once, which can be the first sign of a crash.
+        if self._stdin.is_closing():
+            self._wind_down()
+            if self._has_spoken:
+                raise NeverLeftError("it has stopped reading its input")
+
+    def connection_made(self, transport: asyncio.BaseTransport) -> None:
+        self._transport = cast(asyncio.SubprocessTransport, transport)
+        self._stdin = cast(asyncio.WriteTransport, self._transport.get_pipe_transport(_STDIN))
+        self._tree = ProcessTree(self._transport.get_pid())
+
+    def pipe_data_received(self, fd: int, data: bytes) -> None:
+        if fd == _STDERR:
+            self._keep_tail(data)
+            return
+        for line in self._lines.feed(data):
+            if isinstance(line, Overlong):
+                self._fail(_id_of(line.head, line.tail), too_large(self._limit_mb))
+            else:
+                self._read_line(line)
+
+    def pipe_connection_lost(self, fd: int, exc: Exception | None) -> None:
+        self._open_outputs.discard(fd)
+        if fd != _STDERR or self._is_dying:
+            self._wind_down()
+
+    def process_exited(self) -> None:
+        self._exited.set_result(None)
+        self._wind_down()
+
+    def _read_line(self, line: bytes) -> None:
+        # A banner with no line break of its own runs into the first message.
+        start = None if line.startswith(b"{") else _MESSAGE_START.search(line)
+        try:
+            message = parse(line[start.start() :] if start else line, lenient=True)
+        except ValueError as error:
+            message = None
+            if b'"jsonrpc"' in line:
+                self._fail(_id_of(line, line[-100:]), UnansweredError(f"its answer is not valid JSON: {error}"))
+        if isinstance(message, dict) and _is_message(message):
+            self._has_spoken = True
+            self._receive(message)
+        else:
+            self._keep_tail(line[-_TAIL_BYTES:] + b"\n")
+
+    def _keep_tail(self, data: bytes) -> None:
+        self._tail = (self._tail + data)[-_TAIL_BYTES:]
+
+    def _wind_down(self) -> None:
+        if self._exited.done() and not self._open_outputs:
+            self._report_death()
+        elif not self._is_dying:
+            asyncio.get_running_loop().call_later(_DRAIN_SECONDS, self._report_death)
+        self._is_dying = True
+
+    def _report_death(self) -> None:
+        code = self._transport.get_returncode() if self._transport else None
+        if code is None:
+            how = "it closed the connection"
+        else:
+            how = f"it exited with code {code}" if code >= 0 else f"it was ended by a signal: {signal.strsignal(-code)}"
+        self._lose(how + self.last_words())
+
+
+def _is_message(value: Object) -> bool:
+    """Servers also log to stdout, and some in JSON."""
+    return "jsonrpc" in value or ("id" in value and ("result" in value or "error" in value))
+
+
+def _id_of(head: bytes, tail: bytes) -> int | None:
+    """The id of a response that cannot be parsed. SDKs write it either first or last."""
+    found = _ID_FIRST.match(head) or _ID_LAST.search(tail)
+    return int(found[1]) if found else None

@@ -1,0 +1,178 @@
+"""Every configured server, as one catalogue."""
+
+import asyncio
+from collections.abc import Callable, Mapping, Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import Self
+
+from dagfuse.config.sections import LimitsConfig, ServerConfig
+from dagfuse.errors import RunError
+from dagfuse.models.discovery import ServerStatus
+from dagfuse.upstream.connection import Connection, Patience
+from dagfuse.upstream.jsontext import Object
+from dagfuse.upstream.names import NameIndex, find_closest, nearest
+from dagfuse.upstream.peer import OnProgress
+from dagfuse.upstream.results import ToolAnswer
+from dagfuse.upstream.tools import Target, Tool
+
+
+class _Snapshot:
+    """Views of the catalogue, each the same object until something changes."""
+
+    def __init__(self, connections: Mapping[str, Connection]) -> None:
+        self._connections = connections
+
+    @cached_property
+    def tools(self) -> dict[str, Tool]:
+        return {tool.id: tool for connection in self._connections.values() for tool in connection.listing.tools}
+
+    @cached_property
+    def names(self) -> dict[str, list[str]]:
+        return {
+            name: [tool.name for tool in connection.listing.tools]
+            for name, connection in self._connections.items()
+            if connection.status.status != "disabled"
+        }
+
+
+class Upstreams:
+    def __init__(
+        self, servers: Mapping[str, ServerConfig], limits: LimitsConfig, home: Path, patience: Patience | None = None
+    ) -> None:
+        self.version = 0
+        """Changes whenever a catalogue or a server's state does."""
+        self._patience = patience or Patience()
+        self._connections = {
+            name: Connection(name, config, limits.tool_result_mb, home, self._patience, self._note_change)
+            for name, config in servers.items()
+        }
+        self._servers = NameIndex(self._connections)
+        self._snapshot = _Snapshot(self._connections)
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await asyncio.gather(*(connection.close() for connection in self._connections.values()))
+
+    def connect_all(self) -> None:
+        for connection in self._connections.values():
+            connection.start()
+
+    def has_server(self, name: str) -> bool:
+        return bool(self._servers.find(name))
+
+    def known_tools(self) -> Mapping[str, Tool]:
+        return self._snapshot.tools
+
+    def names(self) -> Mapping[str, Sequence[str]]:
+        return self._snapshot.names
+
+    def statuses(self) -> list[ServerStatus]:
+        return [connection.status for connection in self._connections.values()]
+
+    async def catalogue(self, server: str | None = None) -> list[Tool]:
+        """A server that is down adds nothing new: `statuses` says why. Raises RunError if `server` names none."""
+        if server is not None:
+            connection = self._one_server(server)
+            await connection.settle(self._patience.needed)
+            return list(connection.listing.tools)
+        self.connect_all()
+        for connection in self._connections.values():
+            await connection.settle(self._patience.survey if connection.is_first_attempt else self._patience.recheck)
+        return list(self.known_tools().values())
+
+    async def resolve(self, path: Sequence[str]) -> Target:
+        """The tool that `mcp.<path>` means. Raises RunError."""
+        if not path:
+            raise RunError("unknown_tool", "mcp is not a function. Call a tool, as in mcp.server.tool({...}).")
+        if len(path) > 1 and self.has_server(path[0]):
+            return await self._resolve_in(self._one_server(path[0]), path)
+        return await self._resolve_short(path)
+
+    async def call(self, target: Target, args: Object, on_progress: OnProgress | None = None) -> ToolAnswer:
+        """Sends the call at most once. Every failure is an answer; only cancellation is raised, and passed on."""
+        return await self._connections[target.tool.server].call(target, args, on_progress)
+
+    async def _resolve_in(self, connection: Connection, path: Sequence[str]) -> Target:
+        if not connection.is_settled:
+            await connection.settle(self._patience.needed)
+        if not connection.is_up:
+            raise RunError("tool", connection.why_down(), tool=f"{connection.name}:{'.'.join(path[1:])}")
+        target = _choose(connection.listing.find, path, skip=1)
+        if target is None and list(path[1:]) == ["raw"]:  # mcp.fetch.raw, where the server fetch has a tool fetch
+            return await self._resolve_short(path)
+        if target is None:
+            await connection.doubt_listing()
+            target = _choose(connection.listing.find, path, skip=1)
+        if target is None:
+            raise _unknown(path, path[1:], connection.listing.tools, f" {connection.name} has no tools.")
+        return target
+
+    async def _resolve_short(self, path: Sequence[str]) -> Target:
+        # Which server has the name cannot be told until each has listed its tools.
+        self.connect_all()
+        for connection in self._connections.values():
+            if connection.is_first_attempt or (connection.is_up and not connection.is_settled):
+                await connection.settle(self._patience.needed)
+        indexes = [connection.listing.index for connection in self._connections.values()]
+        target = _choose(lambda name: find_closest(indexes, name), path)
+        if target is None:
+            raise self._unknown_anywhere(path)
+        if starting := [connection for connection in self._connections.values() if connection.is_first_attempt]:
+            advice = f"{_typed(path)} could also be one of its tools, so write {target.tool.call}."
+            raise RunError("unknown_tool", f"The server {starting[0].name} is still starting. {advice}")
+        return target
+
+    def _one_server(self, name: str) -> Connection:
+        found = self._servers.find(name)
+        if len(found) == 1:
+            return found[0]
+        if found:
+            names = ", ".join(connection.name for connection in found)
+            raise RunError("unknown_tool", f"The server name {name} is ambiguous. Write one of these exactly: {names}.")
+        raise RunError("unknown_tool", f"There is no server {name:.200}. {self._server_list(name)}")
+
+    def _server_list(self, wanted: str) -> str:
+        if not self._connections:
+            return "No MCP servers are configured: `dagfuse init` imports them from a client."
+        return f"Nearest servers: {', '.join(nearest(wanted, ((name, name) for name in self._connections)))}."
+
+    def _unknown_anywhere(self, path: Sequence[str]) -> RunError:
+        names_a_server = len(path) > 1 and list(path[1:]) != ["raw"]
+        error = _unknown(path, path[1:] if names_a_server else path, list(self.known_tools().values()))
+        notes = [error.message]
+        if names_a_server or not self._connections:
+            notes.append(self._server_list(path[0]))
+        if down := [status.name for status in self.statuses() if status.status not in ("connected", "disabled")]:
+            notes.append(f"Not connected, so not searched: {', '.join(down)}.")
+        return RunError("unknown_tool", " ".join(notes))
+
+    def _note_change(self) -> None:
+        self.version += 1
+        self._snapshot = _Snapshot(self._connections)
+
+
+def _choose(find: Callable[[str], list[Tool]], path: Sequence[str], skip: int = 0) -> Target | None:
+    """A name may hold dots, and a final `raw` is the name's own before it is a request for the untouched result."""
+    words = path[skip:]
+    found, raw = find(".".join(words)), False
+    if len(words) > 1 and words[-1] == "raw" and not any(tool.name == ".".join(words) for tool in found):
+        found, raw = find(".".join(words[:-1])), True
+    if len(found) > 1:
+        calls = ", ".join(tool.call for tool in found)
+        raise RunError("unknown_tool", f"{_typed(path)} is ambiguous. Write one of these: {calls}.")
+    if found and found[0].why_uncallable:
+        raise RunError("tool", f"{found[0].id} cannot be called: {found[0].why_uncallable}.", tool=found[0].id)
+    return Target(found[0], raw) if found else None
+
+
+def _unknown(path: Sequence[str], words: Sequence[str], tools: list[Tool], otherwise: str = "") -> RunError:
+    calls = nearest(words[0], ((tool.name, tool.call) for tool in tools))
+    hint = f" Nearest: {', '.join(calls)}." if calls else otherwise
+    return RunError("unknown_tool", f"There is no tool {_typed(path)}.{hint}")
+
+
+def _typed(path: Sequence[str]) -> str:
+    return f"mcp.{'.'.join(path):.200}"

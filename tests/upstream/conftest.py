@@ -1,0 +1,26 @@
+import contextlib
+
+import pytest
+
+from dagfuse.config.sections import LimitsConfig, ServerConfig
+from dagfuse.upstream import Upstreams
+from dagfuse.upstream.connection import Patience
+from tests.support.servers import CallLog
+
+
+@pytest.fixture
+def log(tmp_path):
+    return CallLog(tmp_path / "calls.log")
+
+
+@pytest.fixture
+async def connect(tmp_path):
+    """`await connect({name: entry})` gives Upstreams that are closed after the test."""
+    async with contextlib.AsyncExitStack() as stack:
+
+        async def connect(entries, limit_mb=64, **patience):
+            servers = {name: ServerConfig.model_validate(entry) for name, entry in entries.items()}
+            limits = LimitsConfig(tool_result_mb=limit_mb)
+            return await stack.enter_async_context(Upstreams(servers, limits, tmp_path, Patience(**patience)))
+
+        yield connect

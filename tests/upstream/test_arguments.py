@@ -1,0 +1,75 @@
+import pytest
+
+from dagfuse.errors import RunError
+from dagfuse.upstream import Tool, bind_arguments
+
+STRING = {"type": "string"}
+EDIT = {
+    "properties": {
+        "path": STRING,
+        "edits": {"type": "array", "items": {"$ref": "#/$defs/edit"}},
+        "dryRun": {"type": "boolean"},
+    },
+    "required": ["path"],
+    "$defs": {"edit": {"properties": {"oldText": STRING}, "additionalProperties": False}},
+}
+SET = {"properties": {"key": STRING, "value": {}, "ttl": {"type": ["integer", "null"]}}, "required": ["key", "value"]}
+CREATE = {"properties": {"name": STRING, "labels": {"properties": {"teamName": STRING}}, "dryRun": {}}}
+EITHER = {"anyOf": [{"properties": {"id": STRING}, "required": ["id"]}, {"properties": {"email": STRING}}]}
+ENDLESS = {"$ref": "#/$defs/a", "$defs": {"a": {"$ref": "#", "properties": {"nextNode": {"$ref": "#"}}}}}
+
+
+def bind(schema, values):
+    return bind_arguments(Tool("fs", "edit", "", schema), values)
+
+
+@pytest.mark.parametrize(
+    ("schema", "values", "expected"),
+    [
+        ({}, [], {}),
+        ({}, [None], {}),
+        ({"properties": {}}, [{"any": 1}], {"any": 1}),
+        (EDIT, ["a", [], True], {"path": "a", "edits": [], "dryRun": True}),
+        (EDIT, ["a", None, True], {"path": "a", "dryRun": True}),
+        (EDIT, ["a", {"dry_run": True}], {"path": "a", "dryRun": True}),
+        (EDIT, ["a", {}], {"path": "a"}),
+        (EDIT, [{"PATH": "a", "edits": [{"old_text": "x"}]}], {"path": "a", "edits": [{"oldText": "x"}]}),
+        (EDIT | {"additionalProperties": True}, [{"path": "a", "more": 1}], {"path": "a", "more": 1}),
+        (EDIT | {"patternProperties": {"^x-": {}}}, [{"path": "a", "x-id": 1}], {"path": "a", "x-id": 1}),
+        (SET, ["k", None, None], {"key": "k", "value": None, "ttl": None}),
+        (SET, ["k", {"a": 1}], {"key": "k", "value": {"a": 1}}),
+        (SET, ["k", {}], {"key": "k", "value": {}}),
+        (SET, ["k", {"ttl": 1}], {"key": "k", "value": {"ttl": 1}}),
+        (SET, ["k", {"value": 1, "ttl": 2}], {"key": "k", "value": 1, "ttl": 2}),
+        (SET, ["k", {"a": 1}, {"ttl": 2}], {"key": "k", "value": {"a": 1}, "ttl": 2}),
+        (CREATE, ["n", {"team_name": "t", "x": 1}], {"name": "n", "labels": {"teamName": "t", "x": 1}}),
+        (EITHER, [{"Email": "e"}], {"email": "e"}),
+        (ENDLESS, [{"next_node": {"next_node": {}}}], {"nextNode": {"nextNode": {}}}),
+        ({"properties": {"a": {"default": 1}}, "required": ["a"]}, [], {}),
+        ({"properties": {"a": True}, "required": True, "allOf": 3}, [[1]], {"a": [1]}),
+    ],
+)
+def test_binding(schema, values, expected):
+    assert bind(schema, values) == expected
+
+
+@pytest.mark.parametrize(
+    ("schema", "values", "said"),
+    [
+        (EDIT, [{"path": "a", "preview": True}], "has no argument preview"),
+        (EDIT, ["a", [], {"preview": True}], "has no argument preview"),
+        (EDIT, ["a", [{"before": "x"}]], "has no argument edits[].before"),
+        (EDIT, [{"path": "a", "dryRun": False, "dry_run": True}], "both dry_run and dryRun"),
+        (EDIT, ["a", {"path": "b"}], "path twice"),
+        (EDIT, ["a", [], True, 4], "at most 3 values"),
+        (EDIT, [{}], "needs the argument path"),
+        (CREATE, ["n", {"dryRun": True, "forse": True}], "has no argument forse"),
+        ({"properties": {}, "additionalProperties": False}, [{"a": 1}], "has no argument a"),
+    ],
+)
+def test_a_mismatch_is_refused_with_the_signature(schema, values, said):
+    with pytest.raises(RunError) as raised:
+        bind(schema, values)
+    assert (raised.value.kind, raised.value.tool) == ("tool", "fs:edit")
+    assert said in raised.value.message
+    assert "\nmcp.fs.edit: (" in raised.value.message

@@ -1,0 +1,154 @@
+import pytest
+
+from dagfuse.upstream import call_text, spelling_key
+from tests.support.servers import until
+from tests.upstream.calling import call, refusal, value_of
+
+
+def listed(*names):
+    return [{"name": name, "inputSchema": {"type": "object"}} for name in names]
+
+
+@pytest.fixture
+async def named(connect, log):
+    odd = listed("get-sum", "get_user", "get-user", "admin.list", "then", "delete", "raw", "click", "検索")
+    return await connect(
+        {
+            "my-server": log.server("my-server", only=["echo"], extra_tools=odd),
+            "git": log.server("git", only=["echo"], extra_tools=listed("git_status", "git_log", "log", "Click")),
+            "fetch": log.server("fetch", only=[], extra_tools=listed("fetch")),
+        }
+    )
+
+
+async def test_every_accepted_spelling(named):
+    meanings = {
+        "my-server.get-sum": "my-server:get-sum",
+        "my_server.get_sum": "my-server:get-sum",
+        "myServer.getSum": "my-server:get-sum",
+        "myServer.getSum.raw": "my-server:get-sum raw",
+        "getSum": "my-server:get-sum",
+        "getSum.raw": "my-server:get-sum raw",
+        "myServer.get_user": "my-server:get_user",
+        "myServer.get-user": "my-server:get-user",
+        "myServer.admin.list": "my-server:admin.list",
+        "myServer.adminList": "my-server:admin.list",
+        "admin.list.raw": "my-server:admin.list raw",
+        "myServer.then": "my-server:then",
+        "myServer.delete": "my-server:delete",
+        "myServer.raw": "my-server:raw",
+        "myServer.raw.raw": "my-server:raw raw",
+        "myServer.検索": "my-server:検索",
+        "git.status": "git:git_status",
+        "git.log": "git:log",
+        "git.readResource": "git:readResource",
+        "click": "my-server:click",
+        "Click": "git:Click",
+        "fetch": "fetch:fetch",
+        "fetch.fetch": "fetch:fetch",
+        "fetch.raw": "fetch:fetch raw",
+    }
+    targets = {path: await named.resolve(path.split(".")) for path in meanings}
+    assert {path: target.tool.id + " raw" * target.raw for path, target in targets.items()} == meanings
+    assert named.has_server("myServer") and not named.has_server("mine")
+
+
+async def test_an_ambiguous_or_unknown_name_lists_the_nearest(named, log):
+    for path, said in {
+        "echo": 'mcp["my-server"].echo, mcp.git.echo',
+        "myServer.getUser": 'mcp["my-server"].get_user, mcp["my-server"]["get-user"]',
+        "git.stauts": "Nearest: mcp.git.git_status",
+        "gti.git_log": "Nearest servers: git",
+        "fecth": "Nearest: mcp.fetch.fetch",
+        "git.": "There is no tool",
+    }.items():
+        error = await refusal(named, path)
+        assert error.kind == "unknown_tool"
+        assert said in error.message
+    assert log.sent() == []
+
+
+async def test_server_names_that_collapse_need_their_exact_spelling(connect, log):
+    upstreams = await connect({"a-b": log.server("a-b"), "a_b": log.server("a_b")})
+    assert (await upstreams.resolve(["a_b", "echo"])).tool.id == "a_b:echo"
+    assert "a-b, a_b" in (await refusal(upstreams, "aB.echo")).message
+
+
+async def test_no_servers(connect):
+    assert "No MCP servers are configured" in (await refusal(await connect({}), "db.query")).message
+
+
+async def test_a_short_name_is_not_resolved_while_a_server_is_connecting(connect, log):
+    upstreams = await connect({"db": log.server("db"), "late": log.server("late", ignores=["tools/list"])}, needed=0)
+    upstreams.connect_all()
+    await until(upstreams.known_tools)
+    assert "late is still starting" in (await refusal(upstreams, "echo")).message
+
+
+async def test_a_server_that_is_down_blocks_no_short_name(connect, log):
+    upstreams = await connect({"db": log.server("db"), "gone": {"command": "nowhere"}})
+    assert await value_of(upstreams, "echo", 1) == {"value": 1}
+    assert "not searched: gone" in (await refusal(upstreams, "click")).message
+
+
+async def test_a_known_name_resolves_without_suspending(named):
+    await named.catalogue()
+    for path in (["git", "status"], ["getSum"]):
+        with pytest.raises(StopIteration):
+            named.resolve(path).send(None)
+    assert named.names() is named.names()
+
+
+def test_call_text_and_spelling_key():
+    assert call_text("db", "delete") == "mcp.db.delete"
+    assert call_text("2fa", 'a"b\n') == 'mcp["2fa"]["a\\"b\\n"]'
+    assert spelling_key("Get_HTTP-url") == spelling_key("getHttpUrl")
+    assert spelling_key("+") != spelling_key("-")
+
+
+@pytest.mark.parametrize("repeats_cursor", [False, True])
+async def test_every_page_is_read_once(connect, log, repeats_cursor):
+    names = [f"tool{n}" for n in range(7)]
+    entry = log.server("db", only=[], extra_tools=listed(*names), page_size=2, repeats_cursor=repeats_cursor)
+    assert [tool.name for tool in await (await connect({"db": entry})).catalogue("db")] == names
+
+
+async def test_a_bad_tool_hides_no_others(connect, log):
+    bad = [
+        None,
+        {"name": 7},
+        {"name": "no_schema"},
+        {"name": "odd", "inputSchema": "string", "outputSchema": [], "annotations": 1, "description": "\ud800"},
+        {"name": "task", "inputSchema": {}, "execution": {"taskSupport": "required"}},
+    ]
+    upstreams = await connect({"db": log.server("db", only=["echo"], extra_tools=bad)})
+    assert [(tool.name, tool.description[:1]) for tool in await upstreams.catalogue()] == [
+        ("echo", "R"),
+        ("no_schema", ""),
+        ("odd", "?"),
+    ]
+    assert await value_of(upstreams, "db.odd", {"a": 1}) == {"tool": "odd", "args": {"a": 1}}
+    assert "only as an MCP task" in (await refusal(upstreams, "db.task")).message
+
+
+async def test_hints_count_only_where_they_are_trusted(connect, log):
+    entry = log.server("db", only=["get", "set"])
+    tools = await (await connect({"a": entry, "b": entry | {"trustHints": False}})).catalogue()
+    assert [tool.id for tool in tools if tool.read_only_hint] == ["a:get"]
+    assert tools[0].fingerprint == tools[2].fingerprint != tools[1].fingerprint
+
+
+async def test_tools_follow_list_changed_and_a_restart(connect, log):
+    upstreams = await connect({"db": log.server("db")})
+    await call(upstreams, "db.add_tool", "fresh")
+    assert "fresh" in [tool.name for tool in await upstreams.catalogue()]
+    assert "fresh" in upstreams.names()["db"]
+    await call(upstreams, "db.crash")
+    assert (await refusal(upstreams, "db.fresh")).kind == "unknown_tool"
+    assert "db:fresh" not in upstreams.known_tools()
+
+
+async def test_a_tool_that_was_never_announced_is_found(connect, log):
+    upstreams = await connect({"db": log.server("db")})
+    await call(upstreams, "db.add_tool", "quiet", False)
+    assert await value_of(upstreams, "db.quiet") == {"tool": "quiet", "args": {}}

@@ -1,0 +1,85 @@
+import json
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from dagfuse.upstream import Target, Tool
+from dagfuse.upstream.jsontext import parse
+from dagfuse.upstream.lines import LineSplitter, Overlong
+from dagfuse.upstream.results import read_answer
+
+IMAGE = {"type": "image", "mimeType": "image/png", "data": "AAAA"}
+WRAPPED = {"type": "object", "properties": {"result": {}}}
+
+
+def texts(*bodies, **fields):
+    return {"content": [{"type": "text", "text": body} for body in bodies], **fields}
+
+
+def answer_to(result, output_schema=None):
+    return read_answer(Target(Tool("s", "t", "", {}, output_schema)), result)
+
+
+@pytest.mark.parametrize(
+    ("result", "expected"),
+    [
+        (texts('{"a": 1}'), {"a": 1}),
+        (texts("\n [1,", "2]"), [1, 2]),
+        (texts("a", "b"), "a\nb"),
+        *[(texts(text), text) for text in ("00420", "42", "true", '"a"', "[INFO] up", "[NaN]", "{} {}", '["\ud800"]')],
+        (texts("[" * 100_000), "[" * 100_000),
+        (texts('{"a": "{\\"b\\": 1}"}'), {"a": '{"b": 1}'}),
+        (texts('["\\ud800"]'), ["\ud800"]),
+        (texts("[123456789012345678901234567890]"), [123456789012345678901234567890]),
+        (texts("22 degrees", structuredContent={"celsius": 22}), {"celsius": 22}),
+        (texts("[1]", structuredContent={"content": "[1]"}), "[1]"),
+        (texts("other", structuredContent={"content": "a"}), {"content": "a"}),
+        (texts("x", structuredContent={}), {}),
+        (texts("x", structuredContent=0), 0),
+        (texts("x", structuredContent=None), "x"),
+        (texts("1", structuredContent={"result": 1}), {"result": 1}),
+        (texts("1", structuredContent={"result": 1}, _meta={"fastmcp": {"wrap_result": True}}), 1),
+        ({"content": [IMAGE]}, [IMAGE]),
+        ({"content": [{"type": "text", "text": "a"}, IMAGE]}, [{"type": "text", "text": "a"}, IMAGE]),
+        ({"content": []}, ""),
+        ({}, ""),
+    ],
+    ids=lambda value: ascii(value)[:40],
+)
+def test_what_a_call_gives(result, expected):
+    answer = answer_to(result)
+    assert (answer.outcome, answer.value) == ("done", expected)
+    assert json.loads(answer.json.encode()) == expected
+
+
+@pytest.mark.parametrize("mark", [{"x-fastmcp-wrap-result": True}, {"title": "searchOutput"}])
+def test_a_marked_wrapper_is_unwrapped(mark):
+    assert answer_to(texts("1", "2", structuredContent={"result": [1, 2]}), WRAPPED | mark).value == [1, 2]
+
+
+def test_a_result_that_breaks_its_schema_is_given_all_the_same():
+    schema = {"type": "object", "properties": {"count": {"type": "integer"}}, "required": ["count"]}
+    assert answer_to(texts("x", structuredContent={"count": "many"}), schema).value == {"count": "many"}
+    assert answer_to(texts("[1]"), schema).value == [1]
+
+
+def test_is_error_is_a_failure_with_a_message_that_can_be_stored():
+    assert answer_to(texts("no", "\ud800", isError=True, structuredContent={"a": 1})).error == "no\n?"
+    assert answer_to({"isError": True, "structuredContent": {"code": 7}}).error == '{"code":7}'
+    assert answer_to({"isError": True}).error == "s:t failed"
+    assert len(answer_to(texts("x" * 10**6, isError=True)).error) < 10_000
+
+
+def test_a_message_that_is_not_quite_json_is_still_read():
+    assert parse(b'["caf\xe9", NaN, 1e999]', lenient=True) == ["caf\ufffd", None, None]
+
+
+@settings(derandomize=True, deadline=None)
+@given(st.lists(st.binary(max_size=30).map(lambda line: line.replace(b"\n", b""))), st.integers(1, 40))
+def test_lines_do_not_depend_on_how_the_stream_was_cut(lines, size):
+    stream, splitter = b"".join(line + b"\n" for line in lines), LineSplitter(max_bytes=10)
+    found = [line for start in range(0, len(stream), size) for line in splitter.feed(stream[start : start + size])]
+    assert [line for line in found if isinstance(line, bytes)] == [line for line in lines if len(line) <= 10]
+    tails = [line.tail for line in found if isinstance(line, Overlong) and line.tail]
+    assert tails == [line for line in lines if len(line) > 10]
