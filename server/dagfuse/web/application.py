@@ -12,7 +12,7 @@ from starlette.routing import Mount
 from starlette.staticfiles import StaticFiles
 
 from dagfuse.errors import DagfuseError, NotFoundError, StorageError
-from dagfuse.web import sign_in
+from dagfuse.web import approvals, capabilities, runs, servers, sign_in
 from dagfuse.web.credentials import Credentials
 from dagfuse.web.exchange import problem
 from dagfuse.web.guard import LOOPBACK_HOSTS, Guard
@@ -35,6 +35,10 @@ def create_app(
     app = Starlette(
         routes=[
             *sign_in.routes(credentials),
+            *runs.ROUTES,
+            *approvals.ROUTES,
+            *capabilities.ROUTES,
+            *servers.ROUTES,
             Mount("/static", StaticFiles(packages=[("dagfuse.web", "static")])),
         ],
         middleware=[Middleware(Guard, credentials, hosts)],

@@ -5,19 +5,22 @@ import functools
 import json
 from dataclasses import dataclass
 from http import HTTPStatus
-from typing import TYPE_CHECKING, Any, cast
+from typing import TYPE_CHECKING, Any, TypeVar, cast
 from urllib.parse import parse_qsl
 
+from pydantic import BaseModel, ValidationError
 from starlette.concurrency import run_in_threadpool
 from starlette.requests import Request
 from starlette.responses import HTMLResponse, Response
 
-from dagfuse.errors import StorageError
+from dagfuse.errors import DagfuseError, StorageError
 from dagfuse.web.templating import environment
 from dagfuse.web.views.palette import Palette
 
 if TYPE_CHECKING:
     from dagfuse.app import Dagfuse
+
+Input = TypeVar("Input", bound=BaseModel)
 
 
 @dataclass(frozen=True)
@@ -43,6 +46,29 @@ async def read_form(request: Request) -> dict[str, str]:
     if not hasattr(request.state, "form"):
         request.state.form = dict(parse_qsl((await request.body()).decode(errors="replace")))
     return cast("dict[str, str]", request.state.form)
+
+
+def read_query(request: Request, model: type[Input]) -> Input:
+    """A form sends its empty fields too; they count as not given."""
+    return _validated(model, {name: text.strip() for name, text in request.query_params.items() if text.strip()})
+
+
+async def read_body(request: Request, model: type[Input]) -> Input:
+    """JSON for the API, else a form."""
+    if not wants_json(request):
+        return _validated(model, await read_form(request))
+    try:
+        return _validated(model, await request.json())
+    except (ValueError, RecursionError) as error:
+        raise DagfuseError("The body is not JSON.") from error
+
+
+def _validated(model: type[Input], given: object) -> Input:
+    try:
+        return model.model_validate(given)
+    except ValidationError as error:
+        mistake = error.errors()[0]
+        raise DagfuseError(f"{'.'.join(map(str, mistake['loc'])) or 'body'}: {mistake['msg']}.") from error
 
 
 async def render(request: Request, template: str, status: int = 200, /, **context: Any) -> Response:

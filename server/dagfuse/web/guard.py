@@ -57,6 +57,8 @@ class Guard:
             return PlainTextResponse("The dashboard takes no requests from other sites.", 403)
 
         path = request.scope["path"]
+        if "\0" in path or any("\0" in text for text in request.query_params.values()):
+            return await problem(request, 400, "The address holds a NUL character.")
         if path == "/sign-in" or path.startswith("/static/"):
             return None
         if (visitor := self._visitor(request)) is None:

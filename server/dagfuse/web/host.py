@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 _ADDRESS = "127.0.0.1"
 
 
-class _GuestServer(uvicorn.Server):
+class GuestServer(uvicorn.Server):
     @contextlib.contextmanager
     def capture_signals(self) -> Generator[None]:
         """Signals belong to whoever owns the loop."""
@@ -31,7 +31,7 @@ class DashboardHost:
 
     def __init__(self, fuse: "Dagfuse", port: int = 0) -> None:
         self._port = port
-        self._server = _GuestServer(
+        self._server = GuestServer(
             uvicorn.Config(
                 create_app(fuse),
                 log_config=None,
@@ -59,6 +59,8 @@ class DashboardHost:
         except OSError as error:
             reason = os.strerror(error.errno) if error.errno else error
             raise DagfuseError(f"Cannot serve the dashboard on port {self._port}: {reason}.") from error
+        # Connections inherit it. Without it a reply's body waits 40 ms behind its headers.
+        listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         self._port = listener.getsockname()[1]
         self._serving = asyncio.create_task(self._server.serve([listener]))
         return self

@@ -8,7 +8,7 @@ from starlette.responses import RedirectResponse, Response
 from starlette.routing import Route
 
 from dagfuse.web.credentials import LIFETIME, Credentials
-from dagfuse.web.exchange import problem, read_form, render, wants_json
+from dagfuse.web.exchange import as_json, problem, read_form, render, visitor_of, wants_json
 
 _OWN_PATH = re.compile(r"/(?![/\\])[!-~]*")
 
@@ -36,7 +36,13 @@ def routes(credentials: Credentials) -> list[Route]:
         Route("/sign-in", by_link),
         Route("/sign-in", by_token, methods=["POST"]),
         Route("/sign-out", sign_out, methods=["POST"]),
+        Route("/api/session", _session),
     ]
+
+
+async def _session(request: Request) -> Response:
+    visitor = visitor_of(request)
+    return as_json({"csrf_token": visitor and visitor.csrf_token})
 
 
 async def signed_out(request: Request, credentials: Credentials) -> Response:

@@ -1,11 +1,16 @@
 """The Jinja environment."""
 
 import functools
+from urllib.parse import quote, urlencode
 
 import jinja2
 from markupsafe import Markup
+from starlette.requests import Request
 
-from dagfuse.web.views import text
+from dagfuse.models.capability import Capability
+from dagfuse.upstream import call_text
+from dagfuse.web.views import text, values
+from dagfuse.web.views.run import RunView
 
 
 @functools.cache
@@ -19,11 +24,43 @@ def environment() -> jinja2.Environment:
         lstrip_blocks=True,
     )
     env.filters.update(
-        ago=text.ago, clip=text.clip, counted=text.count, duration=text.duration, timestamp=text.timestamp
+        ago=text.ago,
+        brief=values.brief,
+        call=_call,
+        changed=_changed,
+        clip=text.clip,
+        counted=text.count,
+        duration=text.duration,
+        line_link=_line_link,
+        percent=text.percent,
+        pretty=values.pretty,
+        segment=segment,
+        spelt_out=values.spelt_out,
+        timestamp=text.timestamp,
     )
     return env
+
+
+def segment(name: str) -> str:
+    """`name` as one part of a URL."""
+    return quote(name, safe=":")
 
 
 def _reveal(value: object) -> object:
     """Every printed value passes here, so no template can forget that text may hold bidi or control characters."""
     return text.prose(value) if isinstance(value, str) and not isinstance(value, Markup) else value
+
+
+def _changed(request: Request, **changes: object) -> str:
+    """A link to the same page with some parameters set, or removed by None."""
+    parameters = {**request.query_params, **changes}
+    return f"?{urlencode({name: value for name, value in parameters.items() if value})}"
+
+
+def _line_link(request: Request, run: RunView, line: int) -> str:
+    return f"{'' if run.listing.shows(line) else _changed(request, line=line)}#L{line}"
+
+
+def _call(capability: Capability) -> str:
+    names = ", ".join(parameter.name for parameter in capability.parameters)
+    return f"{call_text(capability.namespace, capability.action)}({f'{{ {names} }}' if names else ''})"

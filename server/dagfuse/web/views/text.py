@@ -1,5 +1,6 @@
 """Numbers, times and users' text, as people read them."""
 
+import math
 import re
 from collections.abc import Callable
 from datetime import UTC, datetime
@@ -40,7 +41,14 @@ def count(number: int, noun: str, plural: str | None = None) -> str:
     return f"{number:,} {noun if number == 1 else plural or f'{noun}s'}"
 
 
-def duration(ms: float) -> str:
+def percent(share: float | None) -> str:
+    # Rounded down, so that 100% means every time.
+    return "–" if share is None else f"{math.floor(round(share * 100, 6))}%"
+
+
+def duration(ms: float | None) -> str:
+    if ms is None:
+        return "–"
     if ms <= 0:
         return "0 ms"
     if ms < 0.9995:

@@ -1,0 +1,35 @@
+"""`dagfuse ui`."""
+
+import asyncio
+import contextlib
+from typing import TYPE_CHECKING
+
+import click
+
+from dagfuse.cli.common import config_option, load, opened, run_async
+
+if TYPE_CHECKING:
+    from dagfuse.config.sections import Config
+
+
+@click.command()
+@click.option(
+    "--port",
+    type=click.IntRange(0, 65535),
+    default=0,
+    metavar="N",
+    help="The port on 127.0.0.1. Default: any free one.",
+)
+@config_option
+def ui(port: int, config_path: str | None) -> None:
+    """Serve the dashboard, and print a link that signs your browser in."""
+    with contextlib.suppress(KeyboardInterrupt):
+        run_async(_serve(load(config_path), port))
+
+
+async def _serve(config: "Config", port: int) -> None:
+    from dagfuse.web import DashboardHost
+
+    async with opened(config) as fuse, DashboardHost(fuse, port) as dashboard:
+        click.echo(f"Open this link to sign in. Keep it to yourself; Ctrl-C stops.\n\n  {dashboard.sign_in_link}\n")
+        await asyncio.Event().wait()

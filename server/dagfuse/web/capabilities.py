@@ -1,0 +1,116 @@
+"""Saved programs: the list, one of them, renaming and deleting, and a try of `discover`."""
+
+from pydantic import BaseModel, Field
+from starlette.requests import Request
+from starlette.responses import RedirectResponse, Response
+from starlette.routing import Route
+
+from dagfuse.errors import DagfuseError, NotFoundError, StorageError
+from dagfuse.models.capability import Capability
+from dagfuse.web.exchange import as_json, fuse_of, read_body, read_query, render, wants_json
+from dagfuse.web.runs import RunQuery, find_runs
+from dagfuse.web.templating import segment
+from dagfuse.web.views.source import listing
+
+_PER_PAGE = 50
+_LATEST_RUNS = 10
+
+
+class CapabilityQuery(BaseModel):
+    intent: str = ""
+    search: str = ""
+    offset: int = Field(default=0, ge=0, lt=2**31)
+
+
+class DiscoverQuery(BaseModel):
+    query: str | None = None
+    server: str | None = None
+    limit: int | None = Field(default=None, ge=1, le=100)
+
+
+class Renaming(BaseModel):
+    name: str
+
+
+async def list_page(request: Request) -> Response:
+    fuse, query = fuse_of(request), read_query(request, CapabilityQuery)
+    found = await fuse.store.capabilities.list(search=query.search, limit=_PER_PAGE + 1, offset=query.offset)
+    return await render(
+        request,
+        "capabilities.html",
+        query=query,
+        capabilities=found[:_PER_PAGE],
+        next_offset=query.offset + _PER_PAGE if len(found) > _PER_PAGE else None,
+        discovery=await fuse.discover(query.intent) if query.intent else None,
+    )
+
+
+async def list_json(request: Request) -> Response:
+    return as_json({"capabilities": [_json(found) for found in await fuse_of(request).store.capabilities.list()]})
+
+
+async def discover_json(request: Request) -> Response:
+    asked = read_query(request, DiscoverQuery)
+    return as_json((await fuse_of(request).discover(asked.query, asked.server, asked.limit)).snake())
+
+
+async def capability_page(request: Request, status: int = 200, new_name: str = "", complaint: str = "") -> Response:
+    capability = await _named(request)
+    return await render(
+        request,
+        "capability.html",
+        status,
+        capability=capability,
+        listing=listing(capability.code),
+        found=await find_runs(request, RunQuery(capability=capability.name, limit=_LATEST_RUNS)),
+        new_name=new_name,
+        complaint=complaint,
+    )
+
+
+async def capability_json(request: Request) -> Response:
+    return as_json(_json(await _named(request)))
+
+
+async def rename(request: Request) -> Response:
+    capability, new_name = await _named(request), (await read_body(request, Renaming)).name.strip()
+    try:
+        renamed = await fuse_of(request).store.capabilities.rename(capability.name, new_name)
+    except DagfuseError as error:
+        if wants_json(request) or isinstance(error, StorageError):
+            raise
+        return await capability_page(request, 400, new_name, str(error))
+    if wants_json(request):
+        return as_json(_json(renamed))
+    return RedirectResponse(f"/capabilities/{segment(renamed.name)}", 303)
+
+
+async def delete(request: Request) -> Response:
+    capability = await _named(request)
+    await fuse_of(request).store.capabilities.delete(capability.name)
+    return as_json({"deleted": capability.name}) if wants_json(request) else RedirectResponse("/capabilities", 303)
+
+
+async def _named(request: Request) -> Capability:
+    name = request.path_params["name"]
+    if capability := await fuse_of(request).store.capabilities.get(name):
+        return capability
+    raise NotFoundError(f"No capability is called {name}.")
+
+
+def _json(capability: Capability) -> dict[str, object]:
+    return {"name": capability.name, "success_rate": capability.success_rate, **capability.snake()}
+
+
+# A namespace is a server's name, which may hold a slash.
+ROUTES = [
+    Route("/capabilities", list_page),
+    Route("/capabilities/{name:path}/rename", rename, methods=["POST"]),
+    Route("/capabilities/{name:path}/delete", delete, methods=["POST"]),
+    Route("/capabilities/{name:path}", capability_page),
+    Route("/api/discover", discover_json),
+    Route("/api/capabilities", list_json),
+    Route("/api/capabilities/{name:path}/rename", rename, methods=["POST"]),
+    Route("/api/capabilities/{name:path}/delete", delete, methods=["POST"]),
+    Route("/api/capabilities/{name:path}", capability_json),
+]
