@@ -34,7 +34,7 @@ class Table:
 @dataclass(frozen=True)
 class Document:
     content: Mapping[str, Any]
-    path: Path | None = None
+    path: Path
 
     @classmethod
     def read(cls, path: Path) -> Self:
@@ -49,7 +49,7 @@ class Document:
 
     @property
     def folder(self) -> Path:
-        return self.path.parent if self.path else Path.cwd()
+        return self.path.absolute().parent
 
     def at(self, path: KeyPath) -> Any:
         value: Any = self.content
@@ -89,14 +89,11 @@ class Document:
         }
 
     def error(self, mistakes: list[str]) -> ConfigError:
-        origin = self.path or "Config"
         if len(mistakes) == 1:
-            return ConfigError(f"{origin}: {mistakes[0]}")
-        return ConfigError("\n  ".join([f"{origin} has {len(mistakes)} mistakes:", *mistakes[:20]]))
+            return ConfigError(f"{self.path}: {mistakes[0]}")
+        return ConfigError("\n  ".join([f"{self.path} has {len(mistakes)} mistakes:", *mistakes[:20]]))
 
     def _project(self) -> Path | None:
-        if self.path is None:
-            return None
         if self.path.name == ".mcp.json" or self.path.suffix == ".code-workspace":
             return self.folder
         if self.folder.name in (".vscode", ".cursor") and self.folder.parent != Path.home():

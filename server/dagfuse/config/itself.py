@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
-UPSTREAM_MARK = "DAGFUSE_UPSTREAM"
+UPSTREAM_MARK = "MCP_BEHIND_DAGFUSE"
 """Set for every upstream process, so that a dagfuse behind a wrapper script knows where it is."""
 
 # dagfuse, /bin/dagfuse, dagfuse.exe, dagfuse@1.0, dagfuse[extra]==1.0, an image's dagfuse:latest, or -m dagfuse.cli

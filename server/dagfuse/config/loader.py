@@ -15,11 +15,13 @@ from dagfuse.config.variables import Variables
 from dagfuse.errors import ConfigError
 from dagfuse.resources import home
 
+_NO_FILE = Path("config")  # names a mapping in messages; its relative paths start from the working directory
+
 
 def config_path(given: str | Path | None = None) -> Path:
     """The file that is meant, whether or not it exists. The working directory is never searched."""
     chosen = given or os.environ.get("DAGFUSE_CONFIG")
-    return Path(os.path.expanduser(chosen)).absolute() if chosen else home() / "config.json"  # noqa: PTH111 (Path's raises)
+    return Path(servers.from_home(str(chosen))).absolute() if chosen else home() / "config.json"
 
 
 def load_config(source: Config | Mapping[str, Any] | str | Path | None = None) -> Config:
@@ -27,7 +29,7 @@ def load_config(source: Config | Mapping[str, Any] | str | Path | None = None) -
     if isinstance(source, Config):
         return source
     if isinstance(source, Mapping):
-        return config_from(Document(source))
+        return config_from(Document(source, _NO_FILE))
     path = config_path(source)
     if not source and path == home() / "config.json" and not os.path.lexists(path):
         return Config()

@@ -50,7 +50,8 @@ SECTION_KEYS = {
 }
 # Clients use "enabled" and "model" too, so those two say nothing about where they belong.
 _SECTION_OF = {key: name for name, keys in SECTION_KEYS.items() for key in keys if key not in ("enabled", "model")}
-_TOP_KEYS = ["mcpServers", "mcp_servers", "servers", *SECTION_KEYS]
+_TABLE_KEYS = ["mcpServers", "mcp_servers", "servers"]
+_TOP_KEYS = [*_TABLE_KEYS, *SECTION_KEYS]
 
 
 def dotted(path: KeyPath) -> str:
@@ -71,6 +72,7 @@ def repeats(value: object, path: KeyPath, among: Iterable[str] | None = None) ->
 def in_top_level(document: Mapping[str, Any]) -> Iterator[str]:
     """Clients' keys are none of our business, unless they look like one of ours gone wrong."""
     yield from repeats(document, (), _TOP_KEYS)
+    only_servers = all(key in SECTION_KEYS or _looks_like_a_server(value) for key, value in document.items())
     for key, value in document.items():
         if key in SECTION_KEYS:
             yield from repeats(value, (key,))
@@ -78,9 +80,14 @@ def in_top_level(document: Mapping[str, Any]) -> Iterator[str]:
             yield f'{dotted((key,))} belongs inside "{_SECTION_OF[key]}".'
         elif key not in _TOP_KEYS and (meant := _near_miss(key, _TOP_KEYS) or _section_by_content(key, value)):
             yield f'{dotted((key,))} is not a setting. Did you mean "{meant}"?'
+        elif key not in _TOP_KEYS and only_servers:
+            yield f'{dotted((key,))} looks like a server. Servers go inside "mcpServers".'
 
 
 def in_server(entry: Mapping[str, Any], path: KeyPath) -> Iterator[str]:
+    if path[-1] in SECTION_KEYS and not _looks_like_a_server(entry):
+        yield f'{dotted(path)} belongs beside "{path[-2]}", not inside it.'
+        return
     yield from repeats(entry, path, SERVER_KEYS)
     for key in entry:
         if key == "policy" or key in SECTION_KEYS["policy"]:
@@ -96,6 +103,10 @@ def in_validation(error: ValidationError, path: KeyPath = ()) -> Iterator[str]:
         where = (*path, *details["loc"])
         unknown = details["type"] == "extra_forbidden"
         yield f"{dotted(where)} {_unknown_key(where) if unknown else _wrong_value(details)}"
+
+
+def _looks_like_a_server(value: object) -> bool:
+    return isinstance(value, Mapping) and ("command" in value or "url" in value)
 
 
 def _unknown_key(path: KeyPath) -> str:

@@ -10,7 +10,7 @@ from dagfuse.config.sections import Config, ServerConfig
 # Redacting "1" or "true" wherever it occurs would ruin traces and protect nothing.
 _MIN_LENGTH = 6
 _SECRET_NAME = re.compile(
-    r"token|secret|passw|passphrase|credential|cookie|authorization|signature"
+    r"token(?!s|izer)|secret|passw|passphrase|credential|cookie|authorization|signature"
     r"|(?:api|access|private|license)key|(?<![a-z])(?:key|pass|pat|pwd|auth|sig|session)(?![a-z])",
     re.IGNORECASE,
 )

@@ -54,7 +54,7 @@ def filled_in(server: ServerConfig, env_file: object, variables: Variables, fold
 
     def path(text: str) -> str:
         expanded = variables.expand(text)
-        return expanded if "://" in expanded else str(folder / _from_home(expanded))
+        return expanded if "://" in expanded else str(folder / from_home(expanded))
 
     if isinstance(env_file, str) and env_file:
         try:
@@ -64,7 +64,7 @@ def filled_in(server: ServerConfig, env_file: object, variables: Variables, fold
     variables.fallback |= {name: variables.expand(value) for name, value in server.env.items()}
     values = {
         "env": variables.fallback,
-        "command": server.command and _from_home(variables.expand(server.command)),
+        "command": server.command and from_home(variables.expand(server.command)),
         "args": [variables.expand(argument) for argument in server.args],
         "cwd": path(server.cwd) if server.cwd else None,
         "url": server.url and variables.expand(server.url).strip(),
@@ -84,7 +84,7 @@ def _as_text(value: object) -> object:
     return str(value) if isinstance(value, Path) else value
 
 
-def _from_home(path: str) -> str:
+def from_home(path: str) -> str:
     return str(Path.home()) + path[1:] if path == "~" or path.startswith(("~/", "~\\")) else path
 
 

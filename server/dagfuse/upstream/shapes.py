@@ -14,7 +14,7 @@ Shape: TypeAlias = dict[str, Any]
 _MAX_DEPTH = 6
 _MAX_FIELDS = 100
 _SAMPLES = 8
-_MAX_VALUES = 600
+_MAX_CONTAINERS = 400
 _MAX_SAFE_INTEGER = 2**53 - 1
 # A word or a few, as programmers name fields. Ids, dates, paths, addresses and people's full names are not.
 _FIELD_NAME = re.compile(r"[@$_]{0,2}(?:[^\W\d]|-){1,40}(?:\d{1,3}(?:[^\W\d]|-){0,20})?")
@@ -22,14 +22,14 @@ _FIELD_NAME = re.compile(r"[@$_]{0,2}(?:[^\W\d]|-){1,40}(?:\d{1,3}(?:[^\W\d]|-){
 
 def shape_of(value: object) -> Shape:
     """Looks at a bounded sample, however large the value is."""
-    return _shape(value, _MAX_DEPTH, _MAX_VALUES)
+    return _shape(value, _MAX_DEPTH, _MAX_CONTAINERS)
 
 
 def merge_shapes(a: Shape, b: Shape) -> Shape:
     """The shape of values that have either."""
     if not a or not b or a == b:
         return a or b
-    merged = a | b | {"type": sorted({*a["type"], *b["type"]})}
+    merged: Shape = {**a, **b, "type": sorted({*a["type"], *b["type"]})}
     for key in ("items", "additionalProperties"):
         if key in a and key in b:
             merged[key] = merge_shapes(a[key], b[key])
@@ -64,14 +64,14 @@ def _scalar_type(value: object) -> str:
 
 
 def _items(values: list[Any], depth: int, budget: int) -> Shape:
-    count = min(len(values), _SAMPLES, 1 + budget // 50)
+    count = min(len(values), _SAMPLES)
     spread = (values[index * (len(values) - 1) // max(count - 1, 1)] for index in range(count))
     return reduce(merge_shapes, (_shape(value, depth, budget // count) for value in spread), {})
 
 
 def _members(value: dict[str, Any], depth: int, budget: int) -> Shape:
     fields = [key for key in islice(value, _MAX_FIELDS) if _FIELD_NAME.fullmatch(key)]
-    if len(value) > _MAX_FIELDS or len(fields) * 2 <= len(value) != 0:
+    if len(value) > _MAX_FIELDS or (value and len(fields) <= len(value) / 2):
         return _keyed_by_data([_items(list(islice(value.values(), _SAMPLES)), depth, budget)])
     share = (budget - 1) // max(sum(isinstance(item, dict | list) for item in value.values()), 1)
     properties = {key: _shape(value[key], depth, share) for key in fields}

@@ -12,7 +12,7 @@ Side = Literal["input", "output"]
 # Tried in turn until the text is short enough: (how deep objects are opened, how long a description may be).
 _DETAIL = ((10, 240), (6, 120), (4, 60), (3, 0), (2, 0), (1, 0))
 _MAX_CHARS = 4000
-_MAX_STEPS = 3000
+_MAX_STEPS = 2000  # references can describe a type exponentially longer than its schema
 _MAX_NESTING = 40
 _MAX_MEMBERS = 150
 _MAX_LITERAL_CHARS = 200
@@ -48,20 +48,12 @@ _UNKNOWN = _single("unknown")
 _ANY_OBJECT = _single("Record<string, unknown>")
 
 
-class _TooLarge(Exception):
-    """References can describe a type that is exponentially longer than its schema."""
-
-
 def type_of(schema: object, side: Side, root: object = None) -> str:
     """`root` is what references start from, where that is not the schema itself."""
-    text = "unknown"
     for depth, description_chars in _DETAIL:
         writer = _Writer(schema if root is None else root, side, description_chars)
-        try:
-            text = writer.write(schema, depth).text
-        except _TooLarge:
-            continue
-        if len(text) <= _MAX_CHARS:
+        text = writer.write(schema, depth).text
+        if len(text) <= _MAX_CHARS and not writer.is_spent:
             break
     return text
 
@@ -75,14 +67,18 @@ class _Writer:
         self._open: list[int] = []
         self._recurring: dict[int, str] = {}
 
+    @property
+    def is_spent(self) -> bool:
+        return self._steps > _MAX_STEPS
+
     def write(self, schema: object, depth: int) -> _Type:
         self._steps += 1
-        if self._steps > _MAX_STEPS:
-            raise _TooLarge
         if schema is False:
             return _Type(())
-        if not isinstance(schema, Mapping) or len(self._open) > _MAX_NESTING:
+        if not isinstance(schema, Mapping):
             return _UNKNOWN
+        if self.is_spent or len(self._open) > _MAX_NESTING:
+            return _scalar(schema.get("type"))
         self._open.append(id(schema))
         written = _intersection(
             [
@@ -114,21 +110,21 @@ class _Writer:
         values = [schema["const"]] if "const" in schema else _list(schema.get("enum"))
         literals = [_literal(value) for value in values[:_MAX_MEMBERS]]
         if values and all(literals):
-            more = (
-                [_single(f"(string & {{}}) /* {len(values) - _MAX_MEMBERS} more */")] if values[_MAX_MEMBERS:] else []
-            )
-            return _union([*map(_single, literals), *more])
+            if len(values) > len(literals):
+                literals.append(f"{{}} /* {len(values) - len(literals)} more */")
+            return _union([_single(literal) for literal in literals])
         stated = schema.get("type")
         names = [stated] if isinstance(stated, str) else _list(stated)
         names = names or [name for name, keys in _IMPLIED_BY.items() if any(key in schema for key in keys)]
-        return _union([self._named(str(name).lower(), schema, depth) for name in names[:10]]) if names else _UNKNOWN
+        types = [self._named(name.lower(), schema, depth) for name in names[:10] if isinstance(name, str)]
+        return _union(types) if types else _UNKNOWN
 
     def _named(self, name: str, schema: Mapping[str, Any], depth: int) -> _Type:
         if name == "object":
             return self._object(schema, depth - 1) if depth > 0 else _ANY_OBJECT
         if name == "array":
             return self._array(schema, depth)
-        return _single(_SCALARS.get(name, "unknown"))
+        return _scalar(name)
 
     def _array(self, schema: Mapping[str, Any], depth: int) -> _Type:
         items = schema.get("items")
@@ -141,7 +137,7 @@ class _Writer:
     def _object(self, schema: Mapping[str, Any], depth: int) -> _Type:
         properties = _mapping(schema.get("properties"))
         required = {key for key in _list(schema.get("required")) if isinstance(key, str)}
-        keys = list(properties)
+        keys = [key for key in properties if len(key) <= _MAX_LITERAL_CHARS]
         if len(keys) > _MAX_MEMBERS:
             keys = sorted(keys, key=lambda key: key not in required)[:_MAX_MEMBERS]
         members = [self._member(key, properties[key], key in required, depth) for key in keys]
@@ -159,7 +155,10 @@ class _Writer:
 
     def _member(self, key: str, schema: object, is_required: bool, depth: int) -> str:
         name = key if _IDENTIFIER.fullmatch(key) else _json(key)
-        text = f"{name}{'' if is_required else '?'}: {self.write(schema, depth).text}"
+        written = self.write(schema, depth)
+        if len(written.text) > _MAX_CHARS and depth == 0:
+            written = _scalar(_mapping(schema).get("type"))  # it cannot be shortened, and would crowd out the rest
+        text = f"{name}{'' if is_required else '?'}: {written.text}"
         note = self._note(_mapping(schema)) if self._description_chars else ""
         return f"{text} {_comment(note)}" if note else text
 
@@ -189,6 +188,10 @@ def resolve(root: object, pointer: str) -> object:
             target = {str(index): item for index, item in enumerate(target)}
         target = _mapping(target).get(step.replace("~1", "/").replace("~0", "~"))
     return target
+
+
+def _scalar(name: object) -> _Type:
+    return _single(_SCALARS.get(name, "unknown")) if isinstance(name, str) else _UNKNOWN
 
 
 def _union(types: list[_Type]) -> _Type:

@@ -1,0 +1,47 @@
+"""`dagfuse doctor`."""
+
+import asyncio
+
+import click
+
+from dagfuse.cli.common import config_option, load, progress_bar, run_async
+from dagfuse.errors import ConfigError
+
+
+@click.command()
+@config_option
+def doctor(config_path: str | None) -> None:
+    """Check the config, Deno, the database and each upstream, and say how to mend what fails.
+
+    Also lists the tools that will run without asking. Exits with 1 if anything fails.
+    """
+    if not run_async(_is_healthy(config_path)):
+        raise click.exceptions.Exit(1)
+
+
+async def _is_healthy(given: str | None) -> bool:
+    from dagfuse.cli.checks import Finding, check_database, check_deno, survey_upstreams
+    from dagfuse.config import Config, config_path
+
+    try:
+        config = load(given)
+    except ConfigError as error:
+        config, about_config = Config(), Finding("FAIL", "config", str(error))
+    else:
+        path = str(config_path(given))
+        about_config = (
+            Finding("ok", "config", path)
+            if config.mcp_servers
+            else Finding("note", "config", f"no servers in {path}", "Run `dagfuse init` to import your clients'.")
+        )
+    about_config.show()
+
+    with progress_bar(in_bytes=True) as on_download:
+        deno, database, survey = await asyncio.gather(
+            check_deno(config), check_database(on_download), survey_upstreams(config)
+        )
+    deno.show()
+    database.show()
+    if config.mcp_servers:
+        survey.show()
+    return all(finding.verdict != "FAIL" for finding in (about_config, deno, database, *survey.findings))
