@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import gc
+import importlib
 import logging
 import os
 import sys
@@ -73,9 +74,9 @@ async def _on_stdio(config: "Config") -> None:
             dagfuse.open(config, serving=True, on_download=_log_download, approval_url=approval_url) as fuse,
             dashboard,
         ):
-            await _let_children_start()
-            with _starting_up():
-                from dagfuse.mcp_server.stdio import serve_stdio
+            await _import_sdk()
+            from dagfuse.mcp_server.stdio import serve_stdio
+
             await serve_stdio(fuse, pipes)
 
 
@@ -85,18 +86,21 @@ async def _over_http(config: "Config", endpoint: "Endpoint") -> None:
 
     with contextlib.suppress(asyncio.CancelledError):
         async with dagfuse.open(config, serving=True, on_download=_log_download, approval_url=approval_url) as fuse:
-            await _let_children_start()
-            with _starting_up():
-                from dagfuse.mcp_server.http import serve_http
-                from dagfuse.web import sign_in_link
+            await _import_sdk()
+            from dagfuse.mcp_server.http import serve_http
+            from dagfuse.web import sign_in_link
+
             if sys.stderr.isatty():  # the link is a secret, and logs are kept
                 click.echo(f"Dashboard: {sign_in_link(endpoint.url, endpoint.token)}", err=True)
             await serve_http(fuse, endpoint)
 
 
-async def _let_children_start() -> None:
-    """Importing the SDK holds the loop for a long time, which Deno and the upstreams can use to start."""
+async def _import_sdk() -> None:
+    """The import holds the loop for a long time, so Deno and the upstreams are first given a moment to be launched."""
     await asyncio.sleep(0.01)
+    with _starting_up():
+        # By its top name: an HTTP upstream may be importing it on a thread, and this then waits for that to end.
+        importlib.import_module("mcp")
 
 
 @contextlib.contextmanager

@@ -82,7 +82,7 @@ def export(output: TextIO, config_path: str | None, **filters: Any) -> None:
     from dagfuse.store import TraceFilter
 
     async def write(fuse: "Dagfuse") -> None:
-        async for trace in fuse.store.traces.export(TraceFilter(**filters)):
+        async for trace in fuse.store.traces.export(TraceFilter(**filters, limit=None)):
             output.write(json_text(trace.camel(), indent=None) + "\n")
         output.flush()
 

@@ -20,7 +20,7 @@ from dagfuse.mcp_server.endpoint import Endpoint, host_name
 from dagfuse.mcp_server.requests import max_request_bytes, without_lone_surrogates
 from dagfuse.mcp_server.server import create_server
 from dagfuse.web import LOOPBACK_HOSTS, create_app
-from dagfuse.web.host import _GuestServer as GuestServer
+from dagfuse.web.host import GuestServer
 
 logger = logging.getLogger(__name__)
 
@@ -62,7 +62,7 @@ async def serve_http(fuse: Dagfuse, endpoint: Endpoint) -> None:
     serving = asyncio.create_task(server.serve([endpoint.listener]))
     try:
         async with sessions.run():
-            logger.info("Serving MCP at %s/mcp", endpoint.url, extra={"url": endpoint.url})
+            logger.info("Serving MCP at %s/mcp", endpoint.url, extra={"port": endpoint.listener.getsockname()[1]})
             try:
                 await asyncio.shield(serving)
             finally:

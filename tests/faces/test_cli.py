@@ -1,0 +1,161 @@
+"""The commands that run programs and read what they left."""
+
+import json
+import os
+import subprocess
+import sys
+
+import pytest
+
+from tests.faces.site import AVERAGE, SEND
+
+
+def run_json(cli, code, *words):
+    return json.loads(cli("run", "-", "--json", *words, stdin=code).stdout)
+
+
+def test_run_prints_the_whole_result_and_keeps_logs_apart(cli, tmp_path):
+    program = tmp_path / "saved by notepad.ts"
+    program.write_text('console.log("héllo");\r\nreturn Array(args.n).fill("é")', encoding="utf-16")
+    done = cli("run", program, "--args", '{"n": 20000}')
+    assert (done.exit_code, done.stderr) == (0, "héllo\n")
+    assert json.loads(done.stdout) == ["é"] * 20000
+
+
+def test_a_failure_points_to_its_line_and_is_mended_without_repeating_a_write(cli, site):
+    code = 'await mcp.db.set({ key: "k", value: 1 });\nreturn missing;'
+    failed = cli("run", "-", stdin=code)
+    assert (failed.exit_code, failed.stdout) == (1, "")
+    assert "  2 | return missing;\n" in failed.stderr
+    assert "1 × db:set (done)" in failed.stderr
+    trace_id = failed.stderr.split("dagfuse resume ")[1].split()[0]
+    assert cli("resume", trace_id, "-", stdin=code.replace("missing", '"mended"')).stdout == "mended\n"
+    assert site.log.sent() == ["db:set"]
+
+
+def test_with_no_terminal_a_run_waits_until_it_is_approved(cli, site):
+    waiting = cli("run", "-", "--json", stdin=SEND)
+    trace_id = json.loads(waiting.stdout)["traceId"]
+    assert waiting.exit_code == 3
+    assert trace_id in cli("approve").stdout
+    assert "ada@example.com" in cli("approve", trace_id, LOGNAME="grace").stdout
+    assert "no open question" in cli("approve", trace_id, "--deny").stderr
+    assert json.loads(cli("resume", trace_id).stdout) == {"sent": "ada@example.com"}
+    assert site.log.sent() == ["db:set", "db:send"]
+    assert "grace, with dagfuse approve" in cli("traces", trace_id).stdout
+
+
+def test_deny_ends_a_run_and_yes_does_not_override_the_policy(cli, site):
+    trace_id = run_json(cli, SEND)["traceId"]
+    cli("approve", trace_id, "--deny")
+    assert json.loads(cli("resume", trace_id, "--json").stdout)["error"]["kind"] == "denied"
+    site.configure(policy={"deny": ["db:send"]})
+    assert run_json(cli, SEND, "--yes")["error"]["kind"] == "denied"
+    assert "db:send" not in site.log.sent()
+    assert run_json(cli, 'await mcp.db.increment({ key: "n" })', "--yes")["result"] == {"value": 1}
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="needs a pseudo-terminal")
+def test_run_asks_on_the_terminal_although_the_program_came_on_stdin(site):
+    import fcntl
+    import termios
+
+    person, terminal = os.openpty()
+    streams = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": terminal}
+    own_terminal = {"start_new_session": True, "preexec_fn": lambda: fcntl.ioctl(2, termios.TIOCSCTTY, 0)}
+    with site.process("run", "-", **streams, **own_terminal) as process:
+        os.close(terminal)
+        process.stdin.write(b'for (const to of ["a@x"]) await mcp.db.send({ to }); await mcp.db.send({ to: "b@x" })')
+        process.stdin.close()
+        for address, answer in ((b"a@x", b"y\n"), (b"b@x", b"\n")):
+            screen = b""
+            while b"[y]es" not in screen:
+                screen += os.read(person, 4096)
+            assert address in screen
+            os.write(person, answer)
+        assert process.wait(30) == 1
+    os.close(person)
+    assert site.log.calls() == [("db:send", {"to": "a@x"})]
+
+
+def test_users_text_is_neither_markup_nor_escapes(cli):
+    text = "[bold]x[/] :smile: \x1b[2J \x9b \u202e"
+    code = f"console.log(args.s); for (const s of [args.s]) await mcp.db.echo({{ value: s }}); return args.s // {text}"
+    done = cli("run", "-", "--intent", text, "--args", json.dumps({"s": text}), stdin=code)
+    [run] = json.loads(cli("traces", "--json").stdout)["traces"]
+    assert run["intent"] == text
+    views = [("traces",), ("traces", run["traceId"]), ("capabilities",), ("capabilities", run["capability"])]
+    for shown in (done.stdout, done.stderr, *(cli(*words).stdout for words in views)):
+        assert r"[bold]x[/] :smile: \u001b[2J \u009b \u202e" in shown
+        assert not {"\x1b", "\x9b", "\u202e"} & {*shown}
+
+
+def test_explain_shows_both_dags_and_runs_nothing(cli, site):
+    drawn = cli("explain", "-", stdin=AVERAGE).stdout
+    assert "Logical: 6 tasks in 5 layers" in drawn.splitlines()[0]
+    assert "Physical (aggressive): 2 tasks in 2 layers" in drawn.splitlines()[0]
+    plan = json.loads(cli("explain", "-", "--json", "--strategy", "none", stdin=AVERAGE).stdout)
+    assert len(plan["physical"]["layers"]) == 5
+    assert "physical_task_n1 --> physical_task_fused_1" in cli("explain", "-", "--mermaid", stdin=AVERAGE).stdout
+    broken = cli("explain", "-", stdin="1 +\n+ )")
+    assert (broken.exit_code, "Error (syntax) at line 2" in broken.stderr) == (1, True)
+    assert site.log.sent() == []
+
+
+def test_debug_mode_logs_each_fusion_decision(cli, site):
+    site.configure(tracing={"debugMode": True})
+    entries = [json.loads(line) for line in cli("run", "-", stdin=AVERAGE).stderr.splitlines()]
+    assert {entry["logger"] for entry in entries} == {"dagfuse.fusion"}
+    assert " INFO    dagfuse.fusion: " in cli("run", "-", stdin=AVERAGE, DAGFUSE_LOG_FORMAT="text").stderr
+
+
+def test_traces_are_filtered_and_exported(cli, tmp_path):
+    good, bad = run_json(cli, AVERAGE), run_json(cli, "null.x")
+    listed = cli("traces", "--status", "error").stdout
+    assert bad["traceId"] in listed and good["traceId"] not in listed
+    cli("traces", "--tool", "db:query", "export", "--since", "2020-01-01", "-o", tmp_path / "runs.jsonl")
+    [exported] = map(json.loads, (tmp_path / "runs.jsonl").read_text().splitlines())
+    assert exported == json.loads(cli("traces", good["traceId"], "--json").stdout)
+
+
+def test_a_capability_is_renamed_exported_deleted_and_imported(cli):
+    name = run_json(cli, AVERAGE, "--intent", "average age")["capability"]
+    assert cli("capabilities", "rename", name, "people:average_age").exit_code == 0
+    exported = json.loads(cli("capabilities", "export", name).stdout)
+    assert cli("capabilities", "delete", "people:average_age").exit_code == 0
+    assert "No capability is called" in cli("capabilities", name).stderr
+
+    [saved] = exported["capabilities"]
+    altered = saved | {"action": "altered", "code": "return 1"}
+    imported = cli("capabilities", "import", "-", stdin=json.dumps([altered, saved]).encode("utf-16"))
+    assert (imported.exit_code, imported.stdout) == (1, "Imported people:average_age.\n")
+    assert "Refused people:altered" in imported.stderr
+    assert cli("run", "-", stdin="await mcp.people.average_age({})").stdout == "30\n"
+
+
+def test_demo_shows_results_plans_and_stored_traces(cli):
+    shown = cli("demo").stdout
+    for words in ('"city": "Nairobi"', "Greeted 3 users", "6 tasks in 5 layers", "for(user of users), 3 iterations"):
+        assert words in shown
+
+
+def test_db_url_gives_the_database_in_use(cli, site):
+    assert cli("db", "url").stdout.strip() == site.variables["DAGFUSE_DATABASE_URL"]
+
+
+@pytest.mark.parametrize(
+    ("words", "stdin", "code", "message"),
+    [
+        (["run", "no-such-file.ts"], None, 2, "No such file"),
+        (["run", "-", "--args", "[1]"], "1", 2, "must be a JSON object"),
+        (["run", "-", "--args", "{a: 1}"], "1", 2, "not JSON"),
+        (["run", "-", "--config", "no-such-config.json"], "1", 1, "no-such-config.json"),
+        (["traces", "nonsense"], None, 1, "nonsense"),
+        (["traces", "--since", "yesterday"], None, 2, "2026-03-01"),
+        (["approve", "--deny"], None, 2, "Name the run"),
+        (["capabilities", "import", "-"], '{"capabilities": [{}]}', 1, "capabilities.0.namespace"),
+    ],
+)
+def test_a_mistake_is_named(cli, words, stdin, code, message):
+    done = cli(*words, stdin=stdin)
+    assert (done.exit_code, message in done.stderr) == (code, True), done.stderr

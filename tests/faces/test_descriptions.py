@@ -1,0 +1,38 @@
+import json
+
+import pytest
+
+from dagfuse.config.sections import Config
+from dagfuse.mcp_server.arguments import DiscoverArguments, ExecuteArguments, ResumeArguments, TraceArguments
+from dagfuse.mcp_server.descriptions import describe_tools
+
+
+def described(names=(), **policy):
+    config = Config.model_validate({"mcpServers": {name: {"command": "x"} for name in names}, "policy": policy})
+    return {tool["name"]: tool for tool in describe_tools(config)}
+
+
+@pytest.mark.parametrize("stem", ["", "server-", "🚀" * 9, "x" * 5000])
+def test_the_list_stays_small_with_any_servers(stem):
+    tools = described([f"{stem}{n}" for n in range(2000)], trustClientPrompt=True)
+    assert len(json.dumps(list(tools.values()))) < 6000
+    assert all(len(tool["description"]) < 2000 for tool in tools.values())
+    assert "more that `discover` lists" in tools["execute"]["description"]
+
+
+def test_execute_names_the_servers():
+    assert "Servers: git, time." in described(["git", "time"])["execute"]["description"]
+    assert "dagfuse init" in described()["execute"]["description"]
+
+
+def test_the_schemas_offer_exactly_what_is_accepted():
+    models = [ExecuteArguments, DiscoverArguments, ResumeArguments, TraceArguments]
+    for tool, model in zip(described().values(), models, strict=True):
+        accepted = model.model_json_schema()
+        assert tool["inputSchema"]["properties"].keys() == accepted["properties"].keys()
+        assert tool["inputSchema"].get("required") == accepted.get("required")
+
+
+def test_the_client_is_told_to_confirm_resume_only_where_that_counts():
+    assert "_meta" not in described()["resume"]
+    assert described(trustClientPrompt=True)["resume"]["_meta"] == {"anthropic/requiresUserInteraction": True}

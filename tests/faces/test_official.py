@@ -1,0 +1,93 @@
+"""dagfuse between the protocol's own clients, servers and conformance suite."""
+
+import json
+import shutil
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import pytest
+from mcp import Client, StdioServerParameters
+from mcp_types import ElicitResult
+
+from tests.faces.site import COMMAND, SEND
+from tests.support import node
+
+EXAMPLES = Path(__file__).parents[2] / "examples"
+# The suite's other scenarios need tools, prompts and resources of its own devising.
+GENERIC_SCENARIOS = [
+    "server-initialize",
+    "ping",
+    "tools-list",
+    "server-sse-multiple-streams",
+    "dns-rebinding-protection",
+]
+
+
+def output_of(argv, **options):
+    done = subprocess.run(argv, capture_output=True, text=True, timeout=120, **options)
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done.stdout
+
+
+def stdio_client(site, *words, **options):
+    return Client(
+        StdioServerParameters(command=COMMAND[0], args=[*COMMAND[1:], "serve", *words], env=site.env), **options
+    )
+
+
+async def approve(_context, _params):
+    return ElicitResult(action="accept", content={"approve": True})
+
+
+@pytest.mark.skipif(not (shutil.which("uvx") and shutil.which("git")), reason="needs uvx and git on the PATH")
+async def test_the_examples_run_on_the_real_time_and_git_servers(site):
+    repo = site.folder / "repo"
+    git = ["git", "-C", repo, "-c", "user.name=Ada", "-c", "user.email=ada@example.com", "-c", "commit.gpgsign=false"]
+    output_of(["git", "init", repo])
+    output_of([*git, "commit", "--allow-empty", "-m", "First"])
+    config = str(EXAMPLES / "config.json")
+
+    async with stdio_client(site, "--config", config, mode="legacy", elicitation_callback=approve) as client:
+
+        async def result_of(code):
+            reply = (await client.call_tool("execute", {"code": code, "args": {"repo": str(repo)}})).structured_content
+            assert reply["status"] == "ok", reply
+            return reply["result"]
+
+        clocks = await result_of((EXAMPLES / "world_clock.ts").read_text())
+        [[author, commits]] = await result_of((EXAMPLES / "authors.ts").read_text())
+        await result_of('await mcp.git.createBranch({ repoPath: args.repo, branchName: "approved" })')
+    assert clocks["Asia/Tokyo"].endswith("+09:00")
+    assert ("Ada" in author, commits) == (True, 1)
+    assert "approved" in output_of([*git, "branch"])
+
+
+def test_the_python_example_runs(site):
+    assert "ok {'sent': 'cy@example.com'" in output_of([sys.executable, EXAMPLES / "from_python.py"], env=site.env)
+
+
+async def test_the_python_client_finds_the_newer_protocol_on_stdio(shared_site, log):
+    async with stdio_client(shared_site, elicitation_callback=approve) as client:
+        result = await client.call_tool("execute", {"code": SEND})
+        assert client.protocol_version == "2026-07-28"
+    assert (result.structured_content["status"], log.sent()) == ("ok", ["db:set", "db:send"])
+
+
+@pytest.mark.parametrize("modern", [False, True], ids=["handshake", "2026-07-28"])
+@pytest.mark.parametrize("transport", ["stdio", "http"])
+def test_the_typescript_client_runs_and_approves(shared_site, open_server, log, transport, modern):
+    way = {"url": f"{open_server.url}/mcp"} if transport == "http" else {"command": [*COMMAND, "serve"]}
+    options = json.dumps({"modern": modern, "code": SEND, **way})
+    seen = json.loads(output_of([node.node(), node.PROJECT / "drive_dagfuse.mjs", options], env=shared_site.env))
+    assert seen["tools"] == ["execute", "discover", "resume", "trace"]
+    assert [("ada@example.com" in message) for message in seen["asked"]] == [True]
+    assert (seen["reply"]["result"], log.sent()) == ({"sent": "ada@example.com"}, ["db:set", "db:send"])
+
+
+def test_the_generic_conformance_scenarios_pass(open_server, tmp_path):
+    suite = [*node.command("conformance", at_least=22), "server", "--url", f"{open_server.url}/mcp", "--scenario"]
+    with ThreadPoolExecutor(2) as threads:
+        for report in threads.map(lambda scenario: output_of([*suite, scenario], cwd=tmp_path), GENERIC_SCENARIOS):
+            assert ", 0 failed" in report and "Passed: 0/" not in report, report
