@@ -1,0 +1,59 @@
+/** What this process does for the runtime in a realm. Only primitives and the realm's own values cross. */
+
+import { types } from "node:util";
+import { type Limits, Order, type Refusal, Report } from "../protocol.ts";
+import type { Bridge, Kind } from "../realm/bridge.ts";
+import { apply, bare, stringify, stringSlice } from "../realm/intrinsics.ts";
+import { createConsole } from "./internals.ts";
+import { exit, receive, send } from "./wire.ts";
+
+const now = performance.now.bind(performance);
+const { isBoxedPrimitive, isDate, isMap, isNativeError, isPromise, isProxy, isSet, isTypedArray } = types;
+
+/** `close` cuts the realm off, so that nothing left of one run can speak in the next. */
+export function createBridge(limits: Limits, spend: () => void): { bridge: Bridge; close(): void } {
+  let open = true;
+  let console: ReturnType<typeof createConsole> | undefined;
+
+  function print(text: string): void {
+    // Deno's console ends each entry with a line break.
+    const line = stringSlice(text, 0, -1);
+    const half = limits.logChars;
+    const kept = line.length > 2 * half ? stringSlice(line, 0, half) + stringSlice(line, -half) : line;
+    if (open) send(Report.log, "", kept);
+  }
+
+  const bridge: Bridge = {
+    now,
+    isProxy,
+    kindOf,
+    spend,
+    log(method, values) {
+      console ??= createConsole(print);
+      apply(console[method], console, values);
+    },
+    report(step, body) {
+      send(Report.step, step, body);
+    },
+    gate(step) {
+      if (!open) return;
+      send(Report.step, step);
+      if (receive().kind !== Order.open) exit();
+    },
+    refuse(message) {
+      if (open) send(Report.refused, stringify(bare<Refusal>({ kind: "limit", message })));
+      return exit();
+    },
+  };
+  return { bridge, close: () => void (open = false) };
+}
+
+function kindOf(value: object): Kind {
+  if (isMap(value)) return "map";
+  if (isSet(value)) return "set";
+  if (isDate(value)) return "date";
+  if (isPromise(value)) return "promise";
+  if (isNativeError(value)) return "error";
+  if (isTypedArray(value)) return "typedArray";
+  return isBoxedPrimitive(value) ? "boxed" : "object";
+}

@@ -1,0 +1,42 @@
+/**
+ * Joins the modules that run in each realm into one script, because a context cannot import.
+ * They keep to named imports, and to `export` before a function, class or const.
+ */
+
+import { stripTypeScriptTypes } from "node:module";
+
+const IMPORT = /^import\s*\{([^}]*)\}\s*from\s*"([^"]+)";/gm;
+const EXPORT = /^export\s+((?:async function|function|class|const)\s+(\w+))/gm;
+
+/** A script whose value is the exports of `entry`. */
+export function link(sources: Record<string, string>, entry: string): string {
+  const variables = new Map<string, string>();
+  const parts: string[] = [];
+
+  function include(path: string): string {
+    const known = variables.get(path);
+    if (known) return known;
+    const variable = `module$${variables.size}`;
+    variables.set(path, variable);
+
+    const exported: string[] = [];
+    const body = stripTypeScriptTypes(sources[path])
+      .replace(IMPORT, (_, names: string, specifier: string) => {
+        const wanted = names.split(",").filter((name) => name.trim());
+        return wanted.length ? `const {${wanted}} = ${include(resolve(specifier, path))};` : "";
+      })
+      .replace(EXPORT, (_, declaration: string, name: string) => {
+        exported.push(name);
+        return declaration;
+      });
+    parts.push(`const ${variable} = (function () {${body}\nreturn {${exported}};})();`);
+    return variable;
+  }
+
+  const result = include(entry);
+  return `(function () {"use strict";\n${parts.join("\n")}\nreturn ${result};})()`;
+}
+
+function resolve(specifier: string, importer: string): string {
+  return new URL(specifier, `file:///${importer}`).pathname.slice(1);
+}

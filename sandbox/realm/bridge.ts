@@ -1,0 +1,49 @@
+/** The realm's side of the bridge to its process. */
+
+import { apply, isObject, isPrototypeOf, NativeError, ObjectPrototype } from "./intrinsics.ts";
+
+export type Kind = "map" | "set" | "date" | "promise" | "error" | "typedArray" | "boxed" | "object";
+
+export interface Bridge {
+  /** Monotonic milliseconds. */
+  now(): number;
+  isProxy(value: unknown): boolean;
+  /** Runs none of the program's code. */
+  kindOf(value: object): Kind;
+  /** Asks that this process be given no other run. */
+  spend(): void;
+  log(method: string, values: unknown[]): void;
+  report(step: string, body: string): void;
+  /** Reports a step, and blocks until the host opens its layer. */
+  gate(step: string): void;
+  /** Ends the run for passing a limit. The program cannot catch it. */
+  refuse(message: string): never;
+}
+
+const NativeRangeError = RangeError;
+
+/**
+ * An error made in the process's own realm, if only by a stack overflow, would lead the program to that realm's
+ * prototypes, which outlive the run. The sealed bridge throws a copy.
+ */
+export function seal(bridge: Bridge): Bridge {
+  const sealed = <A extends unknown[], R>(method: (...values: A) => R) => (...values: A): R => {
+    try {
+      return apply(method, undefined, values);
+    } catch (error) {
+      if (!isObject(error) || isPrototypeOf(ObjectPrototype, error)) throw error;
+      const { name, message } = error as Error;
+      throw new (name === "RangeError" ? NativeRangeError : NativeError)(`${message}`);
+    }
+  };
+  return {
+    now: sealed(bridge.now),
+    isProxy: sealed(bridge.isProxy),
+    kindOf: sealed(bridge.kindOf),
+    spend: sealed(bridge.spend),
+    log: sealed(bridge.log),
+    report: sealed(bridge.report),
+    gate: sealed(bridge.gate),
+    refuse: sealed(bridge.refuse),
+  };
+}

@@ -1,0 +1,174 @@
+/** Tool calls: those made this turn, and those that wait for their answer. */
+
+import type { Position, Rejection } from "../protocol.ts";
+import type { Bridge } from "./bridge.ts";
+import {
+  append,
+  bare,
+  install,
+  list,
+  NativeError,
+  NativePromise,
+  stringSlice,
+  table,
+  weakGet,
+  weakSet,
+  wellFormed,
+} from "./intrinsics.ts";
+import type { ToolPath } from "./mcp.ts";
+import { isPlainData } from "./preview.ts";
+import { framesOf, SCRIPT_NAME } from "./stacks.ts";
+import { readToolResult } from "./values_in.ts";
+import { argumentsJson } from "./values_out.ts";
+
+const MAX_NAME_CHARS = 256;
+
+export class ToolError extends Error {
+  declare tool: string | null;
+  declare kind: string;
+
+  // A default constructor would spread its arguments, through an iterator that the program may have replaced.
+  constructor(message?: string, options?: ErrorOptions) {
+    super(message, options);
+  }
+}
+install(ToolError.prototype, "name", "ToolError");
+
+/** Where in the plan a call is made. */
+export interface Attribution {
+  node: number | null;
+  after: number | null;
+  loop: number | null;
+  loopSize: number | null;
+}
+
+interface Waiting {
+  resolve(value: unknown): void;
+  reject(error: unknown): void;
+  frames: Position[];
+}
+
+/** The calls and prefetches of one turn. Their arguments are apart, a line for each, to travel unescaped. */
+export class Batch {
+  readonly calls = list<object>();
+  readonly prefetches = list<object>();
+  callArguments = "";
+  prefetchArguments = "";
+}
+
+export class Calls {
+  /** How many have no answer yet. */
+  pending = 0;
+  #batch = new Batch();
+  #count = 0;
+  readonly #waiting = table<Waiting>();
+  readonly #errors = new WeakMap<object, number>();
+  readonly #bridge: Bridge;
+  readonly #maxCalls: number;
+  readonly #maxChars: number;
+
+  constructor(bridge: Bridge, maxCalls: number, maxChars: number) {
+    this.#bridge = bridge;
+    this.#maxCalls = maxCalls;
+    this.#maxChars = maxChars;
+  }
+
+  get anyUnsent(): boolean {
+    return this.#batch.calls.length > 0;
+  }
+
+  make(path: ToolPath, values: unknown[], { node, after, loop, loopSize }: Attribution): Promise<unknown> {
+    // A stack trace is dear, and the plan knows where its own nodes are.
+    const frames = node === null ? framesOf(new NativeError().stack) : list<Position>();
+    return new NativePromise((resolve, reject) => {
+      const line = this.#argumentsLine(values);
+      const batch = this.#batch;
+      const id = this.#count++;
+      append(batch.calls, bare({ id, path: sendable(path), node, after, loop, loopSize, frames }));
+      batch.callArguments += line;
+      this.#waiting[id] = { resolve, reject, frames };
+      this.pending++;
+      this.#refuseFlood();
+    });
+  }
+
+  /** Gives up unless working out the arguments is something that the program cannot notice. */
+  prefetch(path: ToolPath, values: unknown[], node: number): boolean {
+    const batch = this.#batch;
+    if (batch.prefetches.length >= this.#maxCalls || !isPlainData(this.#bridge, values)) return false;
+    const line = this.#argumentsLine(values);
+    if (batch.prefetchArguments.length + line.length > this.#maxChars / 8) return false;
+    append(batch.prefetches, bare({ path: sendable(path), node }));
+    batch.prefetchArguments += line;
+    return true;
+  }
+
+  takeBatch(): Batch {
+    const batch = this.#batch;
+    this.#batch = new Batch();
+    return batch;
+  }
+
+  resolve(id: number, json: string): void {
+    const call = this.take(id);
+    try {
+      call.resolve(readToolResult(json));
+    } catch (error) {
+      call.reject(error);
+    }
+  }
+
+  reject({ id, message, tool, kind }: Rejection): void {
+    const call = this.take(id);
+    const error = new ToolError(message);
+    install(error, "tool", tool);
+    install(error, "kind", kind);
+    let stack = `ToolError: ${message}`;
+    for (let i = 0; i < call.frames.length; i++) {
+      stack += `\n    at ${SCRIPT_NAME}:${call.frames[i][0]}:${call.frames[i][1]}`;
+    }
+    install(error, "stack", stack);
+    weakSet(this.#errors, error, id);
+    call.reject(error);
+  }
+
+  /** Counts a call as answered, and leaves its promise to the caller. */
+  take(id: number): Waiting {
+    const call = this.#waiting[id];
+    delete this.#waiting[id];
+    this.pending--;
+    return call;
+  }
+
+  /** The call that this is the error of, if any. */
+  idOf(error: unknown): number | undefined {
+    return weakGet(this.#errors, error);
+  }
+
+  #argumentsLine(values: unknown[]): string {
+    const given = list();
+    let count = values.length;
+    while (count > 0 && values[count - 1] === undefined) count--;
+    for (let i = 0; i < count; i++) append(given, values[i]);
+    return `${argumentsJson(this.#bridge, given)}\n`;
+  }
+
+  #refuseFlood(): void {
+    if (this.#batch.calls.length > this.#maxCalls) {
+      this.#bridge.refuse(`The program made more than ${this.#maxCalls} tool calls at once (limits.toolCalls).`);
+    }
+    if (this.#batch.callArguments.length > this.#maxChars) {
+      this.#bridge.refuse(tooLarge("The arguments of the calls made at once are", this.#maxChars));
+    }
+  }
+}
+
+export function tooLarge(subject: string, maxBytes: number): string {
+  return `${subject} larger than ${maxBytes / 2 ** 20} MB (limits.toolResultMb).`;
+}
+
+function sendable(path: ToolPath): ToolPath {
+  const names = list<string>();
+  for (let i = 0; i < path.length; i++) append(names, wellFormed(stringSlice(path[i], 0, MAX_NAME_CHARS)));
+  return names;
+}

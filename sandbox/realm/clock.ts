@@ -1,0 +1,96 @@
+/** The one clock behind every way of asking the time. Its readings are recorded, so that a replay can have them again. */
+
+import type { Reading } from "../protocol.ts";
+import {
+  append,
+  apply,
+  bare,
+  construct,
+  defineProperty,
+  getOwnPropertyDescriptor,
+  install,
+  list,
+  NativeProxy,
+  uncurry,
+} from "./intrinsics.ts";
+
+const NativeDate = Date;
+const realNow = Date.now;
+const { ceil } = Math;
+const dateText = uncurry(Date.prototype.toString);
+
+export class Clock {
+  /** Added to live readings after a timer was fired early. */
+  aheadMs = 0;
+  #recorded = list<Reading>();
+  #replayed = 0;
+  #live = list<Reading>();
+
+  replay(readings: Reading[]): void {
+    this.#recorded = readings;
+  }
+
+  now(): number {
+    for (; this.#replayed < this.#recorded.length; this.#replayed++) {
+      const reading = this.#recorded[this.#replayed];
+      if (reading[1]-- > 0) return reading[0];
+    }
+    const value = realNow() + ceil(this.aheadMs);
+    const last = this.#live[this.#live.length - 1];
+    if (last && last[0] === value) last[1]++;
+    else append(this.#live, bare<Reading>([value, 1]));
+    return value;
+  }
+
+  takeLive(): Reading[] {
+    const live = this.#live;
+    this.#live = list();
+    return live;
+  }
+}
+
+export function installClock(clock: Clock): void {
+  const now = () => clock.now();
+  const recordedDate = new NativeProxy(
+    NativeDate,
+    bare<ProxyHandler<DateConstructor>>({
+      apply: () => dateText(new NativeDate(now())),
+      construct: (_, values, target) => construct(NativeDate, values.length ? values : [now()], target),
+    }),
+  );
+  install(NativeDate, "now", now);
+  install(NativeDate.prototype, "constructor", recordedDate);
+  install(globalThis, "Date", recordedDate);
+
+  let origin: number | undefined;
+  install(globalThis, "performance", { now: () => -(origin ??= now()) + now() });
+  installIntlDefaults(now);
+}
+
+/** Given no date, a DateTimeFormat formats the present. */
+function installIntlDefaults(now: () => number): void {
+  const prototype = Intl.DateTimeFormat.prototype;
+  const boundFormat = getOwnPropertyDescriptor(prototype, "format")!.get!;
+  const { formatToParts } = prototype;
+  defineProperty(prototype, "format", {
+    get() {
+      const format = apply(boundFormat, this, []);
+      return (date: unknown = now()) => format(date);
+    },
+  });
+  install(prototype, "formatToParts", function (this: unknown, date: unknown = now()) {
+    return apply(formatToParts, this, [date]);
+  });
+}
+
+export function installTemporalNow(clock: Clock): void {
+  const { Instant, Now } = Temporal;
+  const { timeZoneId } = Now;
+  const instant = () => Instant.fromEpochMilliseconds(clock.now());
+  const zoned = (zone: Temporal.TimeZoneLike = timeZoneId()) => instant().toZonedDateTimeISO(zone);
+  install(Now, "instant", instant);
+  install(Now, "zonedDateTimeISO", zoned);
+  install(Now, "plainDateTimeISO", (zone?: Temporal.TimeZoneLike) => zoned(zone).toPlainDateTime());
+  install(Now, "plainDateISO", (zone?: Temporal.TimeZoneLike) => zoned(zone).toPlainDate());
+  install(Now, "plainTimeISO", (zone?: Temporal.TimeZoneLike) => zoned(zone).toPlainTime());
+}

@@ -1,0 +1,68 @@
+/** The `mcp` global. Any path on it can be called: the host decides what that names. */
+
+import { append, apply, bare, hasOwn, keys, list, NativeProxy, parse, table, weakGet, weakSet } from "./intrinsics.ts";
+
+export type ToolPath = readonly string[];
+
+const MAX_PATH_LENGTH = 16;
+const paths = new WeakMap<object, ToolPath>();
+const { includes } = Array.prototype;
+
+/** What the language looks up by itself. Were these tools, awaiting or printing a server would call one. */
+const IMPLICIT = ["then", "toJSON", "toString", "valueOf", "constructor", "hasOwnProperty"];
+const FUNCTION_MEMBERS = ["call", "apply", "bind", "name", "length"];
+const has = (names: readonly string[], name: string | symbol) => apply(includes, names, [name]);
+
+export function toolPath(value: unknown): ToolPath | undefined {
+  return weakGet(paths, value);
+}
+
+/** `catalogueJson` gives tool names by server. */
+export function createMcp(catalogueJson: string, call: (path: ToolPath, values: unknown[]) => unknown): object {
+  let catalogue: Record<string, string[]> | undefined;
+
+  function listed(path: ToolPath): string[] {
+    catalogue ??= parse(catalogueJson) as Record<string, string[]>;
+    if (path.length === 0) return keys(catalogue);
+    return path.length === 1 && hasOwn(catalogue, path[0]) ? catalogue[path[0]] : [];
+  }
+
+  function leadsOn(path: ToolPath, name: string): boolean {
+    if (path.length === MAX_PATH_LENGTH) return false;
+    if (has(IMPLICIT, name)) return has(listed(path), name);
+    if (!has(FUNCTION_MEMBERS, name) || path.length === 0) return true;
+    // `mcp.phone.call` is a tool of a server; `mcp.click.call` is a tool being called.
+    return path.length === 1 && (has(listed(path), name) || has(listed([]), path[0]) && listed(path).length === 0);
+  }
+
+  function at(path: ToolPath): object {
+    const children = table<object>();
+    const child = (name: string) => children[name] ??= at(extended(path, name));
+    const tool = path.length ? (...values: unknown[]) => call(path, values) : {};
+    const proxy = new NativeProxy(
+      tool,
+      bare<ProxyHandler<object>>({
+        get: (_, name) => typeof name === "string" && leadsOn(path, name) ? child(name) : tool[name as never],
+        has: (_, name) => has(listed(path), name),
+        ownKeys: () => listed(path),
+        getOwnPropertyDescriptor: (_, name) =>
+          has(listed(path), name)
+            ? bare({ value: child(name as string), enumerable: true, configurable: true })
+            : undefined,
+        set: () => false,
+        defineProperty: () => false,
+        preventExtensions: () => false,
+      }),
+    );
+    weakSet(paths, proxy, path);
+    return proxy;
+  }
+  return at(list());
+}
+
+function extended(path: ToolPath, name: string): ToolPath {
+  const longer = list<string>();
+  for (let i = 0; i < path.length; i++) append(longer, path[i]);
+  append(longer, name);
+  return longer;
+}

@@ -1,0 +1,37 @@
+/** Randomness that comes out the same when a run is replayed. */
+
+import type { Start } from "../protocol.ts";
+import { apply, getPrototypeOf, install } from "./intrinsics.ts";
+
+/** Math.random, by the Small Fast Counting generator. */
+export function installMathRandom(seed: Start["randomState"]): void {
+  const state = new Int32Array(seed);
+  function next(): number {
+    const word = state[0] + state[1] + state[3]++ | 0;
+    state[0] = state[1] ^ state[1] >>> 9;
+    state[1] = state[2] + (state[2] << 3);
+    state[2] = (state[2] << 21 | state[2] >>> 11) + word;
+    return word;
+  }
+  const random = () => ((next() >>> 5) * 2 ** 26 + (next() >>> 6)) / 2 ** 53;
+  install(Math, "random", random);
+}
+
+export function installCryptoRandom(fill: (target: Uint8Array) => void): void {
+  const prototype = getPrototypeOf(crypto);
+  const nativeGetRandomValues = prototype.getRandomValues;
+
+  install(prototype, "getRandomValues", function getRandomValues(this: Crypto, array: ArrayBufferView) {
+    // For its checks on the array, and their errors.
+    apply(nativeGetRandomValues, this, [array]);
+    fill(new Uint8Array(array.buffer, array.byteOffset, array.byteLength));
+    return array;
+  });
+  install(prototype, "randomUUID", function randomUUID() {
+    const bytes = new Uint8Array(16);
+    fill(bytes);
+    bytes[6] = bytes[6] & 0x0f | 0x40;
+    bytes[8] = bytes[8] & 0x3f | 0x80;
+    return bytes.toHex().replace(/(.{8})(.{4})(.{4})(.{4})/, "$1-$2-$3-$4-");
+  });
+}

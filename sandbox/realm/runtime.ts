@@ -1,0 +1,205 @@
+/** One run, inside its realm. The process passes it the host's events, and asks for a step after each. */
+
+import { createHooks } from "../hooks/hooks.ts";
+import type { Failure, Firing, Rejection, Start } from "../protocol.ts";
+import { type Bridge, seal } from "./bridge.ts";
+import { Calls, tooLarge, ToolError } from "./calls.ts";
+import { Clock, installClock, installTemporalNow } from "./clock.ts";
+import { describe, failure } from "./failure.ts";
+import { installConsole, installQueueMicrotask, removeOwnEventSources, spendProcessOnReach } from "./globals.ts";
+import {
+  append,
+  bare,
+  install,
+  list,
+  mapDelete,
+  mapForEach,
+  mapSet,
+  parse,
+  stringify,
+  stringSlice,
+  table,
+} from "./intrinsics.ts";
+import { createMcp, toolPath } from "./mcp.ts";
+import { NativeWork } from "./native_work.ts";
+import { preview } from "./preview.ts";
+import { installCryptoRandom, installMathRandom } from "./random.ts";
+import { installStackFormat } from "./stacks.ts";
+import { Timers } from "./timers.ts";
+import { installForgivingParse, readJson } from "./values_in.ts";
+import { argumentsJson, resultJson } from "./values_out.ts";
+
+type Hooks = ReturnType<typeof createHooks>;
+type Program = (hooks: Hooks["api"]) => Promise<unknown>;
+
+const NEVER_SETTLES = "The program awaits a promise that nothing can resolve: no tool call or timer is pending.";
+
+export class Runtime {
+  readonly #bridge: Bridge;
+  readonly #calls: Calls;
+  readonly #timers: Timers;
+  readonly #maxValueBytes: number;
+  readonly #clock = new Clock();
+  readonly #nativeWork = new NativeWork();
+  readonly #openLayers = table<true>();
+  /** Rejected calls, by the promise that nothing has handled so far. */
+  readonly #unhandled = new Map<object, Failure>();
+  #hooks!: Hooks;
+  #result: { json: string; preview: unknown } | undefined;
+  #failure: Failure | undefined;
+  #windingDown = false;
+
+  constructor(bridge: Bridge, maxCalls: number, maxValueBytes: number) {
+    this.#bridge = seal(bridge);
+    this.#calls = new Calls(this.#bridge, maxCalls, maxValueBytes);
+    this.#timers = new Timers(this.#bridge);
+    this.#maxValueBytes = maxValueBytes;
+    this.#timers.installGlobals();
+    install(globalThis, "ToolError", ToolError);
+    installClock(this.#clock);
+    installConsole(this.#bridge);
+    installForgivingParse();
+    installQueueMicrotask((error) => this.#fail(error));
+    installStackFormat();
+    removeOwnEventSources();
+  }
+
+  becomeContext(): void {
+    spendProcessOnReach(this.#bridge);
+    Reflect.deleteProperty(globalThis, "Temporal");
+  }
+
+  becomeMainRealm(fillRandom: (target: Uint8Array) => void): void {
+    installCryptoRandom(fillRandom);
+    installTemporalNow(this.#clock);
+    this.#nativeWork.watchSubtleCrypto();
+  }
+
+  start(program: unknown, header: string, argsJson: string, catalogueJson: string): void {
+    const start = parse(header) as Start;
+    const bridge = this.#bridge;
+    const startedAt = bridge.now();
+    for (const layer of start.openLayers) this.#openLayers[layer] = true;
+    this.#clock.replay(start.clock);
+    installMathRandom(start.randomState);
+
+    const hooks = this.#hooks = createHooks(start.hooks as Parameters<typeof createHooks>[0], {
+      gate: (layer: number) => this.#gate(layer),
+      now: () => bridge.now() - startedAt,
+      preview: (value: unknown) => preview(bridge, value),
+      isProxy: bridge.isProxy,
+      toolPath,
+      prefetch: (path: readonly string[], values: unknown[], node: number) => this.#calls.prefetch(path, values, node),
+    });
+    const mcp = createMcp(catalogueJson, (path, values) => this.#calls.make(path, values, hooks.attribute(path)));
+    install(globalThis, "mcp", mcp);
+    this.#run(program as Program, argsJson);
+  }
+
+  resolve(id: number, json: string): void {
+    this.#clock.aheadMs = 0;
+    if (this.#failure) this.#calls.take(id);
+    else this.#calls.resolve(id, json);
+  }
+
+  reject(header: string): void {
+    const rejection = parse(header) as Rejection;
+    this.#clock.aheadMs = 0;
+    if (this.#failure) this.#calls.take(rejection.id);
+    else this.#calls.reject(rejection);
+  }
+
+  fire(header: string): void {
+    const { id, earlyMs } = parse(header) as Firing;
+    this.#clock.aheadMs = earlyMs;
+    try {
+      if (!this.#failure) this.#timers.fire(id);
+    } catch (error) {
+      this.#fail(error);
+    }
+  }
+
+  /** The program may yet await a call that has already failed. Any other rejection ends it, as in Deno. */
+  unhandled(promise: object, reason: unknown): void {
+    if (this.#calls.idOf(reason) === undefined) this.#fail(reason);
+    else mapSet(this.#unhandled, promise, this.#describe(reason));
+  }
+
+  handled(promise: object): void {
+    mapDelete(this.#unhandled, promise);
+  }
+
+  finishNativeWork(next: () => void): boolean {
+    return !this.#failure && this.#nativeWork.finishOne(next);
+  }
+
+  /** Sends the step for this turn. True if it was the last. */
+  report(): boolean {
+    const calls = this.#calls;
+    const timers = this.#timers;
+    let unhandled: Failure | undefined;
+    mapForEach(this.#unhandled, (failure) => unhandled ??= failure);
+
+    if (!calls.pending && !timers.pending) {
+      this.#failure ??= unhandled ?? (this.#result ? undefined : failure("Error", NEVER_SETTLES));
+      if (!this.#failure) {
+        this.#bridge.report(this.#step("done", { resultPreview: this.#result!.preview }), this.#result!.json);
+        return true;
+      }
+    }
+    // Calls made in the turn that failed are sent, as they would have been in Deno, and the failure waits for them.
+    this.#windingDown ||= this.#failure !== undefined && calls.anyUnsent;
+    if (this.#failure && !(this.#windingDown && calls.pending)) {
+      this.#bridge.report(this.#step("failed", { failure: this.#failure }), "");
+      return true;
+    }
+
+    const batch = calls.takeBatch();
+    const step = this.#step("idle", {
+      calls: batch.calls,
+      prefetches: batch.prefetches,
+      timers: timers.takeNew(),
+      cleared: timers.takeCleared(),
+      settled: this.#result !== undefined || this.#failure !== undefined,
+      unhandled,
+    });
+    this.#bridge.report(step, batch.callArguments + batch.prefetchArguments);
+    return false;
+  }
+
+  async #run(program: Program, argsJson: string): Promise<void> {
+    try {
+      install(globalThis, "args", readJson(argsJson));
+      const value = await program(this.#hooks.api);
+      const likeness = preview(this.#bridge, value);
+      const json = await resultJson(this.#bridge, value);
+      if (json.length > this.#maxValueBytes) this.#bridge.refuse(tooLarge("The result is", this.#maxValueBytes));
+      this.#result = { json, preview: likeness };
+    } catch (error) {
+      this.#fail(error);
+    }
+  }
+
+  #gate(layer: number): void {
+    if (this.#openLayers[layer]) return;
+    this.#bridge.gate(this.#step("gate", { layer }));
+    this.#openLayers[layer] = true;
+  }
+
+  #fail(thrown: unknown): void {
+    this.#failure ??= this.#describe(thrown);
+  }
+
+  #describe(thrown: unknown): Failure {
+    const described = describe(thrown, (value) => stringSlice(argumentsJson(this.#bridge, [value]), 1, -1));
+    described.callId = this.#calls.idOf(thrown);
+    return described;
+  }
+
+  #step(state: string, fields: object): string {
+    const changed = this.#hooks.drain(state === "failed");
+    const probes = list();
+    for (let i = 0; i < changed.length; i++) append(probes, bare({ ...changed[i] }));
+    return stringify(bare({ state, ...fields, clock: this.#clock.takeLive(), probes }));
+  }
+}

@@ -1,0 +1,167 @@
+/** The program's values as JSON text: its result, and the arguments of its calls. */
+
+import type { Bridge } from "./bridge.ts";
+import {
+  append,
+  apply,
+  getPrototypeOf,
+  isArray,
+  isFinite,
+  isObject,
+  isPrototypeOf,
+  keys,
+  list,
+  mapForEach,
+  NativeTypeError,
+  ObjectPrototype,
+  parse,
+  regExpExec,
+  stringify,
+  stringSlice,
+  table,
+  toText,
+  uncurry,
+  wellFormed,
+} from "./intrinsics.ts";
+
+/** JSON readers on the way to the client give up not far past this. */
+const MAX_DEPTH = 190;
+/** A reader takes a longer number for infinity. */
+const MAX_INTEGER_DIGITS = 300;
+/** Stands for a promise's value, on both sides of its number. JSON never holds a raw NUL. */
+const HOLE = /\0(\d+)\0/;
+
+const ErrorPrototype = Error.prototype;
+const setForEach = uncurry(Set.prototype.forEach);
+
+/** An object that is being written, and those that it is inside. */
+interface Enclosing {
+  value: object;
+  outer: Enclosing | undefined;
+  depth: number;
+}
+
+interface Dialect {
+  bigint(value: bigint): string;
+  promise(value: object, outer: Enclosing | undefined): string;
+}
+
+/** A BigInt leaves as the digits that it came as. */
+export function argumentsJson(bridge: Bridge, values: unknown[]): string {
+  return new Writer(bridge, {
+    bigint(value) {
+      const digits = `${value}`;
+      return digits.length > MAX_INTEGER_DIGITS ? `"${digits}"` : digits;
+    },
+    promise() {
+      throw new NativeTypeError("A tool's argument holds a promise: await it first.");
+    },
+  }).write(values, "", undefined)!;
+}
+
+/** Waits for the promises in the value, and for those in what they give. */
+export async function resultJson(bridge: Bridge, value: unknown, outer?: Enclosing): Promise<string> {
+  const holes: Promise<string>[] = list();
+  let rest = new Writer(bridge, {
+    bigint: (value) => `"${value}"`,
+    promise(promise, outer) {
+      const filling = (async () => await resultJson(bridge, await promise, outer))();
+      append(holes, filling);
+      return `\0${holes.length - 1}\0`;
+    },
+  }).write(value, "", outer) ?? "null";
+
+  let text = "";
+  for (let i = 0, hole; i < holes.length && (hole = regExpExec(HOLE, rest)); i++) {
+    text += stringSlice(rest, 0, hole.index) + await holes[+hole[1]];
+    rest = stringSlice(rest, hole.index + hole[0].length);
+  }
+  return text + rest;
+}
+
+function quote(text: string): string {
+  return stringify(wellFormed(text));
+}
+
+/** Does as JSON.stringify does, and gives a meaning to what that would refuse or write as `{}`. */
+class Writer {
+  readonly #bridge: Bridge;
+  readonly #dialect: Dialect;
+
+  constructor(bridge: Bridge, dialect: Dialect) {
+    this.#bridge = bridge;
+    this.#dialect = dialect;
+  }
+
+  write(value: unknown, key: string | number, outer: Enclosing | undefined): string | undefined {
+    if (isObject(value)) {
+      const { toJSON } = value as { toJSON?: unknown };
+      if (typeof toJSON === "function") value = apply(toJSON, value, [`${key}`]);
+    }
+    switch (typeof value) {
+      case "string":
+        return quote(value);
+      case "number":
+        return isFinite(value) ? `${value}` : "null";
+      case "boolean":
+        return `${value}`;
+      case "bigint":
+        return this.#dialect.bigint(value);
+      case "object":
+        return value === null ? "null" : this.#object(value, outer);
+    }
+  }
+
+  #object(value: object, outer: Enclosing | undefined): string | undefined {
+    for (let enclosing = outer; enclosing; enclosing = enclosing.outer) {
+      if (enclosing.value === value) return '"[Circular]"';
+    }
+    const here = { value, outer, depth: outer ? outer.depth + 1 : 1 };
+    if (here.depth > MAX_DEPTH) this.#bridge.refuse(`A value is nested more than ${MAX_DEPTH} levels deep.`);
+
+    if (isArray(value)) return this.#items(value, here);
+    if (getPrototypeOf(value) === ObjectPrototype) return this.#properties(value, here);
+    const kind = this.#bridge.kindOf(value);
+    if (kind === "promise") return this.#dialect.promise(value, outer);
+    if (kind === "map") return this.#entries(value, here);
+    if (kind === "set") {
+      const items = list();
+      setForEach(value, (item) => append(items, item));
+      return this.#items(items, here);
+    }
+    if (kind === "boxed") return this.write(value.valueOf(), "", here);
+    if (kind === "error" || isPrototypeOf(ErrorPrototype, value)) {
+      const { name, message } = value as Error;
+      return this.#properties({ name, message }, here);
+    }
+    return this.#properties(value, here);
+  }
+
+  #items(items: unknown[], here: Enclosing): string {
+    let text = "[";
+    for (let i = 0, count = items.length; i < count; i++) {
+      text += (i ? "," : "") + (this.write(items[i], i, here) ?? "null");
+    }
+    return text + "]";
+  }
+
+  #properties(value: object, here: Enclosing): string {
+    const names = keys(value);
+    let text = "";
+    for (let i = 0; i < names.length; i++) {
+      const item = this.write((value as Record<string, unknown>)[names[i]], names[i], here);
+      if (item !== undefined) text += `${text && ","}${quote(names[i])}:${item}`;
+    }
+    return `{${text}}`;
+  }
+
+  #entries(map: object, here: Enclosing): string {
+    const properties = table();
+    mapForEach(map, (item, key) => {
+      const json = isObject(key) ? argumentsJson(this.#bridge, [key]) : undefined;
+      // An object is named by its JSON, and a Date by its text alone.
+      properties[json === undefined ? toText(key) : json[1] === '"' ? parse(json)[0] : stringSlice(json, 1, -1)] = item;
+    });
+    return this.#properties(properties, here);
+  }
+}

@@ -1,0 +1,68 @@
+"""How a sandbox's Deno is started: no permission, no inherited secret, no network of its own."""
+
+import functools
+import os
+
+from deno import find_deno_bin
+
+from dagfuse import resources
+from dagfuse.config.sections import LimitsConfig
+from dagfuse.deno.wire import Order, encode
+
+MEGABYTE = 1 << 20
+
+# Dates and numbers are formatted as they are for the user, and Windows cannot start a process without its root.
+_INHERITED = ("TZ", "LANG", "LC_ALL", "SYSTEMROOT")
+_REALM_FOLDERS = ("realm", "hooks")
+
+
+def command(limits: LimitsConfig) -> list[str]:
+    v8_flags = ["--disallow-code-generation-from-strings", f"--max-old-space-size={limits.memory_mb}"]
+    return [
+        find_deno_bin(),
+        "run",
+        "--quiet",
+        "--no-prompt",
+        "--no-config",
+        "--no-lock",
+        "--no-npm",
+        "--no-remote",
+        f"--v8-flags={','.join(v8_flags)}",
+        str(resources.shipped("sandbox") / "main.ts"),
+    ]
+
+
+def environment() -> dict[str, str]:
+    return {
+        **{name: os.environ[name] for name in _INHERITED if name in os.environ},
+        # Only a cache of the runtime's own compiled code: Deno does without if it cannot write there.
+        "DENO_DIR": str(resources.cache() / "deno"),
+        "DENO_NO_PACKAGE_JSON": "1",
+        "DENO_NO_UPDATE_CHECK": "1",
+        "NO_COLOR": "1",
+    }
+
+
+def max_frame_bytes(limits: LimitsConfig) -> int:
+    """A turn's arguments or a result, and room for the previews of the largest program."""
+    return limits.tool_result_mb * MEGABYTE + 64 * limits.code_bytes
+
+
+def boot_frame(limits: LimitsConfig) -> bytes:
+    bounds = {
+        "toolCalls": limits.tool_calls,
+        "logChars": limits.log_chars,
+        "valueBytes": limits.tool_result_mb * MEGABYTE,
+    }
+    return encode(Order.BOOT, {"limits": bounds, "modules": _realm_modules()})
+
+
+@functools.cache
+def _realm_modules() -> dict[str, str]:
+    """The sandbox may read no file, so it is handed the code that it puts in each realm."""
+    root = resources.shipped("sandbox")
+    return {
+        f"{folder}/{path.name}": path.read_text(encoding="utf-8")
+        for folder in _REALM_FOLDERS
+        for path in (root / folder).glob("*.ts")
+    }

@@ -1,0 +1,141 @@
+"""What the host and a sandbox say to each other. The annotations on what a sandbox says are its validation."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Annotated, Any, Literal
+
+from pydantic import ConfigDict, Field, with_config
+from pydantic.alias_generators import to_camel
+
+Count = Annotated[int, Field(ge=0, le=2**53)]
+Milliseconds = Annotated[float, Field(ge=0)]
+ToolPath = Annotated[tuple[str, ...], Field(min_length=1, max_length=16)]
+Position = tuple[Count, Count]
+"""Line and column in the script, from 1."""
+
+untrusted = with_config(ConfigDict(alias_generator=to_camel, strict=True, extra="forbid", allow_inf_nan=False))
+
+
+@dataclass(frozen=True, slots=True)
+class Start:
+    script: str
+    """An expression that gives `async function (hooks) {…}`."""
+    hooks: object
+    args_json: str
+    catalogue: Mapping[str, Sequence[str]]
+    """Tool names by server. It is sent again only when it is another object."""
+    seed: str
+    clock: Sequence[tuple[float, int]] = ()
+    """Readings to replay before the real clock is used, as (value, count)."""
+    open_layers: Sequence[int] = ()
+
+
+@dataclass(frozen=True, slots=True)
+class Resolved:
+    call_id: int
+    json: str
+
+
+@dataclass(frozen=True, slots=True)
+class Rejected:
+    call_id: int
+    message: str
+    tool: str | None = None
+    kind: str = "tool"
+
+
+@dataclass(frozen=True, slots=True)
+class TimerFired:
+    timer_id: int
+    early_ms: float = 0.0
+    """How long before its time it fired. The program's clock runs that far ahead until the next event."""
+
+
+Event = Resolved | Rejected | TimerFired
+
+
+@untrusted
+@dataclass(slots=True)
+class Prepared:
+    """A function body without its types. Positions are as they were unless there is a source map."""
+
+    javascript: str
+    source_map: str | None = None
+
+
+@untrusted
+@dataclass(slots=True)
+class Call:
+    id: Count
+    path: ToolPath
+    args_json: str = ""
+    node: Count | None = None
+    after: Count | None = None
+    """The last node that ran."""
+    loop: Count | None = None
+    loop_size: Count | None = None
+    frames: list[Position] = field(default_factory=list)
+
+
+@untrusted
+@dataclass(slots=True)
+class Prefetch:
+    """A call that the program is expected to make."""
+
+    path: ToolPath
+    node: Count
+    args_json: str = ""
+
+
+@untrusted
+@dataclass(slots=True)
+class Probe:
+    node: Count
+    ok: bool
+    finished: bool
+    start_ms: Milliseconds | None = None
+    duration_ms: Milliseconds | None = None
+    value: Any = None
+    iterations: Count | None = None
+
+
+@untrusted
+@dataclass(slots=True)
+class Failure:
+    name: str
+    message: str
+    frames: list[Position] = field(default_factory=list)
+    call_id: Count | None = None
+    """Set if this is the error of a rejected call."""
+    out_of_memory: bool = False
+
+
+@untrusted
+@dataclass(slots=True)
+class Step:
+    """What the program did with one event, up to the point where it can do no more."""
+
+    state: Literal["gate", "idle", "done", "failed"]
+    layer: Count | None = None
+    calls: list[Call] = field(default_factory=list)
+    prefetches: list[Prefetch] = field(default_factory=list)
+    timers: list[tuple[Count, Milliseconds]] = field(default_factory=list)
+    cleared: list[Count] = field(default_factory=list)
+    clock: list[tuple[float, Count]] = field(default_factory=list)
+    probes: list[Probe] = field(default_factory=list)
+    settled: bool = False
+    """The program's own promise has settled; only calls and timers that it did not await remain."""
+    unhandled: Failure | None = None
+    """A rejected call that nothing has handled so far."""
+    result_json: str | None = None
+    result_preview: Any = None
+    failure: Failure | None = None
+
+
+@untrusted
+@dataclass(slots=True)
+class Refusal:
+    kind: Literal["syntax", "limit"]
+    message: str
+    line: Count | None = None
+    column: Count | None = None

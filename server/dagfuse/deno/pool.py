@@ -1,0 +1,169 @@
+"""Warm Deno processes, each lent to one run at a time."""
+
+import asyncio
+import contextlib
+from collections import deque
+from collections.abc import AsyncIterator
+from typing import Self
+
+from dagfuse.config.sections import LimitsConfig
+from dagfuse.deno.confinement import Lifeline, resident_bytes
+from dagfuse.deno.launch import MEGABYTE
+from dagfuse.deno.process import DenoProcess, Phase
+from dagfuse.deno.sandbox import Sandbox
+from dagfuse.errors import RunError
+
+_IDLE_RESIDENT_BYTES = 64 * MEGABYTE
+
+
+class SandboxPool:
+    """Runs that follow closely take turns on two processes, so that one makes its next realm while the other works.
+
+    After `idle_seconds` without a run, one small process is left.
+    """
+
+    def __init__(self, limits: LimitsConfig, *, idle_seconds: float = 3.0) -> None:
+        self._limits = limits
+        self._idle_seconds = idle_seconds
+        self._slots = asyncio.Semaphore(limits.concurrent_runs)
+        self._admitted = 0
+        self._leases_since_idle = 0
+        self._ready: deque[DenoProcess] = deque()
+        self._warming: set[DenoProcess] = set()
+        self._lent: set[DenoProcess] = set()
+        self._waiters: deque[asyncio.Future[DenoProcess]] = deque()
+        self._lives: set[asyncio.Task[None]] = set()
+        self._idle_timer: asyncio.TimerHandle | None = None
+        self._lifeline = Lifeline()
+        self._closed = False
+
+    async def __aenter__(self) -> Self:
+        self._replenish(spare=1)
+        return self
+
+    async def __aexit__(self, *exception: object) -> None:
+        self._closed = True
+        if self._idle_timer:
+            self._idle_timer.cancel()
+        while waiter := self._next_waiter():
+            waiter.set_exception(_shutting_down())
+        for process in (*self._ready, *self._warming, *self._lent):
+            process.end(_shutting_down())
+        try:
+            if self._lives:
+                await asyncio.wait(self._lives)
+        finally:
+            self._lifeline.close()
+
+    @contextlib.asynccontextmanager
+    async def lease(self, nested: bool = False) -> AsyncIterator[Sandbox]:
+        """A `nested` run never queues: the run that waits for it holds a slot, and may hold the last."""
+        if not nested:
+            await self._admit()
+        try:
+            process = await self._take()
+            sandbox = Sandbox(process, self._limits.log_chars)
+            try:
+                yield sandbox
+            finally:
+                sandbox.leave()
+                self._take_back(process)
+        finally:
+            if not nested:
+                self._admitted -= 1
+                self._slots.release()
+
+    async def _admit(self) -> None:
+        running, queued = self._limits.concurrent_runs, self._limits.queued_runs
+        if self._admitted >= running + queued:
+            raise RunError(
+                "limit",
+                f"Too many runs at once: {running} are running (limits.concurrentRuns) "
+                f"and {queued} are queued (limits.queuedRuns). Try again shortly.",
+            )
+        self._admitted += 1
+        try:
+            await self._slots.acquire()
+        except asyncio.CancelledError:
+            self._admitted -= 1
+            raise
+
+    async def _take(self) -> DenoProcess:
+        if self._closed:
+            raise _shutting_down()
+        # A lone run, as from the command line, should not pay for a second process.
+        spare = min(self._leases_since_idle, 1)
+        self._leases_since_idle += 1
+        if self._ready:
+            process = self._ready.pop()
+            self._lent.add(process)
+            self._replenish(spare)
+            return process
+        waiter: asyncio.Future[DenoProcess] = asyncio.get_running_loop().create_future()
+        self._waiters.append(waiter)
+        self._replenish(spare)
+        try:
+            return await waiter
+        except asyncio.CancelledError:
+            if waiter in self._waiters:
+                self._waiters.remove(waiter)
+            elif not waiter.cancelled() and not waiter.exception():
+                self._take_back(waiter.result())
+            raise
+
+    def _take_back(self, process: DenoProcess) -> None:
+        self._lent.remove(process)
+        self._place(process)
+        if self._idle_timer:
+            self._idle_timer.cancel()
+        if not self._closed:
+            self._idle_timer = asyncio.get_running_loop().call_later(self._idle_seconds, self._shrink)
+
+    def _place(self, process: DenoProcess) -> None:
+        """Files a process under what it now is."""
+        if process in self._lent:
+            return
+        self._warming.discard(process)
+        if process.phase is Phase.WARMING:
+            self._warming.add(process)
+        elif process.phase is Phase.ENDED:
+            self._replace(process)
+        elif waiter := self._next_waiter():
+            self._lent.add(process)
+            waiter.set_result(process)
+        else:
+            self._ready.append(process)
+
+    def _replace(self, process: DenoProcess) -> None:
+        if process in self._ready:
+            self._ready.remove(process)
+        if process.was_ready:
+            self._replenish(spare=1)
+        elif process.error and (waiter := self._next_waiter()):
+            # Deno cannot start. Each attempt answers one waiter, so this does not go round forever.
+            waiter.set_exception(process.error)
+
+    def _next_waiter(self) -> asyncio.Future[DenoProcess] | None:
+        while self._waiters:
+            waiter = self._waiters.popleft()
+            if not waiter.done():
+                return waiter
+        return None
+
+    def _replenish(self, spare: int) -> None:
+        while not self._closed and len(self._ready) + len(self._warming) < len(self._waiters) + spare:
+            process = DenoProcess(self._limits, self._place)
+            self._warming.add(process)
+            life = asyncio.create_task(process.live(self._lifeline))
+            self._lives.add(life)
+            life.add_done_callback(self._lives.discard)
+
+    def _shrink(self) -> None:
+        self._leases_since_idle = 0
+        small = [process for process in self._ready if resident_bytes(process.pid) <= _IDLE_RESIDENT_BYTES]
+        for process in set(self._ready).difference(small[:1]):
+            process.end()
+
+
+def _shutting_down() -> RunError:
+    return RunError("cancelled", "dagfuse is shutting down.")

@@ -1,0 +1,188 @@
+"""One Deno process, and whose turn it is to speak."""
+
+import asyncio
+import contextlib
+import logging
+import os
+import re
+import signal
+from collections.abc import Callable
+from enum import Enum, auto
+from typing import Protocol, cast
+
+from dagfuse.config.sections import LimitsConfig
+from dagfuse.deno import launch
+from dagfuse.deno.confinement import Lifeline, cap_memory, resident_bytes
+from dagfuse.deno.wire import Frame, FrameReader, Report, WireError, read_text
+from dagfuse.errors import RunError
+
+logger = logging.getLogger(__name__)
+
+_KILL = getattr(signal, "SIGKILL", signal.SIGTERM)  # on Windows any signal kills
+_WARM_UP_SECONDS = 30
+_MEMORY_WATCH_SECONDS = 0.05
+_STDERR_BYTES = 4096
+# Beyond the program's own share: the young generation, compiled code and buffers on their way in or out.
+_RUNTIME_MB = 64
+_OUT_OF_MEMORY = re.compile(r"out of memory|\bOOM\b|memory allocation|bad_alloc|invalid (array|table) size", re.I)
+
+
+class Phase(Enum):
+    WARMING = auto()
+    """Starting, or making the next realm. It will say READY."""
+    WAITING = auto()
+    """It may say nothing until it is asked."""
+    WORKING = auto()
+    """It owes one answer, and may log before that."""
+    ENDED = auto()
+
+
+class Listener(Protocol):
+    def logged(self, line: str) -> None: ...
+
+    def answered(self, frame: Frame) -> None:
+        """Raises WireError if it makes no sense."""
+
+    def failed(self, error: RunError) -> None: ...
+
+
+class DenoProcess(asyncio.SubprocessProtocol):
+    """Hands each answer to its listener at once, so that the next frame is judged by what that one said."""
+
+    def __init__(self, limits: LimitsConfig, on_change: Callable[["DenoProcess"], None]) -> None:
+        """`on_change` is called when it has become ready for a run, and when it has ended."""
+        self.phase = Phase.WARMING
+        self.was_ready = False
+        self.error: RunError | None = None
+        self.catalogue: object = None
+        """The last one sent."""
+        self._limits = limits
+        self._on_change = on_change
+        self._loop = asyncio.get_running_loop()
+        self._gone = asyncio.Event()
+        self._frames = FrameReader(launch.max_frame_bytes(limits))
+        self._stderr = b""
+        self._transport: asyncio.SubprocessTransport | None = None
+        self._listener: Listener | None = None
+        self._warm_up_timer: asyncio.TimerHandle | None = None
+
+    async def live(self, lifeline: Lifeline) -> None:
+        """Starts it, and returns when it is gone."""
+        try:
+            await self._loop.subprocess_exec(
+                lambda: self, *launch.command(self._limits), env=launch.environment(), **lifeline.spawn_options()
+            )
+        except OSError as error:
+            self.end(RunError("internal", f"Deno could not be started: {error}"))
+        else:
+            lifeline.attach(self.pid)
+            await self._gone.wait()
+
+    @property
+    def pid(self) -> int:
+        assert self._transport
+        return self._transport.get_pid()
+
+    def ask(self, frame: bytes, listener: Listener) -> None:
+        if self.error:
+            raise self.error
+        assert self.phase is Phase.WAITING, self.phase
+        self.phase = Phase.WORKING
+        self._listener = listener
+        self.tell(frame)
+
+    def tell(self, frame: bytes) -> None:
+        assert self._transport
+        stdin = cast(asyncio.WriteTransport, self._transport.get_pipe_transport(0))
+        if not stdin.is_closing():
+            stdin.write(frame)
+
+    def expect_ready(self) -> None:
+        self.phase = Phase.WARMING
+        late = RunError("internal", f"Deno was not ready after {_WARM_UP_SECONDS} s.")
+        self._warm_up_timer = self._loop.call_later(_WARM_UP_SECONDS, self.end, late)
+
+    def end(self, error: RunError | None = None) -> None:
+        """Kills it. `error` is what the run in it, if any, fails with."""
+        if self.phase is Phase.ENDED:
+            return
+        self.phase = Phase.ENDED
+        self.error = error or RunError("cancelled", "The sandbox was stopped.")
+        if self._warm_up_timer:
+            self._warm_up_timer.cancel()
+        self._kill()
+        if self._listener:
+            self._listener.failed(self.error)
+        self._on_change(self)
+
+    def connection_made(self, transport: asyncio.BaseTransport) -> None:
+        self._transport = cast(asyncio.SubprocessTransport, transport)
+        if self.phase is Phase.ENDED:
+            self._kill()
+        else:
+            self.expect_ready()
+            self.tell(launch.boot_frame(self._limits))
+
+    def pipe_data_received(self, fd: int, data: bytes) -> None:
+        if fd == 2:
+            self._stderr += data[: _STDERR_BYTES - len(self._stderr)]
+        elif self.phase is not Phase.ENDED:
+            try:
+                for frame in self._frames.feed(data):
+                    self._receive(frame)
+            except WireError as error:
+                logger.warning("Ended a sandbox that sent %s", error)
+                self.end(RunError("internal", f"The sandbox was ended because it sent {error}."))
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        assert self._transport
+        self.end(self._cause_of_death(self._transport.get_returncode()))
+        self._transport.close()
+        self._gone.set()
+
+    def _receive(self, frame: Frame) -> None:
+        listener = self._listener
+        if self.phase is Phase.WARMING and frame.kind is Report.READY:
+            self._become_ready()
+        elif self.phase is not Phase.WORKING or listener is None:
+            raise WireError(f"{frame.kind.name} out of turn")
+        elif frame.kind is Report.LOG:
+            listener.logged(read_text(frame.body))
+        else:
+            self.phase = Phase.WAITING
+            listener.answered(frame)
+            self._listener = None
+
+    def _become_ready(self) -> None:
+        assert self._warm_up_timer
+        self._warm_up_timer.cancel()
+        if not self.was_ready:
+            self.was_ready = True
+            allowance = (self._limits.memory_mb + _RUNTIME_MB) * launch.MEGABYTE
+            if not cap_memory(self.pid, allowance):
+                self._watch_memory(resident_bytes(self.pid) + allowance)
+        self.phase = Phase.WAITING
+        self._on_change(self)
+
+    def _watch_memory(self, cap: int) -> None:
+        if self.phase is Phase.WORKING and resident_bytes(self.pid) > cap:
+            self.end(self._out_of_memory())
+        if self.phase is not Phase.ENDED:
+            self._loop.call_later(_MEMORY_WATCH_SECONDS, self._watch_memory, cap)
+
+    def _kill(self) -> None:
+        # Not the transport's own kill, which may reap the child behind the back of asyncio's watcher.
+        if self._transport and self._transport.get_returncode() is None:
+            with contextlib.suppress(OSError):
+                os.kill(self.pid, _KILL)
+
+    def _cause_of_death(self, status: int | None) -> RunError:
+        stderr = self._stderr.decode(errors="replace").strip()
+        if _OUT_OF_MEMORY.search(stderr):
+            return self._out_of_memory()
+        if "overflowed its stack" in stderr:
+            return RunError("limit", "The program is nested too deeply to be read.")
+        return RunError("internal", f"The sandbox ended unexpectedly (status {status}). {stderr[:600]}".strip())
+
+    def _out_of_memory(self) -> RunError:
+        return RunError("memory", f"The program needed more than {self._limits.memory_mb} MB (limits.memoryMb).")

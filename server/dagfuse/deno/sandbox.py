@@ -1,0 +1,122 @@
+"""One run's conversation with a Deno process."""
+
+import asyncio
+import hashlib
+import struct
+from collections.abc import Callable
+from typing import Generic, TypeVar
+
+from dagfuse.deno import wire
+from dagfuse.deno.logs import LogBuffer
+from dagfuse.deno.messages import Event, Prepared, Rejected, Resolved, Start, Step, TimerFired
+from dagfuse.deno.process import DenoProcess, Phase
+from dagfuse.deno.wire import Frame, Order, Report, encode
+from dagfuse.errors import RunError
+
+_T = TypeVar("_T")
+
+
+class Sandbox:
+    """Each method sends one event and waits for the one answer. To enforce a time limit, cancel the wait."""
+
+    def __init__(self, process: DenoProcess, log_chars: int) -> None:
+        self._process = process
+        self._logs = LogBuffer(log_chars)
+        self._calls = 0
+        self._state = "unstarted"
+
+    @property
+    def logs(self) -> list[str]:
+        return self._logs.lines()
+
+    async def prepare(self, text: str) -> Prepared:
+        """Strips the types from an async function's body and has V8 check it. Raises RunError(syntax)."""
+        self._require("unstarted")
+        return await self._ask(encode(Order.PREPARE, text), wire.read_prepared)
+
+    async def start(self, start: Start) -> Step:
+        self._require("unstarted")
+        if start.catalogue is not self._process.catalogue:
+            self._process.catalogue = start.catalogue
+            names = {server: list(tools) for server, tools in start.catalogue.items()}
+            self._process.tell(encode(Order.CATALOGUE, names))
+        # Math.random gives its state away, so it must share none of it with the key.
+        digest = hashlib.sha512(start.seed.encode()).digest()
+        header = {
+            "script": start.script,
+            "hooks": start.hooks,
+            "randomState": struct.unpack_from("<4i", digest),
+            "randomKey": digest[32:].hex(),
+            "clock": start.clock,
+            "openLayers": start.open_layers,
+        }
+        return await self._advance(encode(Order.START, header, start.args_json))
+
+    async def open_layer(self) -> Step:
+        self._require("gate")
+        return await self._advance(encode(Order.OPEN))
+
+    async def deliver(self, event: Event) -> Step:
+        self._require("idle")
+        match event:
+            case Resolved(call_id, json):
+                frame = encode(Order.RESOLVE, call_id, json)
+            case Rejected(call_id, message, tool, kind):
+                frame = encode(Order.REJECT, {"id": call_id, "message": message, "tool": tool, "kind": kind})
+            case TimerFired(timer_id, early_ms):
+                frame = encode(Order.FIRE, {"id": timer_id, "earlyMs": early_ms})
+        return await self._advance(frame)
+
+    def leave(self) -> None:
+        """Gives the process up. One that is in the middle of the program's code can only be killed."""
+        process = self._process
+        if process.phase is Phase.WORKING or self._state in ("gate", "running"):
+            process.end()
+        elif self._state == "idle" and process.phase is Phase.WAITING:
+            process.tell(encode(Order.ABANDON))
+            process.expect_ready()
+        self._state = "left"
+
+    def _require(self, state: str) -> None:
+        if self._state != state:
+            raise self._process.error or RuntimeError(f"the sandbox is {self._state}, not {state}")
+
+    def _advance(self, frame: bytes) -> asyncio.Future[Step]:
+        self._state = "running"
+        return self._ask(frame, self._read_step)
+
+    def _ask(self, frame: bytes, read: Callable[[Frame], _T]) -> asyncio.Future[_T]:
+        question = _Question(read, self._logs)
+        self._process.ask(frame, question)
+        return question.answer
+
+    def _read_step(self, frame: Frame) -> Step:
+        step = wire.read_step(frame, self._calls)
+        self._calls += len(step.calls)
+        self._state = step.state
+        if step.state in ("done", "failed"):
+            self._process.expect_ready()
+        return step
+
+
+class _Question(Generic[_T]):
+    def __init__(self, read: Callable[[Frame], _T], logs: LogBuffer) -> None:
+        self.answer: asyncio.Future[_T] = asyncio.get_running_loop().create_future()
+        self._read = read
+        self._logs = logs
+
+    def logged(self, line: str) -> None:
+        self._logs.add(line)
+
+    def answered(self, frame: Frame) -> None:
+        if frame.kind is Report.REFUSED:
+            refusal = wire.read_refusal(frame)
+            self.failed(RunError(refusal.kind, refusal.message, line=refusal.line, column=refusal.column))
+            return
+        value = self._read(frame)
+        if not self.answer.done():
+            self.answer.set_result(value)
+
+    def failed(self, error: RunError) -> None:
+        if not self.answer.done():
+            self.answer.set_exception(error)

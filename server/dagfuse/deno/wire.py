@@ -1,0 +1,166 @@
+"""Frames on a sandbox's pipes, and the checks on all that comes out of one. No I/O.
+
+A frame is its kind (one byte), two lengths, a JSON header and a body. Bulky text travels in the body, where it needs
+no escaping. sandbox/protocol.ts is the other end.
+"""
+
+import json
+import struct
+from collections.abc import Iterator
+from enum import IntEnum
+from typing import NamedTuple, TypeVar
+
+import orjson
+from pydantic import TypeAdapter, ValidationError
+
+from dagfuse.deno.messages import Call, Prefetch, Prepared, Refusal, Step
+
+_PREFIX = struct.Struct("<BII")
+_T = TypeVar("_T")
+
+
+class Order(IntEnum):
+    """From the host."""
+
+    BOOT = 1
+    PREPARE = 2
+    CATALOGUE = 3
+    START = 4
+    OPEN = 5
+    RESOLVE = 6
+    REJECT = 7
+    FIRE = 8
+    ABANDON = 9
+
+
+class Report(IntEnum):
+    """From a sandbox."""
+
+    READY = 1
+    PREPARED = 2
+    STEP = 3
+    LOG = 4
+    REFUSED = 5
+
+
+class Frame(NamedTuple):
+    kind: Report
+    header: bytes
+    body: bytes
+
+
+class WireError(Exception):
+    """The sandbox said something that a sound one never would."""
+
+
+def encode(kind: Order, header: object = None, body: str = "") -> bytes:
+    try:
+        head = orjson.dumps(header)
+    except TypeError:
+        head = _ascii_json(header)
+    text = body.encode(errors="replace")
+    return b"".join((_PREFIX.pack(kind, len(head), len(text)), head, text))
+
+
+def _ascii_json(value: object) -> bytes:
+    """Keeps lone surrogates, which UTF-8 cannot hold, as escapes."""
+    return json.dumps(value).encode()
+
+
+class FrameReader:
+    def __init__(self, max_bytes: int) -> None:
+        self._max_bytes = max_bytes
+        self._buffer = bytearray()
+
+    def feed(self, data: bytes) -> Iterator[Frame]:
+        """Gives the frames that `data` completes. One that is too long is refused before it is held."""
+        buffer = self._buffer
+        buffer += data
+        while len(buffer) >= _PREFIX.size:
+            kind, header_size, body_size = _PREFIX.unpack_from(buffer)
+            if kind not in _REPORTS:
+                raise WireError(f"a frame of unknown kind {kind}")
+            if header_size + body_size > self._max_bytes:
+                raise WireError(f"a frame of {header_size + body_size} bytes")
+            middle = _PREFIX.size + header_size
+            end = middle + body_size
+            if len(buffer) < end:
+                return
+            frame = Frame(_REPORTS[kind], bytes(buffer[_PREFIX.size : middle]), bytes(buffer[middle:end]))
+            del buffer[:end]
+            yield frame
+
+
+_REPORTS = {int(kind): kind for kind in Report}
+_STEP = TypeAdapter(Step)
+_PREPARED = TypeAdapter(Prepared)
+_REFUSAL = TypeAdapter(Refusal)
+
+
+def read_text(body: bytes) -> str:
+    try:
+        return body.decode()
+    except UnicodeDecodeError:
+        raise WireError("text that is not UTF-8") from None
+
+
+def read_refusal(frame: Frame) -> Refusal:
+    return _read_header(frame, Report.REFUSED, _REFUSAL)
+
+
+def read_prepared(frame: Frame) -> Prepared:
+    return _read_header(frame, Report.PREPARED, _PREPARED)
+
+
+def read_step(frame: Frame, calls_so_far: int) -> Step:
+    """The body is the result, or else a line of arguments for each call and then each prefetch."""
+    step = _read_header(frame, Report.STEP, _STEP)
+    _check_state(step)
+    if any(call.id != expected for expected, call in enumerate(step.calls, calls_so_far)):
+        raise WireError("calls out of order")
+    for failure in (step.failure, step.unhandled):
+        if failure and failure.call_id is not None and failure.call_id >= calls_so_far:
+            raise WireError("the failure of a call that was never made")
+    if step.state == "done":
+        _parse(frame.body)
+        step.result_json = read_text(frame.body)
+    else:
+        _attach_arguments([*step.calls, *step.prefetches], frame.body)
+    return step
+
+
+def _read_header(frame: Frame, kind: Report, adapter: TypeAdapter[_T]) -> _T:
+    if frame.kind is not kind:
+        raise WireError(f"{frame.kind.name} in place of {kind.name}")
+    try:
+        return adapter.validate_json(frame.header)
+    except ValidationError as error:
+        raise WireError(f"a malformed {kind.name} ({error.errors()[0]['type']})") from None
+
+
+def _check_state(step: Step) -> None:
+    state = step.state
+    if (
+        (step.layer is not None) != (state == "gate")
+        or (step.failure is not None) != (state == "failed")
+        or (state != "idle" and (step.calls or step.prefetches or step.timers))
+        or step.result_json is not None
+    ):
+        raise WireError(f"fields that do not belong in the state {state}")
+
+
+def _attach_arguments(calls: list[Call | Prefetch], body: bytes) -> None:
+    lines = body.split(b"\n", len(calls))
+    if lines.pop() or len(lines) != len(calls):
+        raise WireError("arguments that do not match the calls")
+    for call, line in zip(calls, lines, strict=True):
+        if not isinstance(_parse(line), list):
+            raise WireError("arguments that are not a list")
+        call.args_json = read_text(line)
+
+
+def _parse(text: bytes) -> object:
+    try:
+        return orjson.loads(text)
+    except orjson.JSONDecodeError:
+        raise WireError("a value that is not JSON") from None
