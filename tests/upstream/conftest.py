@@ -24,3 +24,19 @@ async def connect(tmp_path):
             return await stack.enter_async_context(Upstreams(servers, limits, tmp_path, Patience(**patience)))
 
         yield connect
+
+
+@pytest.fixture
+async def serve():
+    """`await serve(...)` gives a running Remote."""
+    from tests.upstream.remote import Remote
+
+    async with contextlib.AsyncExitStack() as stack:
+
+        async def serve(*args, **options):
+            remote = Remote(*args, **options)
+            await remote.start()
+            stack.push_async_callback(remote.stop)
+            return remote
+
+        yield serve

@@ -21,6 +21,10 @@ class LoginNeededError(NotSentError):
     """The server wants an OAuth token that we do not have."""
 
 
+class NoCommonProtocolError(UpstreamError):
+    """The server refused both ways to begin."""
+
+
 class UnansweredError(UpstreamError):
     """The request left and no usable answer came, so it may have taken effect."""
 

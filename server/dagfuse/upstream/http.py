@@ -15,7 +15,13 @@ from mcp.shared.message import ClientMessageMetadata, SessionMessage
 from mcp.types import JSONRPCError, JSONRPCResponse, jsonrpc_message_adapter
 
 from dagfuse.config.sections import ServerConfig
-from dagfuse.upstream.failures import NeverLeftError, UnansweredError, UpstreamError
+from dagfuse.upstream.failures import (
+    LoginNeededError,
+    NeverLeftError,
+    NoCommonProtocolError,
+    UnansweredError,
+    UpstreamError,
+)
 from dagfuse.upstream.http_client import Endpoint, SessionEndedError, WatchedClient, WrongTransportError
 from dagfuse.upstream.jsontext import Object
 from dagfuse.upstream.peer import Envelope, Handlers, Peer
@@ -42,7 +48,7 @@ async def begin_over_http(
         return await begin(HttpPeer(endpoint, handlers, legacy=True))
     try:
         return await begin(HttpPeer(endpoint, handlers, legacy=False))
-    except WrongTransportError as first_error:
+    except (WrongTransportError, NoCommonProtocolError) as first_error:
         try:
             return await begin(HttpPeer(endpoint, handlers, legacy=True))
         except (WrongTransportError, UnansweredError):
@@ -89,7 +95,8 @@ class HttpPeer(Peer):
 
     def _request_failed(self, request_id: Any, error: UpstreamError) -> None:
         self._fail(request_id, error)
-        if isinstance(error, SessionEndedError):
+        # Other calls in flight were let in with the old token, and will still be answered.
+        if isinstance(error, SessionEndedError) or (isinstance(error, LoginNeededError) and len(self._pending) == 1):
             self._lose(str(error))
 
     async def _own_transport(self) -> None:

@@ -13,6 +13,7 @@ from typing import Any
 import httpx2
 from mcp.client.oauth import AuthorizationRequiredError, OAuthError
 from mcp.client.streamable_http import MCP_SESSION_ID
+from mcp.shared.exceptions import SessionNotFoundError
 
 from dagfuse.config.sections import ServerConfig
 from dagfuse.upstream.failures import (
@@ -38,6 +39,9 @@ class WrongTransportError(NotSentError):
 
 class SessionEndedError(NotSentError):
     """The server restarted, or let our session expire."""
+
+    def __init__(self) -> None:
+        super().__init__("the server had ended the session. The next call starts a new one")
 
 
 class Endpoint:
@@ -65,6 +69,8 @@ class Endpoint:
             error = error.exceptions[0]
         if isinstance(error, UpstreamError):
             return error
+        if isinstance(error, SessionNotFoundError):
+            return SessionEndedError()
         if isinstance(error, AuthorizationRequiredError):
             return LoginNeededError(f"it needs a login. Run: dagfuse login {shlex.quote(self.name)}")
         if isinstance(error, OAuthError):
@@ -78,19 +84,19 @@ class Endpoint:
             return too_large(self.limit_mb)
         return UnansweredError(f"no usable answer came from {self._origin}: {detail:.300}")
 
-    def explain_status(self, request: httpx2.Request, response: httpx2.Response, body: bytes) -> UpstreamError:
-        status, error = response.status_code, _object_in(body).get("error")
+    def explain_status(self, response: httpx2.Response, body: bytes, *, in_session: bool) -> UpstreamError:
+        status, answer = response.status_code, _object_in(body)
         text = "" if "html" in response.headers.get("content-type", "") else body.decode(errors="replace").strip()
         said = f"{self._origin} answered {status} {response.reason_phrase}" + (f": {text:.300}" if text else "")
         # The specification says 404; the TypeScript SDK's examples answer 400.
-        if MCP_SESSION_ID in request.headers and (status == 404 or (status == 400 and "session" in text.lower())):
-            return SessionEndedError("the server had ended the session. The next call starts a new one")
+        if in_session and (status == 404 or (status == 400 and "session" in text.lower())):
+            return SessionEndedError()
         if status in (401, 403):
             return NotSentError(f'{said}. Check the entry\'s "headers"')
-        if isinstance(error, dict) and "code" in error and _object_in(body).get("id") is not None:
-            return RefusedError(error)
+        if "jsonrpc" in answer and "error" in answer and status != 405:
+            return RefusedError(answer["error"])
         if status in (400, 404, 405):
-            return RefusedError(error) if isinstance(error, dict) and "data" in error else WrongTransportError(said)
+            return WrongTransportError(said)
         # A gateway's 5xx or timeout can come after the server behind it has acted.
         return UnansweredError(said) if status >= 500 or status == 408 else NotSentError(said)
 
@@ -110,7 +116,7 @@ class WatchedClient(httpx2.AsyncClient):
     async def send(self, request: httpx2.Request, **options: Any) -> httpx2.Response:
         try:
             return await self._send_watched(request, options)
-        except (httpx2.RequestError, OAuthError, UpstreamError) as error:
+        except (httpx2.RequestError, OAuthError, SessionNotFoundError, UpstreamError) as error:
             if request.method != "POST":
                 raise
             message = _object_in(request.content)
@@ -120,10 +126,11 @@ class WatchedClient(httpx2.AsyncClient):
 
     async def _send_watched(self, request: httpx2.Request, options: dict[str, Any]) -> httpx2.Response:
         response = await super().send(request, **options)
-        self.has_session |= MCP_SESSION_ID in response.headers
+        # On SSE, the stream itself is the session.
+        self.has_session |= response.is_success and (MCP_SESSION_ID in response.headers or request.method == "GET")
         is_optional = request.method != "POST" and self.has_session  # The SDK expects these to be refused.
         if response.is_error and not is_optional:
-            raise self._endpoint.explain_status(request, response, await _start_of_body(response))
+            raise self._endpoint.explain_status(response, await _start_of_body(response), in_session=self.has_session)
         if response.is_success and isinstance(response.stream, httpx2.AsyncByteStream):
             if request.method == "GET":
                 response.stream = _WatchedStream(response.stream, on_end=self._stream_ended)

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from dagfuse.upstream.failures import RefusedError, UpstreamError
+from dagfuse.upstream.failures import NoCommonProtocolError, RefusedError, UpstreamError
 from dagfuse.upstream.jsontext import Object, object_at
 from dagfuse.upstream.peer import METHOD_NOT_FOUND, Envelope, OnProgress, Peer
 from dagfuse.upstream.tools import Tool
@@ -78,7 +78,7 @@ class Session:
         except UpstreamError:
             versions = None
         if not isinstance(versions, list) or STATELESS_VERSION not in versions:
-            raise UpstreamError(f"it refused protocol {HANDSHAKE_VERSION} ({refusal}) and {STATELESS_VERSION} too")
+            raise NoCommonProtocolError(f"it refused protocol {STATELESS_VERSION}, and {HANDSHAKE_VERSION}: {refusal}")
         return session
 
     async def watch_tools(self) -> None:

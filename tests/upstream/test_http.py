@@ -1,0 +1,127 @@
+import asyncio
+import sys
+
+import pytest
+from starlette.responses import HTMLResponse, JSONResponse, PlainTextResponse
+
+from tests.support.servers import until
+from tests.upstream import remote as remote_module
+from tests.upstream.calling import call, refusal, states, value_of
+from tests.upstream.remote import only_stateless
+
+KINDS = {
+    "streamable": ({}, {}),
+    "json": ({"json_response": True}, {"type": "http"}),
+    "stateless": ({"intercept": only_stateless}, {}),
+    "sse": ({"transport": "sse"}, {"type": "sse"}),
+    "sse by fallback": ({"transport": "sse"}, {}),
+}
+STREAMING = ["streamable", "stateless", "sse"]
+
+
+@pytest.fixture
+def reach(serve, connect):
+    async def reach(kind, **entry):
+        options, typed = KINDS[kind]
+        remote = await serve(**options)
+        return remote, await connect({"far": {"url": remote.url, **typed, **entry}}, limit_mb=2, first_back_off=0)
+
+    return reach
+
+
+@pytest.mark.parametrize("kind", KINDS)
+async def test_calls_resources_headers_and_sizes(reach, kind):
+    _, upstreams = await reach(kind, headers={"X-Api-Key": "secret\n"})
+    assert await value_of(upstreams, "far.double", [1, 2**70]) == [2, 2**71]
+    assert await value_of(upstreams, "far.readResource", "notes://today") == "buy milk"
+    assert await value_of(upstreams, "far.header", "x-api-key") == "secret"
+    assert (await call(upstreams, "far.double", ["x"])).outcome == "failed"
+    assert len(await value_of(upstreams, "far.filler", 1_100_000)) == 1_100_000
+    assert "limits.toolResultMb" in (await call(upstreams, "far.filler", 2_200_000)).error
+    assert await value_of(upstreams, "far.double", [4]) == [8]
+
+
+@pytest.mark.parametrize("kind", STREAMING)
+async def test_progress_cancellation_and_new_tools(reach, kind):
+    remote, upstreams = await reach(kind)
+    reports = []
+    hanging = asyncio.create_task(call(upstreams, "far.hang", on_progress=lambda *report: reports.append(report)))
+    assert await until(lambda: reports) == [(1, 2, "halfway")]
+    hanging.cancel()
+    await until(lambda: remote.events == ["cancelled"])
+    await call(upstreams, "far.grow")
+    await until(lambda: "far:grown" in upstreams.known_tools())
+
+
+@pytest.mark.parametrize("kind", STREAMING)
+async def test_a_restart_loses_the_call_in_flight_and_no_other(reach, kind):
+    remote, upstreams = await reach(kind)
+    reports = []
+    hanging = asyncio.create_task(call(upstreams, "far.hang", on_progress=lambda *report: reports.append(report)))
+    await until(lambda: reports)
+    await remote.stop()
+    assert (await hanging).outcome == "unknown"
+    await remote.start()
+    assert await value_of(upstreams, "far.double", [1]) == [2]
+    assert remote.calls() == ["hang", "double"]
+
+
+async def test_a_call_to_a_server_that_went_away_is_not_sent(reach):
+    remote, upstreams = await reach("streamable")
+    await upstreams.catalogue()
+    await remote.stop()
+    answer = await call(upstreams, "far.double", [1])
+    assert (answer.outcome, answer.sent) == ("failed", False)
+    assert f"{remote.origin} cannot be reached" in answer.error
+    await remote.start()
+    assert await value_of(upstreams, "far.double", [1]) == [2]
+
+
+@pytest.mark.parametrize(
+    ("kind", "response", "outcome", "said"),
+    [
+        ("streamable", HTMLResponse("<html>", 504), "unknown", "answered 504 Gateway Timeout"),
+        ("streamable", PlainTextResponse("slow down", 429), "failed", "429 Too Many Requests: slow down"),
+        ("streamable", PlainTextResponse("", 404), "failed", "ended the session"),
+        ("streamable", HTMLResponse("<html>"), "unknown", "no usable answer"),
+        ("streamable", JSONResponse({"hello": 1}), "unknown", "no usable answer"),
+        ("sse", PlainTextResponse("", 502), "unknown", "answered 502"),
+        ("sse", PlainTextResponse("", 404), "failed", "ended the session"),
+    ],
+)
+async def test_an_http_failure_fails_one_call_which_is_not_sent_again(reach, kind, response, outcome, said):
+    remote, upstreams = await reach(kind)
+    remote.intercept = lambda request, message: message.get("method") == "tools/call" and response
+    answer = await call(upstreams, "far.double", [1])
+    assert answer.outcome == outcome and said in answer.error
+    assert remote.calls() == ["double"]
+    remote.intercept = None
+    assert await value_of(upstreams, "far.double", [1]) == [2]
+
+
+async def test_a_bad_entry_says_why_and_shows_no_secret(serve, connect):
+    remote = await serve(intercept=lambda request, _: "authorization" in request.headers and HTMLResponse("", 401))
+    entries = {
+        "path": ({"url": f"{remote.origin}/secret?key=secret"}, "answered 404 Not Found"),
+        "scheme": ({"url": "localhost:80/secret"}, "starts with http://"),
+        "header": ({"url": remote.url, "headers": {"X-Key": "secret\r\nX-More: 1"}}, "'X-Key' holds a character"),
+        "token": ({"url": remote.url, "headers": {"authorization": "Bearer secret"}}, "401 Unauthorized. Check"),
+    }
+    upstreams = await connect({name: entry for name, (entry, _) in entries.items()})
+    for name, (_, said) in entries.items():
+        message = (await refusal(upstreams, f"{name}.double")).message
+        assert said in message and "secret" not in message
+    assert set(states(upstreams).values()) == {"failed"}
+
+
+async def test_the_stateless_protocol_mirrors_arguments_and_asks_for_roots(reach):
+    _, upstreams = await reach("stateless", roots=["file:///data"])
+    assert await value_of(upstreams, "far.header", "mcp-param-wanted") == "mcp-param-wanted"
+    assert await value_of(upstreams, "far.roots") == "asked file:///data"
+
+
+async def test_the_stateless_protocol_on_stdio(connect):
+    upstreams = await connect({"new": {"command": sys.executable, "args": ["-P", remote_module.__file__]}})
+    assert await value_of(upstreams, "new.double", [1]) == [2]
+    await call(upstreams, "new.grow")
+    await until(lambda: "new:grown" in upstreams.known_tools())
