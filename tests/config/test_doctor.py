@@ -35,7 +35,6 @@ def test_a_healthy_setup_passes_and_shows_what_runs_unasked(dagfuse, save, log, 
 def test_each_failing_upstream_gets_its_own_advice(dagfuse, save, log, healthy_database, tmp_path):
     upstreams = {
         "missing": {"command": "no-such-program"},
-        "joined": {"command": "no-such-program --flag"},
         "lost": log.server("lost") | {"cwd": "gone"},
         "exits": log.server("exits", needs_file=tmp_path / "absent"),
         "unset\x1b[2J": {"command": "a", "args": ["${NEVER_SET}"]},
@@ -43,8 +42,8 @@ def test_each_failing_upstream_gets_its_own_advice(dagfuse, save, log, healthy_d
     }
     done = dagfuse("doctor", "--config", save({"mcpServers": upstreams}), color=True)
     assert done.exit_code == 1
-    assert done.output.count("FAIL") == 5
-    for advice in ("Install no-such-program", 'Put the rest in "args"', 'mend its "cwd"', "by hand", "set NEVER_SET"):
+    assert done.output.count("FAIL") == 4
+    for advice in ("is not on the PATH", 'mend its "cwd"', "by hand", "set NEVER_SET"):
         assert advice in done.output
     assert "fine: 1 tool\n" in done.output
     assert "\x1b[2J" not in done.output

@@ -52,6 +52,8 @@ def test_a_lone_nul_does_not_make_text_utf_16():
         ('{"a": "b\n}', "line 1, column 9: a closing quote is missing"),
         ("{} /* open", "never closed"),
         ('{"a": [,]}', "line 1, column 8: expecting value"),
+        ("```json\n{}\n```", "Markdown block"),
+        ('"mcpServers": {}', "the outer { } is missing"),
         ("[]", "should be an object"),
         pytest.param("[" * 100_000, "nested too deeply", id="deep"),
         pytest.param('{"a": ' + "9" * 10_000 + "}", "too long", id="long number"),

@@ -87,6 +87,13 @@ def test_a_config_with_a_mistake_is_left_alone(dagfuse, save):
     assert "polcy" in done.output
 
 
+def test_a_clients_file_that_serves_as_the_config_is_not_added_to(dagfuse, save, desktop_file):
+    before = save(servers("a"), desktop_file).read_bytes()
+    save(servers("b"), "user/.cursor/mcp.json")
+    assert "left out b" in dagfuse("init", "--no-check", "--config", desktop_file).output
+    assert desktop_file.read_bytes() == before
+
+
 def test_connect_adds_an_entry_that_works_once_and_keeps_a_backup(dagfuse, save, desktop_file):
     before = save(servers("a") | {"theme": "dark"}, desktop_file).read_bytes()
     dagfuse("init", "--no-check", "--connect")

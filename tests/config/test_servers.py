@@ -141,8 +141,18 @@ def test_secrets_are_told_from_other_values():
         },
     }
     headers = {"Authorization": "Bearer in-a-header", "Accept": "application/json"}
-    remote = {"url": "https://example.com/mcp?region=europe&apiKey=in-a-query", "headers": headers}
+    remote = {
+        "url": "https://example.com/0f1e2d3c4b5a69788796a5b4/mcp?region=europe&apiKey=in-a-query",
+        "headers": headers,
+    }
     assert configured_secrets(load_config({"mcpServers": {"local": local, "remote": remote}})) == {
         *("in-a-flag", "in-an-option", "p%40ssword", "p@ssword", "by-its-name", "a1b2c3d4e5f6a7b8c9d0e1f2"),
-        *("Bearer inside-json", "inside-json", "Bearer in-a-header", "in-a-header", "in-a-query"),
+        *(
+            "Bearer inside-json",
+            "inside-json",
+            "Bearer in-a-header",
+            "in-a-header",
+            "in-a-query",
+            "0f1e2d3c4b5a69788796a5b4",
+        ),
     }

@@ -191,6 +191,8 @@ ROWS = record(["result"], result={"items": {"$ref": "#/$defs/Row"}}) | {"$defs":
         (ROWS, None, "{ result: { id: number }[] }"),
         (ROWS | {"x-fastmcp-wrap-result": True}, None, "{ id: number }[]"),
         (ROWS | {"title": "queryOutput"}, [], "{ id: number }[]"),
+        (dict(sorted(ROWS.items())), None, "{ id: number }[]"),
+        (dict(sorted((ROWS | {"title": "Answer"}).items())), None, "{ result: { id: number }[] }"),
         (record(["content"], content=STRING), None, "string | { content: string }"),
         (record(["content"], content=STRING), "text", "string"),
         (record(["id"], id=STRING), {"id": "a"}, "{ id: string }"),

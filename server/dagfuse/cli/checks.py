@@ -2,8 +2,6 @@
 
 import asyncio
 import os
-import re
-import shutil
 import textwrap
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
@@ -25,10 +23,12 @@ from dagfuse.models.discovery import ServerStatus
 from dagfuse.resources import home
 from dagfuse.store import Store
 from dagfuse.upstream import Tool, Upstreams
+from dagfuse.upstream.environment import child_environment, find_program
+from dagfuse.upstream.failures import UpstreamError
 
 _DENO_SECONDS = 30
 _COLOURS = {"ok": "green", "note": "yellow", "FAIL": "red"}
-_COMES_WITH = {"npx": "Node.js", "node": "Node.js", "uvx": "uv", "uv": "uv", "docker": "Docker", "bunx": "Bun"}
+_COMES_WITH = {"npx": "Node.js", "uvx": "uv", "bunx": "Bun"}
 
 
 @dataclass(frozen=True)
@@ -121,18 +121,11 @@ def _how_to_mend(server: ServerConfig) -> str:
         return 'Check its "url" and "headers", and that the server is running.'
     if server.cwd and not Path(server.cwd).is_dir():
         return f'Make {server.cwd}, or mend its "cwd".'
-    if any(shutil.which(name, path=server.env.get("PATH")) for name in _places(server.command, server.cwd)):
-        return 'Check its "args" and "env", and try its command by hand.'
-    if re.search(r"\s-", server.command):
-        return '"command" takes the program alone. Put the rest in "args".'
-    package = _COMES_WITH.get(server.command, server.command)
-    return f'Install {package}, or give the program\'s full path as "command".'
-
-
-def _places(command: str, cwd: str | None) -> Iterator[str]:
-    yield command
-    if cwd:
-        yield str(Path(cwd, command))
+    try:
+        find_program(server.command, child_environment(server)["PATH"], Path(server.cwd) if server.cwd else None)
+    except UpstreamError:
+        return f"{server.command} comes with {_COMES_WITH[server.command]}." if server.command in _COMES_WITH else ""
+    return 'Check its "args" and "env", and try its command by hand.'
 
 
 def _idle_rules(policy: PolicyConfig, tools: list[Tool], statuses: Iterable[ServerStatus]) -> Iterator[Finding]:

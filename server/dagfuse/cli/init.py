@@ -26,7 +26,7 @@ if TYPE_CHECKING:
 def init(files: tuple[Path, ...], connect: bool, no_check: bool, config_path: str | None) -> None:
     """Import your MCP clients' servers, and print the entry that connects a client to dagfuse.
 
-    Reads FILES, or else your own files of Claude Desktop, Claude Code, Cursor and VS Code. What is already in
+    Reads FILES, or else your user-wide files of Claude Desktop, Claude Code, Cursor and VS Code. What is already in
     dagfuse's config stays as it is, so it is safe to run again.
     """
     from dagfuse import config

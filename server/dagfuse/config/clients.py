@@ -38,6 +38,10 @@ def project_files() -> list[Path]:
     return [Path(name) for name in names if Path(name).is_file() and Path(name).absolute() not in own]
 
 
+def belongs_to_a_client(path: Path) -> bool:
+    return path.name in ("claude_desktop_config.json", ".claude.json", ".mcp.json", "mcp.json", "settings.json")
+
+
 def table_for_new_servers(document: Document) -> tuple[str, ...]:
     """The keys under which this file's client looks for servers."""
     for table in document.tables():

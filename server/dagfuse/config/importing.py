@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from dagfuse.config import editing
-from dagfuse.config.clients import table_for_new_servers
+from dagfuse.config.clients import belongs_to_a_client, table_for_new_servers
 from dagfuse.config.document import Document, Table
 from dagfuse.config.loader import ServerMistakes, config_from, read_server
 from dagfuse.config.schema import SCHEMA_FILE
@@ -46,7 +46,9 @@ class Import:
                 continue
             if server is None:
                 continue
-            if name not in self._known:
+            if name not in self._known and self._existing and belongs_to_a_client(self._path):
+                yield Offer(name, f"dagfuse's config is a client's own {self._path.name}, which init does not add to")
+            elif name not in self._known:
                 self._known[name] = server
                 self._entries[name] = _portable(entry, server, document, table)
                 yield Offer(name)

@@ -68,6 +68,8 @@ def _explain(error: json.JSONDecodeError) -> str:
         cause = "the file ends before its brackets are closed"
     elif "escape" in error.msg:
         cause = r"a backslash must be doubled, as in C:\\Users"
+    elif rest.startswith("```"):
+        cause = "the ``` lines of a Markdown block must be left out"
     elif rest[0] in _QUOTES_OF_OTHER_KINDS:
         cause = f'text needs straight double quotes ("), not {rest[0]}'
     elif rest.startswith("/*"):
@@ -76,6 +78,8 @@ def _explain(error: json.JSONDecodeError) -> str:
         cause = "a comment begins with //, not #"
     elif rest[0] in "\r\n":
         cause = "a closing quote is missing"
+    elif error.msg == "Extra data" and rest[0] == ":":
+        cause = "the outer { } is missing"
     elif error.msg == "Extra data":
         cause = "there is more after the end of the outer { }"
     else:

@@ -14,7 +14,9 @@ _SECRET_NAME = re.compile(
     r"|(?:api|access|private|license)key|(?<![a-z])(?:key|pass|pat|pwd|auth|sig|session)(?![a-z])",
     re.IGNORECASE,
 )
-_NAME_OF_A_PLACE = re.compile(r"(?:path|file|dir|url|uri|endpoint|type|mode|method)$|^(?:old)?pwd$", re.IGNORECASE)
+_HARMLESS_NAME = re.compile(
+    r"(?:path|file|dir|url|uri|endpoint|type|mode|method|account_id|project_id)$|^(?:old)?pwd$", re.IGNORECASE
+)
 _PLAIN_HEADER = re.compile(r"accept|content-|user-agent|origin|host|cache-control|mcp-|.*version$", re.IGNORECASE)
 _RANDOM_TEXT = re.compile(r"(?=.*[A-Za-z\d]{20})(?=.*\d)(?=.*[A-Za-z])[\w+=.-]+")
 _URL_PASSWORD = re.compile(r"://[^/:@\s]*:([^/\s]+)@")
@@ -30,7 +32,10 @@ def configured_secrets(config: Config) -> set[str]:
 
 def _secrets_of(server: ServerConfig) -> Iterator[str]:
     yield from (value for name, value in server.headers.items() if not _PLAIN_HEADER.match(name))
-    yield from (value for name, value in server.env.items() if _names_a_secret(name) or _RANDOM_TEXT.fullmatch(value))
+    for name, value in server.env.items():
+        if _names_a_secret(name) or (_RANDOM_TEXT.fullmatch(value) and not _HARMLESS_NAME.search(name)):
+            yield value
+    yield from filter(_RANDOM_TEXT.fullmatch, (server.url or "").split("/")[3:])  # some put the key in the path
     yield from (value for flag, value in pairwise(server.args) if _takes_a_secret(flag) and not value.startswith("-"))
     for text in (server.url or "", *server.args, *server.env.values(), *server.headers.values()):
         yield from _URL_PASSWORD.findall(text)
@@ -42,4 +47,4 @@ def _takes_a_secret(flag: str) -> bool:
 
 
 def _names_a_secret(name: str) -> bool:
-    return bool(_SECRET_NAME.search(name)) and not _NAME_OF_A_PLACE.search(name)
+    return bool(_SECRET_NAME.search(name)) and not _HARMLESS_NAME.search(name)

@@ -29,8 +29,11 @@ def marks_wrapper(output_schema: Mapping[str, Any] | None) -> bool:
     """Whether the server says that `{result: …}` only wraps a value that is not an object."""
     if not output_schema or _only_property(output_schema) != "result":
         return False
-    # FastMCP has a key for it; the official Python SDK titles its wrappers "<function>Output".
-    return bool(output_schema.get("x-fastmcp-wrap-result")) or str(output_schema.get("title")).endswith("Output")
+    # FastMCP has a key for it. Version 1 of the official Python SDK titles its wrappers "<function>Output".
+    if output_schema.get("x-fastmcp-wrap-result") or str(output_schema.get("title")).endswith("Output"):
+        return True
+    # In version 2 they are the only models without a title. Pydantic's sorted keys tell them from a hand-written schema.
+    return [key for key in output_schema if key != "$defs"] == ["properties", "required", "type"]
 
 
 def _parameter(schema: Mapping[str, Any]) -> str:
