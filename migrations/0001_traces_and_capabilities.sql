@@ -114,7 +114,11 @@ CREATE TABLE capability_names (
     hash text NOT NULL REFERENCES capability_records (hash) ON DELETE CASCADE
 );
 
+CREATE FUNCTION spelling_key(name text) RETURNS text LANGUAGE sql IMMUTABLE
+    RETURN regexp_replace(lower(name COLLATE "C"), '[^:[:alnum:]\u0080-\U0010FFFF]', '', 'g');
+
 CREATE INDEX capability_names_by_hash ON capability_names (hash);
+CREATE INDEX capability_names_by_spelling ON capability_names (spelling_key(name));
 
 -- One row, which tells a process whether what it has cached is still true.
 CREATE TABLE capability_revision (revision bigint NOT NULL);

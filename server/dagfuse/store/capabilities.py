@@ -21,16 +21,14 @@ _SELECT = """
                     WHERE names.hash = saved.hash AND name <> namespace || ':' || action ORDER BY name) AS aliases
     FROM capability_records AS saved
 """
-_BY_NAME = "hash = (SELECT hash FROM capability_names WHERE name = $1)"
 # Programs may spell a name in any case, with or without its separators, so names that differ only so are one name.
-_HOLDER = """
-    SELECT name FROM capability_names
-    WHERE translate(lower(name), '_-', '') = translate(lower($1), '_-', '') AND hash <> $2
-"""
+_SPELT_ALIKE = "spelling_key(name) = spelling_key($1)"
+_BY_NAME = f"hash = (SELECT hash FROM capability_names WHERE {_SPELT_ALIKE} ORDER BY name <> $1, name LIMIT 1)"
+_HOLDER = f"SELECT name FROM capability_names WHERE {_SPELT_ALIKE} AND hash <> $2"
 
 
 class CapabilityStore:
-    """Every method flushes the outbox first. Wherever a name is taken, an earlier name will do."""
+    """Every method flushes the outbox first. Wherever a name is taken, an earlier name or another spelling will do."""
 
     def __init__(self, database: Database, outbox: Outbox, redactor: Redactor) -> None:
         self._database = database

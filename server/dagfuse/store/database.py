@@ -6,7 +6,7 @@ import hashlib
 import re
 from collections.abc import AsyncIterator, Iterator
 from pathlib import Path
-from typing import Any, cast
+from typing import Any, TypeAlias, cast
 
 import asyncpg
 
@@ -14,6 +14,8 @@ from dagfuse.errors import StorageError
 from dagfuse.store.cluster import OnDownload, PrivateCluster
 from dagfuse.store.jsontext import dump_json, load_json
 from dagfuse.store.migrate import migrate, shipped_migrations
+
+Connection: TypeAlias = "asyncpg.Connection[asyncpg.Record]"
 
 POOL_SIZE = 8
 _CONNECT_SECONDS = 5
@@ -45,7 +47,7 @@ class Database:
         """A pooled one. It is not reset between users, so take session locks on `connect()` instead."""
         if self._closed:
             raise StorageError("The store has been closed.")
-        with self._outages():
+        with self.outages():
             if self._pool is None:
                 self._pool = await asyncpg.create_pool(
                     min_size=0,
@@ -59,7 +61,7 @@ class Database:
 
     async def connect(self) -> asyncpg.Connection:
         """A dedicated one, which the caller closes."""
-        with self._outages():
+        with self.outages():
             conn = await self._dial(self._url) if self._url else await self._dial_private()
             try:
                 for name in ("json", "jsonb"):
@@ -113,7 +115,8 @@ class Database:
                 await asyncio.sleep(0.05)  # It is stopping, or recovering from a crash.
 
     @contextlib.contextmanager
-    def _outages(self) -> Iterator[None]:
+    def outages(self) -> Iterator[None]:
+        """Within it, losing the database raises StorageError. `connection()` has it already."""
         try:
             yield
         except Exception as error:

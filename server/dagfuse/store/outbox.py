@@ -7,6 +7,7 @@ transaction that stores its rows, so a row is stored once whoever dies when.
 import asyncio
 import contextlib
 import logging
+import os
 import time
 from collections import defaultdict
 from collections.abc import Awaitable, Callable, Mapping, Sequence
@@ -123,7 +124,7 @@ class Outbox:
 
     async def _move_batch(self, segment: Segment) -> bool:
         async with self._database.connection() as conn, conn.transaction():
-            # The update locks the row, and the file is opened only then: whoever deleted the row deleted the file first.
+            # The row is locked before the file is opened: whoever deleted the row deleted the file first.
             offset: int = await conn.fetchval(
                 """INSERT INTO outbox_progress (segment) VALUES ($1)
                    ON CONFLICT (segment) DO UPDATE SET moved_at = now() RETURNING moved_bytes""",
@@ -160,7 +161,7 @@ class Outbox:
     def _set_aside(self, line: bytes, error: Exception) -> None:
         path = self.folder / f"{time.strftime('%Y-%m-%d')}.rejected"
         log.error("A row cannot be stored, and is set aside in %s: %s: %.300s", path, type(error).__name__, error)
-        with contextlib.suppress(OSError), open(open_private(path), "wb") as file:
+        with contextlib.suppress(OSError), os.fdopen(open_private(path), "wb") as file:
             file.write(line)
 
 

@@ -1,6 +1,8 @@
 """Masks secrets: those that the config holds, those under a telling key, and those of a well-known shape."""
 
+import bisect
 import functools
+import json
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
@@ -21,11 +23,15 @@ _SHORTEST = 4
 _UNMISTAKABLE = 8
 """A shorter secret is masked elsewhere only as a whole word."""
 _FEW = 32
+_LONGEST_PREVIEW = 2000
 
 
 class Redactor:
     def __init__(self, secrets: Iterable[str] = ()) -> None:
         spellings = {form for secret in secrets for form in (secret, without_scheme(secret))}
+        spellings |= {
+            json.dumps(secret)[1:-1] for secret in spellings if '"' in secret or "\\" in secret or "\n" in secret
+        }
         self._known = frozenset(secret for secret in spellings if len(secret) >= _SHORTEST)
 
     def knowing(self, secrets: Iterable[str]) -> "Redactor":
@@ -77,6 +83,8 @@ class Redactor:
         spans = list(find(text)) if _has_mark(text) else []
         if self._known and len(text) >= _SHORTEST:
             spans += (span for span in self._occurrences(text) if _stands_out(text, *span))
+            if (cut := text.rfind("…")) >= _UNMISTAKABLE:
+                spans += self._beginnings_before(text, cut)
         return spans
 
     def _occurrences(self, text: str) -> Iterator[Span]:
@@ -93,6 +101,18 @@ class Redactor:
                 if text[start : start + length] in self._known:
                     yield start, min(start + length, len(text))
 
+    def _beginnings_before(self, text: str, cut: int) -> Iterator[Span]:
+        """A preview may have been cut in the middle of a secret."""
+        for start in range(max(0, cut - _LONGEST_PREVIEW), cut - _UNMISTAKABLE + 1):
+            if text[start : start + _SHORTEST] in self._lengths_by_start:
+                place = bisect.bisect_left(self._sorted, text[start:cut])
+                if place < len(self._sorted) and self._sorted[place].startswith(text[start:cut]):
+                    yield start, cut
+
+    @functools.cached_property
+    def _sorted(self) -> list[str]:
+        return sorted(self._known)
+
     @functools.cached_property
     def _lengths_by_start(self) -> dict[str, set[int]]:
         lengths = defaultdict(set)
@@ -102,9 +122,9 @@ class Redactor:
 
     @functools.cached_property
     def _fragments(self) -> list[str]:
-        """Of each known secret, the longest part that JSON spells as it is."""
+        """Of the start of each known secret, the longest part that JSON spells as it is."""
         escaped = dict.fromkeys((*range(32), ord('"'), ord("\\")), 0)
-        return [max(secret.translate(escaped).split("\0"), key=len) for secret in self._known]
+        return [max(secret[:_UNMISTAKABLE].translate(escaped).split("\0"), key=len) for secret in self._known]
 
 
 def secrets_in_value(value: Any, under_secret_key: bool = False) -> Iterator[str]:
@@ -156,7 +176,8 @@ def _replace(text: str, spans: list[Span], mask: Callable[[str], str]) -> str:
             merged[-1] = merged[-1][0], max(end, merged[-1][1])
         else:
             merged.append((start, end))
-    parts, position = [], 0
+    parts: list[str] = []
+    position = 0
     for start, end in merged:
         parts += text[position:start], mask(text[start:end])
         position = end

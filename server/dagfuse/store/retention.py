@@ -14,6 +14,7 @@ _ROWS_AT_ONCE = 2000
 
 async def purge_rows(conn: asyncpg.Connection, retention_days: int | None) -> None:
     await _delete_older(conn, "run_result", "stored_at", RAW_DAYS)
+    await _delete_older(conn, "run_journal", "claimed_at", RAW_DAYS)
     await _delete_older(conn, "outbox_progress", "moved_at", 90)
     if retention_days is not None and retention_days < _FOREVER_DAYS:
         await _delete_older(conn, "execution_trace", "started_at", retention_days)

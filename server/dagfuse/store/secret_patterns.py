@@ -20,16 +20,25 @@ _SECRET_ENDINGS = (
         for plural in ("", "s")
     ),
 )
-_HARMLESS_TOKENS = frozenset(
-    ["page", "paging", "pagination", "next", "prev", "previous", "continuation", "continue", "cursor", "sync", "delta", "resume", "scroll", "progress", "cancel", "cancellation", "idempotency", "max", "min", "num", "per", "start", "end", "first", "last", "current", "stop", "eos", "bos", "pad", "unexpected"]
+_HARMLESS_TOKEN = re.compile(
+    r".*page|paging|pagination|next|prev|previous|continuation|continue|cursor|sync|delta|resume|scroll|progress"
+    r"|cancel|cancellation|idempotency|max|min|num|per|start|end|first|last|stop|eos|bos|pad|unexpected"
 )
 _FLAGS = frozenset(("has", "is", "use", "needs", "requires", "show"))
 
 _KEY_END = r"pass(?:words?|wd|phrase)?|pwd|secrets?|token|authorization|cookie|credentials?|key(?:s|_base)?"
-_ASSIGNED = re.compile(rf"""(?:{_KEY_END})\d{{0,2}}(?=\\{{0,7}}["']?[ \t]{{0,40}}(=>|[:=])[ \t]{{0,40}}()(?![:=]))""")
+_CLOSE = r"""\\{0,7}["']?[ \t]{0,40}"""
+# What may stand between a key and its value: `key=`, `"key": `, `"key", "value": ` and `--key `.
+_ASSIGNED = re.compile(
+    rf"(?:{_KEY_END})\d{{0,2}}"
+    rf"(?=(?:{_CLOSE}(?:,\s{{0,40}}{_CLOSE}value{_CLOSE})?(?P<operator>=>|[:=])[ \t]{{0,40}}| )(?P<value>)(?![:=]))"
+)
 _KEY_BEFORE = re.compile(r"[\w-]{0,60}")
 _SCHEME = re.compile(r"(?i)(?:bearer|basic|token|bot) +")
 _QUOTE = re.compile(r"""\\{0,7}["'`]""")
+_ANY_QUOTE = re.compile(r"""(?<!\\)\\*+["'`]""")
+_STRUCTURE = re.compile(r"""[\[{]{1,3}\s{0,40}\\{0,7}["']""")
+_BRACKET = re.compile(r"[\[\]{}]")
 _BARE = re.compile(r"""[^\s"'`\\,;&<>(){}\[\]]+""")
 _REST_OF_LINE = re.compile(r"""[^\r\n"'`\\]+""")
 _PLACEHOLDER = re.compile(r"\*+|\[REDACTED\]?|\$\d*|\$[A-Z_]+|\?|%s|<[\w -]*>|null|undefined|None|true|false|string")
@@ -64,13 +73,15 @@ _MARKS = (*_KEY_MARKS, *(mark for mark in _SHAPES if "key" not in mark))
 
 _LEXEME = re.compile(
     r"""(?P<quote>["'])(?P<line>(?:\\.|(?!(?P=quote))[^\\\n])*+)(?P=quote)?"""
-    r"""|`(?P<template>(?:\\.|[^\\`])*+)`?|//(?P<remark>[^\n]*)|/\*(?P<block>(?:[^*]|\*(?!/))*+)""",
+    r"""|`(?P<template>(?:\\.|[^\\`])*+)`?|//(?P<remark>[^\n]*)|/\*(?P<block>(?:[^*]|\*(?!/))*+)"""
+    r"""|[=(,:!&|?] ?/(?![/*])(?P<regex>(?:\\.|[^\\/\n]){1,200}+)/""",
     re.DOTALL,
 )
 # Matched against the code before a literal, backwards: `key: `, `"key": `, `["key"] = `, `key: string = `, `key ?? `.
 _BINDING_REVERSED = re.compile(
     r"""\s*+(?::|=(?![=!<>])(?:\s*+gnirts\s*+:)?|\?\?|\|\|)\s*+\]?["']?([\w-]++)(?!["']?\s*\?)"""
 )
+_HEADER_SET = re.compile(r"""\.(?:set|append|setHeader)\(\s*["']([\w-]+)["']\s*,\s*\Z""")
 _NUMBER_BOUND = re.compile(r"(?:password|passwd|secret)[\"']?\s{0,9}[:=]\s{0,9}(\d{4,})")
 
 
@@ -83,7 +94,7 @@ def is_secret_key(key: str) -> bool:
     joined = "".join(words)
     if joined.endswith("token"):
         before = words[-2] if words[-1] == "token" and len(words) > 1 else joined.removesuffix("token")
-        return before not in _HARMLESS_TOKENS and not before.endswith("page")
+        return not _HARMLESS_TOKEN.fullmatch(before)
     return joined.endswith(_SECRET_ENDINGS)
 
 
@@ -117,26 +128,44 @@ def secrets_in_text(text: str) -> Iterator[Span]:
         position = found.end()
         backwards = _KEY_BEFORE.match(text[max(0, position - 60) : position][::-1])
         key = backwards[0][::-1] if backwards else ""
-        if is_secret_key(key) or (found[1] == "=" and key == "Pwd"):
-            start, end = _value_at(text, found.start(2), key.lower(), found[1])
+        operator = found["operator"]
+        if (is_secret_key(key) and (operator or key.startswith("--"))) or (operator == "=" and key == "Pwd"):
+            start, end = _value_at(text, found.start("value"), key.lower(), operator)
             position = max(position, end)
             if not is_placeholder(without_scheme(text[start:end])):
                 yield start, end
 
 
-def _value_at(text: str, start: int, key: str, operator: str) -> Span:
+def _value_at(text: str, start: int, key: str, operator: str | None) -> Span:
     if quote := _QUOTE.match(text, start):
-        end = text.find(quote[0], quote.end())
-        while end > 0 and text[end - 1] == "\\" and text[end - 2] != "\\":
-            end = text.find(quote[0], end + 1)
-        return quote.end(), len(text) if end < 0 else end  # A preview may have been cut inside the quotes.
+        return quote.end(), _closing_quote(text, quote)
+    if _STRUCTURE.match(text, start):
+        return start + 1, _closing_bracket(text, start)
     is_header = key.endswith(("authorization", "cookie"))
     bare = (_REST_OF_LINE if is_header else _BARE).match(text, start)
-    if not bare:
+    if not bare or (not operator and bare[0].startswith("-")):
         return start, start
     # After a colon it may be prose, as in "invalid token: expired".
-    is_prose = operator == ":" and bare[0].rstrip(".").isalpha() and len(bare[0]) < 16
+    is_prose = operator == ":" and len(bare[0]) < 16 and bare[0].rstrip(".").isalpha()
     return (bare.end(), bare.end()) if is_prose and not key.endswith(_PASSWORD_ENDINGS) else bare.span()
+
+
+def _closing_quote(text: str, opening: re.Match[str]) -> int:
+    """Each time JSON is put in a string, a quote gains a backslash and those before it double."""
+    escapes = len(opening[0]) - 1
+    for quote in _ANY_QUOTE.finditer(text, opening.end()):
+        if quote[0][-1] == opening[0][-1] and (len(quote[0]) - 1) % (2 * escapes + 2) == escapes:
+            return quote.end() - len(opening[0])
+    return len(text)  # A preview may have been cut inside the quotes.
+
+
+def _closing_bracket(text: str, start: int) -> int:
+    depth = 0
+    for bracket in _BRACKET.finditer(text, start):
+        depth += 1 if bracket[0] in "[{" else -1
+        if depth == 0:
+            return bracket.start()
+    return len(text)
 
 
 def secrets_in_code(code: str) -> Iterator[Span]:
@@ -153,5 +182,8 @@ def secrets_in_code(code: str) -> Iterator[Span]:
 
 
 def _is_bound_to_secret_key(code: str, position: int) -> bool:
-    binding = _BINDING_REVERSED.match(code[max(0, position - 120) : position][::-1])
-    return binding is not None and is_secret_key(binding[1][::-1])
+    before = code[max(0, position - 120) : position]
+    if binding := _BINDING_REVERSED.match(before[::-1]):
+        return is_secret_key(binding[1][::-1])
+    header = _HEADER_SET.search(before)
+    return header is not None and is_secret_key(header[1])

@@ -7,9 +7,11 @@ from pathlib import Path
 from typing import Self
 
 from dagfuse.errors import StorageError
+from dagfuse.store.approvals import ApprovalStore
 from dagfuse.store.capabilities import CapabilityStore
 from dagfuse.store.cluster import OnDownload
 from dagfuse.store.database import Database
+from dagfuse.store.journal import JournalStore, store_journals
 from dagfuse.store.outbox import Outbox, Sink
 from dagfuse.store.redaction import Redactor
 from dagfuse.store.retention import purge_rejected, purge_rows
@@ -18,7 +20,7 @@ from dagfuse.store.trace_rows import run_lock_key
 from dagfuse.store.trace_sink import store_recordings
 from dagfuse.store.traces import TraceStore
 
-SINKS: dict[str, Sink] = {"trace": store_recordings, "shape": store_shapes}
+SINKS: dict[str, Sink] = {"trace": store_recordings, "journal": store_journals, "shape": store_shapes}
 
 _LAST_FLUSH_SECONDS = 10
 _PURGE_SECONDS = 3600
@@ -46,6 +48,8 @@ class Store:
         self.traces = TraceStore(self.database, self.outbox, self.redactor)
         self.capabilities = CapabilityStore(self.database, self.outbox, self.redactor)
         self.shapes = ShapeStore(self.database, self.outbox)
+        self.journal = JournalStore(self.database, self.outbox, self.traces)
+        self.approvals = ApprovalStore(self.database)
         self._retention_days = retention_days
         self._chores: list[asyncio.Task[None]] = []
 
@@ -65,6 +69,7 @@ class Store:
             for chore in self._chores:
                 chore.cancel()
             await asyncio.gather(*self._chores, return_exceptions=True)
+            await self.journal.close()
             await self.database.close()
 
     async def purge(self) -> None:

@@ -59,10 +59,16 @@ def to_row(trace: Trace, redactor: Redactor) -> tuple[TraceRow, Redactor]:
             return row, redactor
     except ValueError:  # a lone surrogate, or nesting too deep
         pass
+    trace, redactor = redact(trace, redactor)
+    return _serialise(trace), redactor
+
+
+def redact(trace: Trace, redactor: Redactor) -> tuple[Trace, Redactor]:
+    """A masked copy, and a redactor that knows the secrets that were in it."""
     trace = _made_storable(trace)
     redactor = redactor.knowing(_secrets_in(trace))
     _mask(trace, redactor)
-    return _serialise(trace), redactor
+    return trace, redactor
 
 
 def summary_from(record: asyncpg.Record) -> TraceSummary:
@@ -89,7 +95,7 @@ def _serialise(trace: Trace) -> TraceRow:
         call_count=trace.call_count,
         capability=trace.capability and _name(trace.capability),
         code=trace.code,
-        error=trace.error and trace.error.model_dump_json(),
+        error=trace.error.model_dump_json() if trace.error else None,
         task_results=task_results[task_results.index("[") : -1],
         detail=trace.model_dump_json(include=_DETAIL),
     )

@@ -73,7 +73,7 @@ _KEEP_RESULTS = """
 """
 _ADD_TALLY = """
     INSERT INTO tool_stats AS old (tool, calls, failures, total_ms, max_ms, last_called_at)
-    VALUES ($1, $2, $3, $4, $5, $6)
+    SELECT $1, $2, $3, $4, $5, $6 WHERE NOT EXISTS (SELECT FROM capability_names WHERE name = $1)
     ON CONFLICT (tool) DO UPDATE SET
         calls = old.calls + excluded.calls, failures = old.failures + excluded.failures,
         total_ms = old.total_ms + excluded.total_ms, max_ms = greatest(old.max_ms, excluded.max_ms),
@@ -82,11 +82,11 @@ _ADD_TALLY = """
 
 
 def tally(calls: Iterable[CallRecord]) -> list[tuple[Any, ...]]:
-    """A ToolTally's fields for each tool. A replayed call was counted when it was sent."""
+    """A ToolTally's fields for each tool. A call of an earlier attempt was counted then."""
     times: dict[str, list[float]] = defaultdict(list)
     failures: dict[str, int] = defaultdict(int)
     for call in calls:
-        if not call.replayed:
+        if not (call.replayed or call.earlier):
             times[call.tool].append(call.duration_ms if 0 < call.duration_ms < 1e12 else 0)
             if call.outcome != "done":
                 failures[call.tool] += 1

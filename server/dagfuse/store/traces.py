@@ -18,7 +18,7 @@ from dagfuse.store.outbox import Outbox
 from dagfuse.store.redaction import Redactor
 from dagfuse.store.retention import RAW_DAYS
 from dagfuse.store.segments import Entry
-from dagfuse.store.trace_rows import summary_from, to_row, trace_from
+from dagfuse.store.trace_rows import redact, summary_from, to_row, trace_from
 from dagfuse.store.trace_search import NEWEST_FIRST, SHOWN_STATUS, TraceFilter, find_ids
 from dagfuse.store.trace_sink import Recording, tally, upsert_rows
 
@@ -62,7 +62,7 @@ class TraceStore:
         """
         row, redactor = to_row(trace, self._redactor)
         row["settled"] = trace.status != "running"
-        kept = capability and without_secrets(capability, redactor)
+        kept = without_secrets(capability, redactor) if capability else None
         if capability and not kept:
             row["capability"] = None
         if result_json is not None and not result_json.isascii():
@@ -76,6 +76,10 @@ class TraceStore:
         )
         self._outbox.append(("trace", recording), *extra)
         return kept is not None
+
+    def redacted(self, trace: Trace) -> Trace:
+        """A copy, as it would be stored."""
+        return redact(trace, self._redactor)[0]
 
     async def put(self, conn: asyncpg.Connection, trace: Trace) -> None:
         """Stores it now, in the caller's transaction. A `record` of the same version replaces it."""

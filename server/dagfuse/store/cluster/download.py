@@ -6,13 +6,16 @@ import os
 import shutil
 import sys
 from pathlib import Path
+from typing import cast
 
 import rattler
 from filelock import FileLock
 from rattler.install import InstallerReporter
 
 
-class Progress(InstallerReporter):
+class Progress:
+    """The part of rattler's reporter that concerns downloads. It skips the methods that are missing."""
+
     def __init__(self, total: int) -> None:
         self._total = total
         self._received: dict[int, int] = {}
@@ -49,8 +52,9 @@ async def install(major: str, prefix: Path) -> None:
     total = sum(record.size or 0 for record in records)
     # A prefix cannot be moved once it is filled, so it is built in place, and marked when it is whole.
     shutil.rmtree(prefix, ignore_errors=True)
+    progress = cast(InstallerReporter, Progress(total))
     await rattler.install(
-        records, prefix, cache_dir=packages, execute_link_scripts=False, show_progress=False, reporter=Progress(total)
+        records, prefix, cache_dir=packages, execute_link_scripts=False, show_progress=False, reporter=progress
     )
     (prefix / "complete").touch()
     shutil.rmtree(packages, ignore_errors=True)

@@ -179,7 +179,7 @@ class PrivateCluster:
 
 
 def _run(access: Access, program: Path, *words: str, last: str | None = None, stdin: str = "") -> None:
-    command = [program, *words, "-D", access.path, *([last] if last else [])]
+    command = [str(program), *words, "-D", access.path, *([last] if last else [])]
     done = subprocess.run(command, input=stdin.encode(), capture_output=True, **access.options)
     if done.returncode:
         raise StorageError(f"{program} failed: {done.stderr.decode(errors='replace').strip()[-1000:]}")

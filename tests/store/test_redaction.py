@@ -1,0 +1,139 @@
+import json
+
+import pytest
+
+from dagfuse.models.reply import ErrorInfo
+from dagfuse.store import Redactor
+from tests.store.samples import a_call, a_task, a_trace, sql
+
+SECRET = "hunter2-hunter2"
+redactor = Redactor(["Bearer from-the-config", 'qu"ote\\d'])
+
+
+@pytest.mark.parametrize(
+    "key",
+    [
+        *("password", "PASSWORD", "db_password", "newPassword2", "passwd", "passphrase", "DB_PASS", "client_secret"),
+        *("token", "accessToken", "GITHUB_TOKEN", "Authorization", "Set-Cookie", "credentials"),
+        *("apiKey", "APIKey", "apikey", "x-api-key", "AWS_SECRET_ACCESS_KEY", "private_key"),
+    ],
+)
+def test_a_secret_key_in_data_text_and_code(key):
+    assert redactor.value({key: SECRET}) == {key: "[REDACTED]"}
+    assert redactor.may_find_in(json.dumps({key: 1}))
+    assert redactor.text(f"{key}={SECRET}") == f"{key}=[REDACTED]"
+    assert redactor.code(f'f({{ "{key}": "abc" }})') == f'f({{ "{key}": "***" }})'
+
+
+def test_keys_that_only_sound_secret():
+    keys = ["max_tokens", "maxTokens", "tokenCount", "nextPageToken", "page_token", "NextToken", "token_type", "key"]
+    keys += ["tokenizer", "passwordPolicy", "hasPassword", "author", "primary_key", "secretary", "passed", "PWD"]
+    data = dict.fromkeys(keys, "some-value-123") | {"password": None, "secret": False, "token": ""}
+    assert redactor.value(data) == data
+    assert not any(redactor.is_secret(key, value) for key, value in data.items())
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        f"postgresql://me:{SECRET}@host/db",
+        f"redis://:{SECRET}@host",
+        f"https://host/path?a=1&access_token={SECRET}&b=2",
+        f"Server=x;Pwd={SECRET};",
+        f"Authorization: Basic {SECRET}",
+        f"curl -H 'X: Bearer {SECRET}'",
+        f"mysql --password {SECRET}",
+        f"password: {SECRET}\nuser: me",
+        f"İİİ {{ password: 'a b {SECRET}' }}",
+        json.dumps({"password": f'a"b {SECRET}'}),
+        json.dumps(json.dumps({"a": json.dumps({"apiKey": SECRET})})),
+        json.dumps({"token": [SECRET], "credentials": {"user": "me", "pin": SECRET}}),
+        json.dumps({"name": "password", "value": SECRET}),
+        f'{{"token": "{SECRET}…',
+        "ghp_" + "hunter2" * 5,
+        "sk-proj-" + "hunter2" * 5,
+        "xoxb-1-" + "hunter2" * 2,
+        "eyJhunter2hunter2.eyJhunter2hunter2.hunter2",
+        "-----BEGIN RSA " + "PRIVATE KEY-----\nhunter2\nhunter2\n-----END RSA PRIVATE KEY-----",
+    ],
+)
+def test_secrets_inside_text(text):
+    assert "hunter2" not in redactor.text(text)
+    assert redactor.may_find_in(json.dumps(text))
+    code = f"await send({json.dumps(text, ensure_ascii=False)})"
+    assert "hunter2" not in redactor.code(code)
+    assert len(redactor.code(code)) == len(code)
+
+
+@pytest.mark.parametrize(
+    "code",
+    [
+        'const apiKey = "hunter2"',
+        "let token: string = 'hunter2'",
+        "f({ password:\n  `hunter2` })",
+        'headers["Authorization"] = "Basic hunter2"',
+        'headers.set("x-api-key", "hunter2")',
+        'const token = args.token ?? "hunter2"',
+        'const re = /"/; f({ password: "hunter2" })',
+        'const text = `${f({ password: "hunter2" })}`',
+        "// the password=hunter2",
+        'f({ password: "hunter2',
+        'f("from-the-config")',
+    ],
+)
+def test_secrets_in_code(code):
+    masked = redactor.code(code)
+    assert redactor.finds_secret(code)
+    assert "hunter2" not in masked and "from-the" not in masked
+    assert (len(masked), masked.count("\n")) == (len(code), code.count("\n"))
+    assert not redactor.finds_secret(masked)
+
+
+@pytest.mark.parametrize(
+    "code",
+    [
+        "f({ password: args.password, token, max_tokens: 100, pageToken: 'abc123' })",
+        "const token = (await mcp.auth.login({})).token; f(`Bearer ${token}`, `?token=${token}`)",
+        'f({ authorization: "Bearer " + token, url: "https://x/?token=" + token + "&a=1" })',
+        'console.log("Enter your password: " + name + " please")',
+        'const shown = ok ? token : "none"',
+        'if (token === "(") throw new Error("Invalid token: expired")',
+        'let password = ""',
+        'f("UPDATE users SET password = $1", "https://example.com:8080/@me", "task-management-system-overview")',
+        'const columns = ["password", "email"]',
+        "// token: the one from the login call",
+    ],
+)
+def test_code_with_no_secret_is_left_alone(code):
+    assert redactor.code(code) == code
+
+
+def test_a_secret_is_masked_wherever_else_it_shows():
+    data = {"a": f"sent {SECRET}!", "token": SECRET, "pin": {"password": 4821}, "b": ["4821", 4821, "148210"]}
+    masked = {"a": "sent [REDACTED]!", "token": "[REDACTED]", "pin": {"password": "[REDACTED]"}}
+    assert redactor.value(data) == masked | {"b": ["[REDACTED]", "[REDACTED]", "148210"]}
+    assert redactor.text("cut: from-the-co…") == "cut: [REDACTED]…"
+    assert redactor.may_find_in(json.dumps('qu"ote\\d'))
+    assert redactor.text(json.dumps('qu"ote\\d')) == '"[REDACTED]"'
+    many = [{"token": f"tok-{number:06}", "note": f"is tok-{number:06}."} for number in range(200)]
+    assert {row["note"] for row in redactor.value(many)} == {"is [REDACTED]."}
+
+
+async def test_no_column_of_a_trace_keeps_a_secret(store):
+    leak = f"{SECRET} and from-the-config"
+    trace = a_trace(
+        code=f'const p = "{SECRET}"; // from-the-config',
+        intent=leak,
+        args={"p": leak, leak: 1},
+        result=[leak],
+        logs=[leak],
+        error=ErrorInfo(kind="tool", message=leak),
+        task_results=[a_task(args=leak, result={"x": leak}, loop_condition=f'while(p === "{SECRET}")')],
+        calls=[a_call(args={"password": SECRET}, result=leak)],
+    )
+    before = trace.model_copy(deep=True)
+    store.traces.record(trace)
+    assert trace == before
+    assert len((await store.traces.get(trace.trace_id)).code) == len(trace.code)
+    everything = await sql(store, "SELECT execution_trace::text FROM execution_trace")
+    assert "hunter" not in everything and "from-the-config" not in everything
