@@ -1,0 +1,61 @@
+"""The array types of this package, and the few operations on them that numpy lacks."""
+
+from collections.abc import Collection, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats = NDArray[np.floating[Any]]
+Indices = NDArray[np.intp]
+Mask = NDArray[np.bool_]
+
+
+def unit(vectors: Floats) -> Floats:
+    scaled: Floats = vectors / np.maximum(np.linalg.norm(vectors, axis=-1, keepdims=True), 1e-9)
+    return scaled
+
+
+def standardised(scores: Floats) -> Floats:
+    """Z-scores along the last axis; zeros where all are equal."""
+    scaled: Floats = (scores - scores.mean(-1, keepdims=True)) / (scores.std(-1, keepdims=True) + 1e-6)
+    return scaled
+
+
+def log_softmax(scores: Floats) -> Floats:
+    shifted = scores - scores.max(-1, keepdims=True)
+    logs: Floats = shifted - np.log(np.exp(shifted).sum(-1, keepdims=True))
+    return logs
+
+
+def softmax(scores: Floats) -> Floats:
+    return np.exp(log_softmax(scores))
+
+
+def best_first(scores: Floats) -> Indices:
+    return np.argsort(-scores, axis=-1, kind="stable")
+
+
+class Groups:
+    """Sets of indices, none of them empty, laid end to end: a sparse matrix of ones with a row for each set."""
+
+    def __init__(self, groups: Sequence[Collection[int]]) -> None:
+        self.sizes: Indices = np.array([len(group) for group in groups], np.intp)
+        self.members: Indices = np.array([member for group in groups for member in group], np.intp)
+        self.owners: Indices = np.repeat(np.arange(len(groups)), self.sizes)
+        self.starts: Indices = np.cumsum(self.sizes) - self.sizes
+
+    def __len__(self) -> int:
+        return len(self.sizes)
+
+    def __getitem__(self, group: int) -> Indices:
+        return self.members[self.starts[group] : self.starts[group] + self.sizes[group]]
+
+    def sums(self, values: Floats) -> Floats:
+        """For each group, the sum of its members' values, along the last axis."""
+        sums: Floats = np.add.reduceat(values[..., self.members], self.starts, axis=-1)
+        return sums
+
+    def spread(self, values: Floats, size: int) -> Floats:
+        """For each of `size` members, the sum of its groups' values."""
+        return np.bincount(self.members, values[self.owners], size).astype(np.float32)

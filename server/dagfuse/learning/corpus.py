@@ -1,0 +1,68 @@
+"""Examples and tools, embedded and indexed for the trainer."""
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from dagfuse.learning.arrays import Floats
+from dagfuse.learning.embeddings import Encode, embed
+from dagfuse.learning.examples import Example, Reading, Sample
+from dagfuse.learning.intent import Intent, wording
+from dagfuse.learning.report import OnProgress
+from dagfuse.learning.steps import Path, Steps
+from dagfuse.learning.tool_index import ToolIndex, passages
+from dagfuse.learning.tool_text import ToolText
+from dagfuse.learning.words import spoken
+from dagfuse.store.learning import LearningStore
+
+
+@dataclass(frozen=True)
+class Corpus:
+    index: ToolIndex
+    steps: Steps
+    operations: dict[str, Floats]
+    samples: list[Sample]
+    texts: list[str]
+    """Every text that was embedded."""
+
+
+async def read_corpus(
+    examples: Sequence[Example],
+    tools: Sequence[ToolText],
+    capabilities: Mapping[str, Path],
+    encode: Encode,
+    store: LearningStore | None,
+    on_progress: OnProgress,
+) -> Corpus:
+    """An example that calls no tool is left out. A tool that only a trace names is known by its name."""
+    listed = {tool.id: tool for tool in tools}
+    steps = Steps(listed, capabilities)
+    tools_by_path = {path: steps.tools_of(path) for path in dict.fromkeys(example.path for example in examples)}
+    unlisted = sorted({tool for called in tools_by_path.values() for tool in called} - listed.keys())
+    tools = [*tools, *map(ToolText, unlisted)]
+    operations = {name: spoken(name) for name in steps.operations_of(tools_by_path)}
+    by_wording: defaultdict[str, list[Example]] = defaultdict(list)
+    for example in examples:
+        if tools_by_path[example.path]:
+            by_wording[wording(example.text)].append(example)
+
+    names = list(dict.fromkeys([*passages(tools), *operations.values()]))
+    total = len(names) + len(by_wording)
+    vectors: dict[str, Floats] = {}
+    async for text, embedding in embed(names, encode, store):
+        vectors[text] = embedding.whole
+        on_progress("Embedding", len(vectors), total)
+    index = ToolIndex(tools, vectors)
+
+    samples, done = [], len(names)
+    async for text, embedding in embed(by_wording, encode, store, phrases=True):
+        for example in by_wording[text]:
+            places = np.array([index.places[tool] for tool in tools_by_path[example.path]], np.intp)
+            samples.append(Sample(example, Reading.of(Intent.of(example.text, embedding), index), places))
+        done += 1
+        on_progress("Embedding", done, total)
+    return Corpus(
+        index, steps, {name: vectors[text] for name, text in operations.items()}, samples, [*names, *by_wording]
+    )

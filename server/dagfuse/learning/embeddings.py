@@ -1,0 +1,68 @@
+"""Embeddings of many texts: from PostgreSQL where some replica has made them already, else from the encoder."""
+
+import asyncio
+import hashlib
+import logging
+from collections.abc import AsyncIterator, Callable, Iterable
+
+import numpy as np
+
+from dagfuse.errors import StorageError
+from dagfuse.learning.arrays import Floats
+from dagfuse.learning.intent import Embedding
+from dagfuse.store.learning import LearningStore
+
+logger = logging.getLogger(__name__)
+
+_CHUNK = 128
+_DATABASE_SECONDS = 5
+_STORED = np.dtype("<f2")
+
+Encode = Callable[[str], Embedding]
+
+
+def digest_of(text: str) -> bytes:
+    return hashlib.sha256(text.encode(errors="replace")).digest()[:16]
+
+
+async def embed(
+    texts: Iterable[str], encode: Encode, store: LearningStore | None, *, phrases: bool = False
+) -> AsyncIterator[tuple[str, Embedding]]:
+    """Each distinct text once. The database is only a cache here: if it fails, the rest is done without it."""
+    distinct = list(dict.fromkeys(texts))
+    for start in range(0, len(distinct), _CHUNK):
+        chunk = {digest_of(text): text for text in distinct[start : start + _CHUNK]}
+        packed: dict[bytes, tuple[bytes, bytes]] = {}
+        try:
+            if store:
+                packed = await asyncio.wait_for(store.embeddings(list(chunk), phrases=phrases), _DATABASE_SECONDS)
+        except (StorageError, TimeoutError) as error:
+            logger.info("Stored embeddings cannot be read. %s", error)
+            store = None
+        missing = {digest: text for digest, text in chunk.items() if digest not in packed}
+        if missing:
+            made = await asyncio.to_thread(_encode_all, missing, encode)
+            packed |= made
+            try:
+                if store:
+                    await asyncio.wait_for(store.put_embeddings(made), _DATABASE_SECONDS)
+            except (StorageError, TimeoutError) as error:
+                logger.info("Embeddings cannot be stored. %s", error)
+                store = None
+        for digest, text in chunk.items():
+            whole, parts = map(_unpack, packed[digest])
+            yield text, Embedding(whole, parts.reshape(-1, len(whole)))
+
+
+def _encode_all(texts: dict[bytes, str], encode: Encode) -> dict[bytes, tuple[bytes, bytes]]:
+    """Packed even if they are never stored, so that a vector is the same whether or not it came from the cache."""
+    made = {digest: encode(text) for digest, text in texts.items()}
+    return {digest: (_pack(one.whole), _pack(one.phrases)) for digest, one in made.items()}
+
+
+def _pack(vectors: Floats) -> bytes:
+    return vectors.astype(_STORED).tobytes()
+
+
+def _unpack(data: bytes) -> Floats:
+    return np.frombuffer(data, _STORED).astype(np.float32)

@@ -1,0 +1,56 @@
+"""Tools and operations are vertices. A path is a hyperedge over its steps, a level above the capabilities in it."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from dagfuse.learning.arrays import Floats, Groups
+from dagfuse.learning.paths import Paths
+from dagfuse.learning.steps import MAX_NESTING, Path, Steps
+from dagfuse.learning.tool_index import ToolIndex
+
+
+@dataclass(frozen=True)
+class Level:
+    texts: Floats
+    """For each hyperedge, the embedding of the intents that it served."""
+    members: Groups
+    """Nodes are numbered tools first, then operations, then the hyperedges of each level in turn."""
+
+
+class Hypergraph:
+    def __init__(self, index: ToolIndex, operations: Mapping[str, Floats], paths: Paths, steps: Steps) -> None:
+        """`operations` has the embedding of each operation within `paths`."""
+        self.vertices: Floats = np.vstack([index.vectors, *operations.values()])
+        self._steps = steps
+        self._heights: dict[Path, int] = {}
+        for path in paths.paths:
+            self._measure(path, MAX_NESTING)
+
+        vertices = {step: node for node, step in enumerate([*index.places, *operations])}
+        texts = dict(zip(paths.paths, paths.vectors, strict=True))
+        untold = np.zeros_like(self.vertices[0])  # a capability that is only ever called by others
+        edges: dict[Path, int] = {}
+        self.levels: list[Level] = []
+        for height in sorted(set(self._heights.values())):
+            level = [path for path in self._heights if self._heights[path] == height]
+            members = Groups([self._members(path, vertices, edges) for path in level])
+            self.levels.append(Level(np.array([texts.get(path, untold) for path in level]), members))
+            edges |= {path: len(vertices) + len(edges) + place for place, path in enumerate(level)}
+        self.path_nodes = np.array([edges[path] for path in paths.paths], np.intp)
+        self.is_used = np.isin(np.arange(len(index.tools)), np.hstack([level.members.members for level in self.levels]))
+
+    def _measure(self, path: Path, depth_left: int) -> int:
+        if path not in self._heights:
+            self._heights[path] = 0  # where capabilities call each other in a ring, the ring is cut here
+            called = self._called(path) if depth_left else []
+            self._heights[path] = 1 + max((self._measure(inner, depth_left - 1) for inner in called), default=0)
+        return self._heights[path]
+
+    def _members(self, path: Path, vertices: Mapping[str, int], edges: Mapping[Path, int]) -> Sequence[int]:
+        own = {vertices[step] for step in path if step in vertices}
+        return sorted(own | {edges[inner] for inner in self._called(path) if inner in edges})
+
+    def _called(self, path: Path) -> list[Path]:
+        return [self._steps.capabilities[step] for step in path if self._steps.is_capability(step)]

@@ -1,0 +1,53 @@
+"""Loads the embedding model when it is first needed, off the event loop."""
+
+import asyncio
+import concurrent.futures
+import logging
+import threading
+import time
+
+from dagfuse.learning.encoder import Encoder, ModelUnavailableError, is_at_hand, load_encoder
+
+logger = logging.getLogger(__name__)
+
+_DOWNLOAD_PATIENCE_SECONDS = 5
+_RETRY_SECONDS = 300
+
+
+class LazyEncoder:
+    def __init__(self, model: str) -> None:
+        self._model = model
+        self._loading: asyncio.Future[Encoder | str] | None = None
+        self._began = 0.0
+        self._must_download = False
+
+    async def get(self) -> Encoder | str:
+        """The encoder, or why there is none. A model on disk is waited for; a download, only as it begins."""
+        if self._is_due():
+            self._must_download = not await asyncio.to_thread(is_at_hand, self._model)
+        if self._is_due():  # another caller may have begun meanwhile
+            self._began = time.monotonic()
+            outcome: concurrent.futures.Future[Encoder | str] = concurrent.futures.Future()
+            # A daemon, so that a stalled download does not keep the process from ending.
+            threading.Thread(target=self._load, args=(outcome,), name="embedding model", daemon=True).start()
+            self._loading = asyncio.wrap_future(outcome)
+        assert self._loading is not None
+        if not self._loading.done():
+            left = max(self._began + _DOWNLOAD_PATIENCE_SECONDS - time.monotonic(), 0)
+            await asyncio.wait([self._loading], timeout=left if self._must_download else None)
+        if not self._loading.done():
+            return f"The embedding model {self._model} is still being downloaded."
+        return self._loading.result()
+
+    def _is_due(self) -> bool:
+        if self._loading is None:
+            return True
+        has_failed = self._loading.done() and isinstance(self._loading.result(), str)
+        return has_failed and time.monotonic() > self._began + _RETRY_SECONDS
+
+    def _load(self, outcome: "concurrent.futures.Future[Encoder | str]") -> None:
+        try:
+            outcome.set_result(load_encoder(self._model))
+        except ModelUnavailableError as error:
+            logger.warning("%s", error)
+            outcome.set_result(str(error))

@@ -1,0 +1,91 @@
+"""The paths that have worked, how well each fits an intent, and the path to suggest."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from dagfuse.learning.arrays import Floats, Groups, Indices, best_first, softmax, unit
+from dagfuse.learning.examples import Sample
+from dagfuse.learning.steps import Path, Steps
+from dagfuse.learning.tool_index import ToolIndex
+
+MAX_PATHS = 2000
+
+# A path's logit, against 0 for "none of these".
+_EACH_TOOL = 2.0
+_COVERAGE = 4.0
+_LIKENESS = 5.0
+_ORDINARY_LIKENESS = 0.4
+_POPULARITY = 1.0
+
+_TEMPERATURE = 1.4
+_STORED_SHARE = 0.7
+_WORTH_SUGGESTING = 0.4
+_MAX_COMPOSED = 3
+_SAME_TASK = 0.45
+"""Operations are suggested only where the intents are at least this alike: the same tools serve many computations."""
+
+
+@dataclass(frozen=True)
+class Paths:
+    """The distinct paths of the traces."""
+
+    paths: list[Path]
+    counts: Floats
+    vectors: Floats
+    """The mean direction of each one's intents."""
+
+    @classmethod
+    def of(cls, samples: Sequence[Sample]) -> "Paths":
+        served: defaultdict[Path, list[Floats]] = defaultdict(list)
+        for sample in samples:
+            served[sample.example.path].append(sample.reading.vector)
+        paths = sorted(served, key=lambda path: -len(served[path]))[:MAX_PATHS]
+        counts = np.array([len(served[path]) for path in paths], np.float32)
+        return cls(paths, counts, unit(np.array([np.mean(served[path], axis=0) for path in paths])))
+
+
+class PathChooser:
+    def __init__(self, paths: Sequence[Path], counts: Floats, index: ToolIndex, steps: Steps) -> None:
+        """Each path calls at least one tool, and only tools of `index`."""
+        self._paths = paths
+        self._index = index
+        self._popularity = _POPULARITY * np.log(counts)
+        self.tools = Groups([[index.places[tool] for tool in steps.tools_of(path)] for path in paths])
+        self._by_tools: defaultdict[frozenset[int], list[int]] = defaultdict(list)
+        for number in range(len(paths)):
+            self._by_tools[frozenset(self.tools[number].tolist())].append(number)
+        # Where in a path each tool tends to stand, from 0 to 1, drawn towards the middle.
+        owners, size = self.tools.owners, len(index.tools)
+        standing = (np.arange(len(owners)) - self.tools.starts[owners] + 0.5) / self.tools.sizes[owners]
+        uses = np.bincount(self.tools.members, minlength=size)
+        self._standing = (np.bincount(self.tools.members, standing, size) + 0.5) / (uses + 1)
+
+    def fit(self, tool_scores: Floats) -> Floats:
+        """High where a path has the likely tools, and no others. Along the last axis."""
+        chances = softmax(tool_scores / _TEMPERATURE) + 1e-4
+        each = self.tools.sums(np.log(chances)) / self.tools.sizes + np.log(self.tools.sizes)
+        fit: Floats = _EACH_TOOL * each + _COVERAGE * np.log(self.tools.sums(chances)) + self._popularity
+        return fit
+
+    def scores(self, fit: Floats, likeness: Floats) -> Floats:
+        return fit + _LIKENESS * (likeness - _ORDINARY_LIKENESS)
+
+    def suggest(self, tool_scores: Floats, path_scores: Floats, likeness: Floats) -> list[str]:
+        """Stored paths vote as far as they are believed; the rest of the say goes to the tools' own scores."""
+        belief = _STORED_SHARE * softmax(np.append(path_scores, 0))[:-1]
+        own = np.exp((tool_scores - tool_scores.max()) / _TEMPERATURE)
+        votes = self.tools.spread(belief, len(own))
+        chances = (1 - belief.sum()) * own + votes
+        ranked = best_first(chances)
+        likely = ranked[: max(1, int((chances >= _WORTH_SUGGESTING).sum()))]
+        if same_tools := self._by_tools.get(frozenset(likely.tolist())):
+            best = max(same_tools, key=lambda number: path_scores[number])
+            return list(self._paths[best]) if likeness[best] >= _SAME_TASK else self._ids(self.tools[best])
+        composed = likely[:_MAX_COMPOSED]
+        return self._ids(composed[np.argsort(self._standing[composed], kind="stable")])
+
+    def _ids(self, places: Indices) -> list[str]:
+        return [self._index.tools[place].id for place in places]

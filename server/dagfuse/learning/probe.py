@@ -1,0 +1,118 @@
+"""The probe: a learned offset to each tool's embedding, and to its weight on each word that intents use."""
+
+import math
+from collections import Counter
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from dagfuse.learning.arrays import Floats, Indices, unit
+from dagfuse.learning.descent import Replay, Weights, descend, info_nce
+from dagfuse.learning.examples import Reading, Sample, importance, targets
+from dagfuse.learning.tool_index import ToolIndex
+from dagfuse.learning.words import words
+
+STEPS = 100
+_TEXT_TRUST = 0.6
+_BATCH = 512
+_RATE = 0.3
+_DECAY = 0.02
+_MAX_WORDS = 2500
+# How much of what one tool learns passes to those with a like meaning, and to those with the same words in their names.
+_SHARED_BY_MEANING = 0.5
+_SHARED_BY_NAME = 1.5
+
+
+@dataclass(frozen=True)
+class Vocabulary:
+    words: list[str]
+    rarity: Floats
+
+    @classmethod
+    def of(cls, texts: Sequence[Collection[str]]) -> "Vocabulary":
+        common = Counter(word for text in texts for word in sorted(set(text))).most_common(_MAX_WORDS)
+        rarity = np.array([math.log(1 + len(texts) / count) for _, count in common], np.float32)
+        return cls([word for word, _ in common], rarity)
+
+    @cached_property
+    def _places(self) -> dict[str, int]:
+        return {word: place for place, word in enumerate(self.words)}
+
+    def bags(self, texts: Sequence[Collection[str]]) -> Floats:
+        bags = np.zeros((len(texts), len(self.words)), np.float32)
+        for bag, text in zip(bags, texts, strict=True):
+            known = [self._places[word] for word in text if word in self._places]
+            bag[known] = self.rarity[known]
+        return unit(bags)
+
+
+@dataclass(frozen=True)
+class Probe:
+    vocabulary: Vocabulary
+    offsets: Floats
+    """A row for each dimension of the embedding and for each word; a column for each tool."""
+
+    def scores(self, reading: Reading) -> Floats:
+        bag = self.vocabulary.bags([reading.words])[0]
+        used = np.flatnonzero(bag)
+        by_meaning, by_word = np.split(self.offsets, [len(reading.vector)])
+        learned: Floats = reading.vector @ by_meaning + bag[used] @ by_word[used]
+        return _TEXT_TRUST * reading.text_scores + learned
+
+
+class ProbeObjective:
+    """InfoNCE over the tools, with weight decay. It is convex, and with no evidence its optimum is no offset at all."""
+
+    def __init__(self, samples: Sequence[Sample], index: ToolIndex) -> None:
+        self._samples = samples
+        self._vocabulary = Vocabulary.of([sample.reading.words for sample in samples])
+        self._sharing = _sharing(index, np.concatenate([sample.tools for sample in samples]))
+
+    def start(self) -> Weights:
+        features = len(self._samples[0].reading.vector) + len(self._vocabulary.words)
+        return {"offsets": np.zeros((features, len(self._sharing)), np.float32)}
+
+    def loss(self, weights: Weights, drawn: Indices, shares: Floats) -> float:
+        return float(self.gradient(weights, drawn, shares)[0] @ shares + _DECAY / 2 * (weights["offsets"] ** 2).sum())
+
+    def gradient(self, weights: Weights, drawn: Indices, shares: Floats) -> tuple[Floats, Weights]:
+        batch = [self._samples[place] for place in drawn]
+        read = [sample.reading for sample in batch]
+        features = np.hstack([[one.vector for one in read], self._vocabulary.bags([one.words for one in read])])
+        scores = (
+            _TEXT_TRUST * np.array([one.text_scores for one in read]) + features @ weights["offsets"] @ self._sharing
+        )
+        losses, slopes = info_nce(scores, targets([one.tools for one in batch], len(self._sharing)))
+        return losses, {
+            "offsets": features.T @ (slopes * shares[:, None] @ self._sharing) + _DECAY * weights["offsets"]
+        }
+
+    def probe(self, weights: Weights) -> Probe:
+        return Probe(self._vocabulary, weights["offsets"] @ self._sharing)
+
+
+def train_probe(
+    samples: Sequence[Sample], index: ToolIndex, rng: np.random.Generator, on_step: Callable[[], None]
+) -> Probe:
+    objective = ProbeObjective(samples, index)
+    weights = objective.start()
+    replay = Replay(importance(samples), _BATCH, rng)
+    descend(weights, objective.gradient, replay, steps=STEPS, rate=_RATE, on_step=on_step)
+    return objective.probe(weights)
+
+
+def _sharing(index: ToolIndex, used: Indices) -> Floats:
+    """The square root of the offsets' covariance between tools.
+
+    A tool in no trace has no offset of its own: it would only ever be a negative, and sink.
+    """
+    meanings = unit(index.vectors - index.vectors.mean(0))
+    name_words = [words(tool.name) for tool in index.tools]
+    names = Vocabulary.of(name_words).bags(name_words)
+    covariance = _SHARED_BY_MEANING * meanings @ meanings.T + _SHARED_BY_NAME * names @ names.T
+    covariance[used, used] += 1
+    variances, axes = np.linalg.eigh(covariance)
+    root: Floats = axes * np.sqrt(np.maximum(variances, 0)) @ axes.T
+    return root

@@ -1,0 +1,172 @@
+"""Keeps a ranker in step with the catalogue, the capabilities and the model, and puts queries to it."""
+
+import asyncio
+import contextlib
+import functools
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Generic, TypeVar
+
+import numpy as np
+
+from dagfuse.config.sections import LearningConfig
+from dagfuse.errors import StorageError
+from dagfuse.learning.arrays import Floats
+from dagfuse.learning.embeddings import embed
+from dagfuse.learning.encoder import Encoder
+from dagfuse.learning.examples import Reading
+from dagfuse.learning.intent import Intent, wording
+from dagfuse.learning.lazy_encoder import LazyEncoder
+from dagfuse.learning.ranker import Ranker, Saved
+from dagfuse.learning.recollection import Recollection
+from dagfuse.learning.shelf import Reach, Shelf, shelve
+from dagfuse.learning.tool_index import ToolIndex, passages
+from dagfuse.learning.tool_text import texts_of
+from dagfuse.learning.words import words
+from dagfuse.models.capability import Capability
+from dagfuse.store import Store
+from dagfuse.store.learning import LearningStore
+from dagfuse.upstream import Tool, Upstreams
+
+T = TypeVar("T")
+
+_MARKING_SECONDS = 2
+
+
+@dataclass(frozen=True)
+class Matches:
+    """Best first, and not yet cut to a limit."""
+
+    tools: Sequence[Tool]
+    capabilities: Sequence[Capability]
+    path: list[str]
+    note: str | None = None
+
+
+@dataclass(frozen=True)
+class _Ready:
+    tools: list[Tool]
+    index: ToolIndex
+    capabilities: list[Capability]
+    ranker: Ranker
+    encoder: Encoder | None
+
+    def answer(self, query: str, note: str | None) -> Matches:
+        embedding = self.encoder.encode(wording(query)) if self.encoder else None
+        ranking = self.ranker.rank(Reading.of(Intent.of(query, embedding), self.index))
+        tools = [self.tools[place] for place in ranking.tools.tolist()]
+        return Matches(tools, [self.capabilities[place] for place in ranking.capabilities.tolist()], ranking.path, note)
+
+
+class _Latest(Generic[T]):
+    """A cache of one value."""
+
+    def __init__(self) -> None:
+        self.value: T | None = None
+        self._key: object = None
+
+    def get(self, key: object) -> T | None:
+        return self.value if key == self._key else None
+
+    def put(self, key: object, value: T) -> T:
+        self._key, self.value = key, value
+        return value
+
+
+class Search:
+    def __init__(
+        self,
+        config: LearningConfig,
+        upstreams: Upstreams,
+        store: Store,
+        learning: LearningStore,
+        visible: Callable[[Tool], bool],
+    ) -> None:
+        self._upstreams = upstreams
+        self._store = store
+        self._learning = learning
+        self._visible = visible
+        self._encoder = LazyEncoder(config.model) if config.enabled else None
+        self._known = Recollection(store, learning)
+        self._vectors: dict[str, Floats] = {}
+        self._building = asyncio.Lock()
+        self._shelf = _Latest[Shelf]()
+        self._ready = _Latest[_Ready]()
+
+    async def close(self) -> None:
+        await self._known.close()
+
+    async def everything(self) -> Matches:
+        """With no query: the most used first. It needs no embedding model."""
+        await self._known.refresh()
+        async with self._building:
+            offered = (await self._current_shelf()).offered
+        uses: dict[str, int] = {}
+        for saved in offered:
+            for tool_id in saved.tools_used:
+                uses[tool_id] = uses.get(tool_id, 0) + saved.success_count
+        tools = sorted(self._tools(), key=lambda tool: -uses.get(tool.id, 0))
+        return Matches(tools, sorted(offered, key=lambda saved: -saved.success_count), [])
+
+    async def find(self, query: str) -> Matches:
+        if not self._tools():
+            return Matches([], [], [])
+        loaded, _ = await asyncio.gather(self._load_encoder(), self._known.refresh())
+        encoder = None if isinstance(loaded, str) else loaded
+        async with self._building:
+            key = (self._upstreams.version, self._known.revision, self._known.model_version, encoder)
+            ready = self._ready.get(key) or self._ready.put(key, await self._build(encoder))
+        if not ready.tools:
+            return Matches([], [], [])
+        return await asyncio.to_thread(ready.answer, query, None if encoder else f"Ranked by BM25 alone. {loaded}")
+
+    async def _load_encoder(self) -> Encoder | str:
+        return await self._encoder.get() if self._encoder else "learning.enabled is false."
+
+    def _tools(self) -> list[Tool]:
+        return list(filter(self._visible, self._upstreams.known_tools().values()))
+
+    async def _current_shelf(self) -> Shelf:
+        key = (self._upstreams.version, self._known.revision)
+        if shelf := self._shelf.get(key):
+            return shelf
+        servers = {status.name: status.status for status in self._upstreams.statuses()}
+        reach = Reach(self._upstreams.known_tools(), servers, self._visible)
+        shelf = await asyncio.to_thread(shelve, self._known.capabilities, reach)
+        # The marks are for people to see. What is offered does not depend on their being stored.
+        with contextlib.suppress(StorageError, TimeoutError):
+            async with asyncio.timeout(_MARKING_SECONDS):
+                for code_hash, reason in shelf.marks.items():
+                    await self._store.capabilities.mark_stale(code_hash, reason)
+        return self._shelf.put(key, shelf)
+
+    async def _build(self, encoder: Encoder | None) -> _Ready:
+        tools, model, last = self._tools(), self._known.model, self._ready.value
+        shelf = await self._current_shelf()
+        index = last.index if last and last.tools == tools and last.encoder is encoder else None
+        texts = index.tools if index else await asyncio.to_thread(texts_of, tools)
+        if encoder:
+            await self._embed([*passages(texts), *(wording(saved.intent) for saved in shelf.offered)], encoder)
+
+        def build() -> _Ready:
+            built = index or ToolIndex(texts, self._vectors if encoder else None)
+            saved = [self._as_saved(one, embedded=encoder is not None) for one in shelf.offered]
+            ranker = Ranker(built, model if encoder else None, saved, shelf.paths, shelf.withdrawn)
+            return _Ready(tools, built, shelf.offered, ranker, encoder)
+
+        return await asyncio.to_thread(build)
+
+    async def _embed(self, texts: list[str], encoder: Encoder) -> None:
+        self._vectors = {text: self._vectors[text] for text in texts if text in self._vectors}
+        missing = [text for text in texts if text not in self._vectors]
+        async for text, embedding in embed(missing, encoder.encode, self._learning if self._known.is_current else None):
+            self._vectors[text] = embedding.whole
+
+    def _as_saved(self, saved: Capability, *, embedded: bool) -> Saved:
+        name = "" if saved.action.startswith("exec_") else saved.name
+        text = " ".join([wording(saved.intent), name, *saved.tools_used, *(one.name for one in saved.parameters)])
+        vector = self._vectors[wording(saved.intent)] if embedded else np.zeros(0, np.float32)
+        return Saved(tuple(saved.executed_path), _keywords(text), vector)
+
+
+_keywords = functools.lru_cache(20_000)(words)

@@ -1,0 +1,152 @@
+"""SuperHyperGraph attention: messages pass up the levels and back, and K heads score an intent against every node.
+
+Its score is a residual on the probe's that starts at zero. No weight belongs to one tool or one path, so what is
+trained on part of the traces applies to the graph of them all.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import autograd.numpy as anp
+import numpy as np
+from autograd import make_vjp
+from autograd.extend import defvjp, primitive
+
+from dagfuse.learning.arrays import Floats, Indices
+from dagfuse.learning.descent import Replay, Weights, descend, info_nce
+from dagfuse.learning.hypergraph import Hypergraph
+from dagfuse.learning.residual import HEADS, Residual, head_mix
+
+STEPS = 60
+_HEAD_WIDTH = 12
+_WIDTH = HEADS * _HEAD_WIDTH
+_BATCH = 128
+_RATE = 0.03
+_DECAY = 30.0
+_PROJECTION_STRIDE = 0.1
+_SHARPEST_ATTENTION = 3.0
+
+Traced = Any
+"""An array, or autograd's stand-in for one."""
+
+
+@dataclass(frozen=True)
+class Lesson:
+    """Intents, and a graph and a probe that were made without them: the errors in it are those met in service."""
+
+    graph: Hypergraph
+    vectors: Floats
+    importance: Floats
+    judge: Callable[[Indices], tuple[Floats, Floats, Floats, Floats]]
+    """For some of the intents: the tools' scores and targets, then the paths' scores and targets."""
+
+
+class Shgat:
+    def __init__(self, texts: Floats, rng: np.random.Generator) -> None:
+        """The heads start on the principal axes of `texts`, where most of what tells intents apart lies."""
+        self._centre = texts.mean(0)
+        centred = texts - self._centre
+        axes = np.linalg.eigh(centred.T @ centred)[1][:, ::-1]
+        self._axes = np.take(axes, np.arange(_WIDTH), axis=1, mode="wrap") * np.float32(np.sqrt(_WIDTH) / 2)
+        shapes = {
+            "projection": self._axes.shape,
+            "head_gates": (_WIDTH, HEADS),
+            **dict.fromkeys(("up_attention", "down_attention", "tool_scale", "path_scale"), (_WIDTH,)),
+            **dict.fromkeys(("up_message", "down_message"), (_WIDTH, _WIDTH)),
+        }
+        self.weights: Weights = {name: np.zeros(shape, np.float32) for name, shape in shapes.items()}
+        self._rng = rng
+
+    def train(self, lessons: Sequence[Lesson], on_step: Callable[[], None]) -> None:
+        lesson_of = np.repeat(np.arange(len(lessons)), [len(lesson.vectors) for lesson in lessons])
+        row_of = np.hstack([np.arange(len(lesson.vectors)) for lesson in lessons])
+
+        def gradient(weights: Weights, drawn: Indices, shares: Floats) -> tuple[Floats, Weights]:
+            losses = np.zeros(len(drawn))
+            slopes = {name: _DECAY * weight for name, weight in weights.items()}
+            for number in np.unique(lesson_of[drawn]):
+                own = lesson_of[drawn] == number
+                losses[own], more = self.gradient(weights, lessons[number], row_of[drawn[own]], shares[own])
+                slopes = {name: slope + more[name] for name, slope in slopes.items()}
+            return losses, slopes
+
+        replay = Replay(np.hstack([lesson.importance for lesson in lessons]), _BATCH, self._rng)
+        descend(self.weights, gradient, replay, steps=STEPS, rate=_RATE, on_step=on_step)
+
+    def gradient(self, weights: Weights, lesson: Lesson, rows: Indices, shares: Floats) -> tuple[Floats, Weights]:
+        """Each intent's InfoNCE loss, over the tools and over the paths, and the gradient of `shares @ losses`."""
+
+        def residuals(traced: dict[str, Traced]) -> Traced:
+            tools, paths = self._states(traced, lesson.graph)
+            intents = self._project(traced, lesson.vectors[rows])
+            return anp.dot(head_mix(intents, traced["head_gates"], anp), anp.concatenate([tools, paths]).T)
+
+        backward, added = make_vjp(residuals)(weights)
+        tool_scores, tool_targets, path_scores, path_targets = lesson.judge(rows)
+        to_tools, to_paths = np.hsplit(added, [tool_scores.shape[1]])
+        tool_losses, tool_slopes = info_nce(tool_scores + to_tools, tool_targets)
+        path_losses, path_slopes = info_nce(path_scores + to_paths, path_targets)
+        return tool_losses + path_losses, backward(np.hstack([tool_slopes, path_slopes]) * shares[:, None])
+
+    def residual(self, graph: Hypergraph) -> Residual:
+        """Passes the messages once, so that serving is a few products."""
+        tools, paths = self._states(self.weights, graph)
+        return Residual(self._centre, self._projection(self.weights), self.weights["head_gates"], tools, paths)
+
+    def _projection(self, weights: dict[str, Traced]) -> Traced:
+        return self._axes + _PROJECTION_STRIDE * weights["projection"]
+
+    def _project(self, weights: dict[str, Traced], texts: Floats) -> Traced:
+        return anp.dot(texts - self._centre, self._projection(weights))
+
+    def _states(self, weights: dict[str, Traced], graph: Hypergraph) -> tuple[Traced, Traced]:
+        nodes = self._project(weights, graph.vertices)
+        for level in graph.levels:
+            edges, members = self._project(weights, level.texts), level.members
+            heard = _attend(edges, members.owners, nodes, members.members, weights["up_attention"])
+            nodes = anp.concatenate([nodes, _updated(edges, heard, weights["up_message"])])
+
+        finished = []
+        for level in reversed(graph.levels):
+            below, edges, members = nodes[: -len(level.texts)], nodes[-len(level.texts) :], level.members
+            heard = _attend(below, members.members, edges, members.owners, weights["down_attention"])
+            nodes = _updated(below, heard, weights["down_message"])
+            finished.append(edges)
+        nodes = anp.concatenate([nodes, *reversed(finished)])
+
+        # The graph knows nothing of a tool that is in no path, so it says nothing of it.
+        tools = nodes[: len(graph.is_used)] * graph.is_used[:, None]
+        return tools * weights["tool_scale"], _gather(nodes, graph.path_nodes, len(nodes)) * weights["path_scale"]
+
+
+def _updated(states: Traced, heard: Traced, message: Traced) -> Traced:
+    return states + anp.tanh(heard + anp.dot(heard, message))
+
+
+def _attend(hearers: Traced, hearer_of: Indices, speakers: Traced, speaker_of: Indices, attention: Traced) -> Traced:
+    """For each hearer and each head, a mean of its speakers, weighted by attention. One pair for each incidence."""
+    count, by_head = len(hearers), (-1, HEADS, _HEAD_WIDTH)
+    said = anp.reshape(_gather(speakers, speaker_of, len(speakers)), by_head)
+    wanted = anp.reshape(_gather(hearers * attention, hearer_of, count), by_head)
+    shares = anp.exp(_SHARPEST_ATTENTION * anp.tanh(anp.sum(said * wanted, axis=2, keepdims=True)))
+    heard = _scatter(said * shares, hearer_of, count) / (_scatter(shares, hearer_of, count) + 1e-9)
+    return anp.reshape(heard, (count, _WIDTH))
+
+
+def _take_rows(rows: Floats, places: Indices, _count: int) -> Floats:
+    return rows[places]
+
+
+def _add_rows(rows: Floats, places: Indices, count: int) -> Floats:
+    order = np.argsort(places, kind="stable")
+    present, starts = np.unique(places[order], return_index=True)
+    sums = np.zeros((count, *rows.shape[1:]), rows.dtype)
+    sums[present] = np.add.reduceat(rows[order], starts)
+    return sums
+
+
+# Each is the other's adjoint. autograd's own rule for indexing is many times slower.
+_gather, _scatter = primitive(_take_rows), primitive(_add_rows)
+defvjp(_gather, lambda _out, _rows, places, count: lambda slope: _scatter(slope, places, count))
+defvjp(_scatter, lambda _out, _rows, places, count: lambda slope: _gather(slope, places, count))

@@ -1,0 +1,44 @@
+"""What the steps of an executed path are: tools, the program's own operations, or other capabilities."""
+
+from collections.abc import Container, Iterable, Mapping
+from dataclasses import dataclass, field
+
+Path = tuple[str, ...]
+
+MAX_NESTING = 8
+_LOOPS = frozenset(f"loop:{kind}" for kind in ("for", "while", "forOf", "forIn", "doWhile"))
+
+
+@dataclass(frozen=True)
+class Steps:
+    tools: Container[str]
+    """These are tools however they are spelt: a server may be called `code`."""
+    capabilities: Mapping[str, Path] = field(default_factory=dict)
+
+    def is_capability(self, step: str) -> bool:
+        return step in self.capabilities and step not in self.tools
+
+    def is_operation(self, step: str) -> bool:
+        """Reading a resource counts as one, since it is in no catalogue."""
+        spelt_so = step in _LOOPS or step.startswith("code:") or step.endswith(":readResource")
+        return spelt_so and step not in self.tools and step not in self.capabilities
+
+    def within(self, path: Path) -> list[str]:
+        """Each step of a path, and of the capabilities in it, once."""
+        found: dict[str, None] = {}
+
+        def walk(steps: Path, depth_left: int) -> None:
+            for step in steps:
+                if step not in found:
+                    found[step] = None
+                    if depth_left and self.is_capability(step):
+                        walk(self.capabilities[step], depth_left - 1)
+
+        walk(path, MAX_NESTING)
+        return list(found)
+
+    def tools_of(self, path: Path) -> list[str]:
+        return [step for step in self.within(path) if not self.is_capability(step) and not self.is_operation(step)]
+
+    def operations_of(self, paths: Iterable[Path]) -> list[str]:
+        return sorted({step for path in paths for step in self.within(path) if self.is_operation(step)})

@@ -1,0 +1,145 @@
+"""From examples to a model, through the held-out gate. Pure: no database, no processes."""
+
+import dataclasses
+import functools
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from dagfuse.learning import probe, shgat
+from dagfuse.learning.arrays import Floats, Indices
+from dagfuse.learning.examples import Sample, importance, targets
+from dagfuse.learning.hypergraph import Hypergraph
+from dagfuse.learning.model import Model
+from dagfuse.learning.paths import PathChooser, Paths
+from dagfuse.learning.ranker import Ranker
+from dagfuse.learning.report import Verdict
+from dagfuse.learning.steps import Steps
+from dagfuse.learning.tool_index import ToolIndex
+
+_HELD_OUT_SHARE = 0.2
+_MOST_HELD_OUT = 500
+_FEWEST_HELD_OUT = 10
+"""Fewer cannot tell two models apart."""
+_PROBES = 4
+"""One for the gate, one for each half that SHGAT learns from, and the one that is served."""
+
+
+@dataclass(frozen=True)
+class Outcome:
+    model: Model | None
+    """None if it lost to the model in service."""
+    verdict: Verdict | None
+    """None if there were too few examples to hold any out."""
+
+
+class Trainer:
+    def __init__(
+        self,
+        index: ToolIndex,
+        operations: Mapping[str, Floats],
+        steps: Steps,
+        *,
+        seed: int = 0,
+        on_progress: Callable[[int, int], None] = lambda done, total: None,
+    ) -> None:
+        self._index = index
+        self._operations = operations
+        self._steps = steps
+        self._rng = np.random.default_rng(seed)
+        self._on_progress = on_progress
+        self._steps_done = 0
+
+    def train(self, samples: Sequence[Sample], in_service: Model | None) -> Outcome:
+        kept, held_out = self._split(samples)
+        if len(held_out) < _FEWEST_HELD_OUT:
+            # Weight decay keeps the probe near the text's own ranking, so it is safe unjudged. SHGAT is not.
+            return Outcome(self.probe_model(samples), None)
+        network = self.network(kept)
+        verdict = self._judge(self.probe_model(kept), network, held_out, in_service)
+        if not verdict.accepted:
+            return Outcome(None, verdict)
+        model = self.probe_model(samples)
+        return Outcome(self.with_residual(model, network) if verdict.uses_shgat else model, verdict)
+
+    def probe_model(self, samples: Sequence[Sample]) -> Model:
+        trained = probe.train_probe(samples, self._index, self._rng, self._note_step)
+        return Model(list(self._index.places), trained, Paths.of(samples))
+
+    def network(self, samples: Sequence[Sample]) -> shgat.Shgat:
+        """Each half of the samples is ranked by what the other half taught, and SHGAT learns from the mistakes."""
+        order = self._rng.permutation(len(samples))
+        first, second = ([samples[place] for place in half] for half in (order[::2], order[1::2]))
+        texts = np.vstack([self._index.vectors, *(sample.reading.vector for sample in samples)])
+        network = shgat.Shgat(texts, self._rng)
+        network.train([self.lesson(first, second), self.lesson(second, first)], self._note_step)
+        return network
+
+    def with_residual(self, model: Model, network: shgat.Shgat) -> Model:
+        return dataclasses.replace(model, residual=network.residual(self._graph(model.paths)))
+
+    def lesson(self, known: Sequence[Sample], asked: Sequence[Sample]) -> shgat.Lesson:
+        model = self.probe_model(known)
+        chooser = PathChooser(model.paths.paths, model.paths.counts, self._index, self._steps)
+        places = {path: np.array([place]) for place, path in enumerate(model.paths.paths)}
+        vectors = np.array([sample.reading.vector for sample in asked])
+        tool_scores = np.array([model.probe.scores(sample.reading) for sample in asked])
+
+        def judge(rows: Indices) -> tuple[Floats, Floats, Floats, Floats]:
+            path_scores = chooser.scores(chooser.fit(tool_scores[rows]), vectors[rows] @ model.paths.vectors.T)
+            tools = targets([asked[row].tools for row in rows], len(model.tools))
+            paths = targets([places.get(asked[row].example.path, rows[:0]) for row in rows], len(places))
+            return tool_scores[rows], tools, path_scores.astype(np.float32), paths
+
+        return shgat.Lesson(self._graph(model.paths), vectors, importance(asked), judge)
+
+    def _graph(self, paths: Paths) -> Hypergraph:
+        return Hypergraph(self._index, self._operations, paths, self._steps)
+
+    def _split(self, samples: Sequence[Sample]) -> tuple[list[Sample], list[Sample]]:
+        """Holds out up to half of the new examples first, since only they can judge the model in service."""
+        shuffled = [samples[place] for place in self._rng.permutation(len(samples))]
+        new = [sample for sample in shuffled if sample.example.is_new]
+        old = [sample for sample in shuffled if not sample.example.is_new]
+        candidates = [*new[::2], *old, *new[1::2]]
+        count = min(int(len(samples) * _HELD_OUT_SHARE), _MOST_HELD_OUT)
+        return candidates[count:], candidates[:count]
+
+    def _judge(self, plain: Model, network: shgat.Shgat, held_out: list[Sample], in_service: Model | None) -> Verdict:
+        marks = functools.partial(self._marks, samples=held_out)
+        without, with_shgat = marks(plain), marks(self.with_residual(plain, network))
+        uses_shgat = _clearly_beats(with_shgat, without)
+        verdict = Verdict(held_out=len(held_out), probe=without.mean(), shgat=with_shgat.mean(), uses_shgat=uses_shgat)
+        is_new = np.array([sample.example.is_new for sample in held_out])
+        if is_new.sum() < _FEWEST_HELD_OUT:
+            return verdict
+        before, after = marks(in_service)[is_new], (with_shgat if uses_shgat else without)[is_new]
+        # A tie goes to the rival, which will also be trained on the traces that were held out.
+        verdict.accepted = not _clearly_beats(before, after)
+        verdict.before, verdict.after = float(before.mean()), float(after.mean())
+        return verdict
+
+    def _marks(self, model: Model | None, samples: Sequence[Sample]) -> Floats:
+        ranker = Ranker(self._index, model, nested=self._steps.capabilities)
+        marks = []
+        for sample in samples:
+            ranking = ranker.rank(sample.reading)
+            ranks = np.flatnonzero(np.isin(ranking.tools, sample.tools)) + 1
+            precision = np.mean(np.arange(1, len(ranks) + 1) / ranks)
+            marks.append((precision + path_f1(ranking.path, sample.example.path)) / 2)
+        return np.array(marks)
+
+    def _note_step(self) -> None:
+        self._steps_done += 1
+        self._on_progress(self._steps_done, _PROBES * probe.STEPS + shgat.STEPS)
+
+
+def path_f1(suggested: Sequence[str], wanted: Sequence[str]) -> float:
+    return 2 * len(set(suggested) & set(wanted)) / (len(set(suggested)) + len(set(wanted)))
+
+
+def _clearly_beats(marks: Floats, others: Floats) -> bool:
+    """By more than the standard error of the paired difference."""
+    gains = marks - others
+    return bool(gains.mean() > gains.std(ddof=1) / np.sqrt(len(gains)))

@@ -1,0 +1,149 @@
+"""What learning reads and keeps: examples from traces, tools' texts, embeddings and models."""
+
+import contextlib
+from collections.abc import AsyncIterator, Collection, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from dagfuse.store.database import Database
+from dagfuse.store.jsontext import storable_text
+
+MODEL_FORMAT = 1
+"""Raise it when stored weights would mean something else to this code. Models of other formats are ignored."""
+
+_TRAINING_LOCK = 0x6461_6766_6C72_6E00
+_KEPT_MODELS = 5
+_OWN_MODELS = f"learning_model WHERE encoder = $1 AND format = {MODEL_FORMAT}"
+
+
+@dataclass(frozen=True)
+class Success:
+    """The successful traces that had one intent and one path."""
+
+    intent: str
+    path: list[str]
+    count: int
+    first_arrival: int
+    last_arrival: int
+
+
+@dataclass(frozen=True)
+class StoredModel:
+    version: int
+    last_arrival: int
+    weights: bytes
+
+
+class LearningStore:
+    """Embeddings and models belong to the embedding model that `encoder` names."""
+
+    def __init__(self, database: Database, encoder: str) -> None:
+        self._database = database
+        self._encoder = storable_text(encoder)
+
+    @contextlib.asynccontextmanager
+    async def training_turn(self) -> AsyncIterator[bool]:
+        """Whether this process may train now. The turn passes on if it dies."""
+        conn = await self._database.connect()
+        try:
+            yield await conn.fetchval("SELECT pg_try_advisory_lock($1)", _TRAINING_LOCK)
+        finally:
+            conn.terminate()
+
+    async def successes(self, limit: int) -> list[Success]:
+        """The latest first."""
+        async with self._database.connection() as conn:
+            rows = await conn.fetch(
+                """SELECT intent, executed_path, count(*), min(arrival), max(arrival) FROM execution_trace
+                   WHERE status = 'ok' AND intent <> '' AND tools_used <> '{}'
+                   GROUP BY intent, executed_path ORDER BY max(arrival) DESC LIMIT $1""",
+                limit,
+                timeout=600,
+            )
+        return [Success(*row) for row in rows]
+
+    async def capability_paths(self) -> dict[str, list[str]]:
+        """By every name that a capability answers to."""
+        async with self._database.connection() as conn:
+            rows = await conn.fetch(
+                "SELECT name, executed_path FROM capability_names JOIN capability_records USING (hash)"
+            )
+        return {row["name"]: row["executed_path"] for row in rows}
+
+    async def put_tools(self, servers: Collection[str], tools: Sequence[tuple[str, str, str, str]]) -> None:
+        """`tools`, as (id, server, description, parameters), are all that `servers` have now."""
+        async with self._database.connection() as conn, conn.transaction():
+            await conn.execute("LOCK TABLE learning_tool IN SHARE ROW EXCLUSIVE MODE")
+            await conn.execute(
+                "DELETE FROM learning_tool WHERE server = ANY($1) OR seen_at < now() - interval '30 days'",
+                [storable_text(server) for server in servers],
+            )
+            await conn.executemany(
+                "INSERT INTO learning_tool VALUES ($1, $2, $3, $4) ON CONFLICT DO NOTHING",
+                [[storable_text(text) for text in tool] for tool in tools],
+            )
+
+    async def tools(self) -> list[tuple[str, str, str]]:
+        """As (id, description, parameters)."""
+        async with self._database.connection() as conn:
+            rows = await conn.fetch("SELECT id, description, parameters FROM learning_tool ORDER BY id")
+        return [(tool, description, parameters) for tool, description, parameters in rows]
+
+    async def embeddings(self, digests: Sequence[bytes], *, phrases: bool) -> dict[bytes, tuple[bytes, bytes]]:
+        async with self._database.connection() as conn:
+            rows = await conn.fetch(
+                """SELECT digest, whole, CASE WHEN $3 THEN phrases ELSE '' END FROM learning_embedding
+                   WHERE encoder = $1 AND digest = ANY($2)""",
+                *(self._encoder, digests, phrases),
+            )
+        return {digest: (whole, parts) for digest, whole, parts in rows}
+
+    async def put_embeddings(self, embeddings: Mapping[bytes, tuple[bytes, bytes]]) -> None:
+        async with self._database.connection() as conn:
+            await conn.executemany(
+                "INSERT INTO learning_embedding VALUES ($1, $2, $3, $4) ON CONFLICT DO NOTHING",
+                # In one order, so that two replicas cannot deadlock.
+                [(self._encoder, digest, *embeddings[digest]) for digest in sorted(embeddings)],
+            )
+
+    async def forget_embeddings(self, *, keep: Collection[bytes]) -> None:
+        """Those of the last week stay too: a replica may be using what training has no need of."""
+        async with self._database.connection() as conn:
+            await conn.execute(
+                """DELETE FROM learning_embedding WHERE encoder = $1 AND stored_at < now() - interval '7 days'
+                   AND digest NOT IN (SELECT unnest($2::bytea[]))""",
+                *(self._encoder, list(keep)),
+            )
+
+    async def model(self, *, newer_than: int = 0) -> StoredModel | None:
+        """The one in service."""
+        async with self._database.connection() as conn:
+            row = await conn.fetchrow(
+                f"""SELECT version, last_arrival, weights FROM {_OWN_MODELS}
+                    AND weights IS NOT NULL AND version > $2 ORDER BY version DESC LIMIT 1""",
+                *(self._encoder, newer_than),
+            )
+        return StoredModel(*row) if row else None
+
+    async def last_digest(self) -> str | None:
+        """Of the last training, whether or not its model went into service."""
+        async with self._database.connection() as conn:
+            digest: str | None = await conn.fetchval(
+                f"SELECT digest FROM {_OWN_MODELS} ORDER BY version DESC LIMIT 1", self._encoder
+            )
+        return digest
+
+    async def put_model(self, digest: str, last_arrival: int, report: dict[str, Any], weights: bytes | None) -> int:
+        """Gives its version. Only the last few that went into service are kept."""
+        async with self._database.connection() as conn, conn.transaction():
+            version: int = await conn.fetchval(
+                """INSERT INTO learning_model (encoder, format, digest, last_arrival, report, weights)
+                   VALUES ($1, $2, $3, $4, $5, $6) RETURNING version""",
+                *(self._encoder, MODEL_FORMAT, digest, last_arrival, report, weights),
+            )
+            await conn.execute(
+                f"""DELETE FROM {_OWN_MODELS} AND version < $2 AND version NOT IN (
+                        SELECT version FROM {_OWN_MODELS} AND weights IS NOT NULL ORDER BY version DESC LIMIT $3)""",
+                *(self._encoder, version, _KEPT_MODELS),
+            )
+        return version
