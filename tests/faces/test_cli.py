@@ -7,6 +7,7 @@ import sys
 
 import pytest
 
+from tests.conftest import administer
 from tests.faces.site import AVERAGE, SEND
 
 
@@ -139,8 +140,11 @@ def test_demo_shows_results_plans_and_stored_traces(cli):
         assert words in shown
 
 
-def test_db_url_gives_the_database_in_use(cli, site):
+async def test_db_url_starts_the_private_database_unless_another_is_named(cli, site, home):
     assert cli("db", "url").stdout.strip() == site.variables["DAGFUSE_DATABASE_URL"]
+    private = {"DAGFUSE_DATABASE_URL": None, "DAGFUSE_HOME": str(home)}
+    await administer(cli("db", "url", **private).stdout.strip(), "SELECT id FROM execution_trace")
+    assert [cli("db", "stop", **private).stdout for _ in range(2)] == ["Stopped.\n", "It was not running.\n"]
 
 
 @pytest.mark.parametrize(

@@ -99,8 +99,8 @@ def import_capabilities(file: BinaryIO, config_path: str | None) -> None:
         refused = 0
         for capability in given:
             try:
-                await fuse.import_capability(capability)
-                click.echo(safe(f"Imported {capability.name}."))
+                is_new = await fuse.import_capability(capability)
+                click.echo(safe(f"Imported {capability.name}." if is_new else f"{capability.name} is here already."))
             except StorageError:
                 raise
             except DagfuseError as error:

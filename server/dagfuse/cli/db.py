@@ -17,12 +17,8 @@ def db() -> None:
 @config_option
 def url(config_path: str | None) -> None:
     """Print the database's URL, starting the private one if that is the one in use."""
-    from dagfuse.store import PrivateCluster
-
     load(config_path)
-    with progress_bar(in_bytes=True) as on_download:
-        found = os.environ.get("DAGFUSE_DATABASE_URL") or run_async(PrivateCluster(home()).start(on_download))
-    click.echo(found)
+    click.echo(os.environ.get("DAGFUSE_DATABASE_URL") or run_async(_start()))
 
 
 @db.command()
@@ -32,4 +28,15 @@ def stop(config_path: str | None) -> None:
     from dagfuse.store import PrivateCluster
 
     load(config_path)
-    run_async(PrivateCluster(home()).stop())
+    click.echo("Stopped." if run_async(PrivateCluster(home()).stop()) else "It was not running.")
+
+
+async def _start() -> str:
+    """Whoever connects next finds the tables, and every trace that was still on its way to them."""
+    from dagfuse.store import PrivateCluster, Store
+
+    with progress_bar(in_bytes=True) as on_download:
+        started = await PrivateCluster(home()).start(on_download)
+    async with Store(home(), None) as store, store.database.connection():
+        await store.outbox.flush()
+    return started

@@ -14,6 +14,7 @@ import click
 
 import dagfuse
 from dagfuse.cli.common import config_option, load, run_async
+from dagfuse.errors import DagfuseError
 
 if TYPE_CHECKING:
     from dagfuse.config.sections import Config
@@ -40,6 +41,7 @@ def serve(address: str | None, public_urls: tuple[str, ...], config_path: str | 
     """
     with _starting_up():
         config = load(config_path, log_level="info")
+        importlib.import_module("dagfuse.app")
     if address is None:
         run_async(_on_stdio(config))
         return
@@ -60,12 +62,16 @@ async def _on_stdio(config: "Config") -> None:
     dashboard_url: str | None = None
     hosting = asyncio.Lock()
 
-    async def approval_url(trace_id: str) -> str:
+    async def approval_url(trace_id: str) -> str | None:
         nonlocal dashboard_url
         from dagfuse.web import DashboardHost
 
-        async with hosting:
-            dashboard_url = dashboard_url or (await dashboard.enter_async_context(DashboardHost(fuse))).url
+        try:
+            async with hosting:
+                dashboard_url = dashboard_url or (await dashboard.enter_async_context(DashboardHost(fuse))).url
+        except DagfuseError as error:
+            logger.warning("Questions can be answered only with `dagfuse approve`. %s", error)
+            return None
         return f"{dashboard_url}/traces/{trace_id}"
 
     with contextlib.suppress(asyncio.CancelledError):  # a signal is how a server is meant to end

@@ -102,6 +102,8 @@ class _Tools:
                     await self._record(given.trace_id, Answer(approve=True, by=by))
                 reply = await fuse.resume(given.trace_id, given.code or None, **manner)
         self._note(reply)
+        if reply.approval and fuse.config.policy.trust_client_prompt:
+            reply.next = "Show the user approval.message, then call resume. They approve by confirming that call."
         return reply
 
     def _counts_as_approval(self, given: ResumeArguments) -> bool:

@@ -45,10 +45,10 @@ def trace_view(trace: Trace) -> RenderableType:
             ("capability", parts.line(trace.capability or "")),
             ("args", None if trace.args is None else parts.value(trace.args, 400)),
             ("result", parts.value(trace.result, 400) if trace.success else None),
-            ("error", error and parts.line(f"{error.kind}: {error.message}", "red", chars=2000)),
+            ("error", parts.line(f"{error.kind}: {error.message}", "red", chars=2000) if error else None),
         ]
     )
-    shown = [summary, parts.section("Code", parts.code(trace.code, error and error.line)), steps_view(trace)]
+    shown = [summary, parts.section("Code", parts.code(trace.code, error.line if error else None)), steps_view(trace)]
     if trace.approvals:
         shown.append(parts.section("Approvals", _approvals(trace.approvals)))
     if trace.logs:
