@@ -23,7 +23,7 @@ function serve(): void {
   for (;;) {
     const { kind, header, body } = receive();
     if (kind === Order.prepare) {
-      const outcome = prepare(JSON.parse(header));
+      const outcome = prepare(JSON.parse(header).toWellFormed());
       send("kind" in outcome ? Report.refused : Report.prepared, JSON.stringify(outcome));
     } else if (kind === Order.catalogue) {
       catalogue = header;

@@ -1,5 +1,6 @@
 /** What this process does for the runtime in a realm. Only primitives and the realm's own values cross. */
 
+import { Buffer } from "node:buffer";
 import { types } from "node:util";
 import { type Limits, Order, type Refusal, Report } from "../protocol.ts";
 import type { Bridge, Kind } from "../realm/bridge.ts";
@@ -8,6 +9,7 @@ import { createConsole } from "./internals.ts";
 import { exit, receive, send } from "./wire.ts";
 
 const now = performance.now.bind(performance);
+const { byteLength } = Buffer;
 const { isBoxedPrimitive, isDate, isMap, isNativeError, isPromise, isProxy, isSet, isTypedArray } = types;
 
 /** `close` cuts the realm off, so that nothing left of one run can speak in the next. */
@@ -24,6 +26,8 @@ export function createBridge(limits: Limits, spend: () => void): { bridge: Bridg
   }
 
   const bridge: Bridge = {
+    maxCalls: limits.toolCalls,
+    maxValueBytes: limits.valueBytes,
     now,
     isProxy,
     kindOf,
@@ -33,6 +37,7 @@ export function createBridge(limits: Limits, spend: () => void): { bridge: Bridg
       apply(console[method], console, values);
     },
     report(step, body) {
+      if (3 * body.length > limits.valueBytes && byteLength(body) > limits.valueBytes) bridge.refuseLargeValue();
       send(Report.step, step, body);
     },
     gate(step) {
@@ -43,6 +48,10 @@ export function createBridge(limits: Limits, spend: () => void): { bridge: Bridg
     refuse(message) {
       if (open) send(Report.refused, stringify(bare<Refusal>({ kind: "limit", message })));
       return exit();
+    },
+    refuseLargeValue() {
+      const limit = `${limits.valueBytes / 2 ** 20} MB (limits.toolResultMb)`;
+      return bridge.refuse(`A result, or the arguments of calls made at once, may not pass ${limit}.`);
     },
   };
   return { bridge, close: () => void (open = false) };

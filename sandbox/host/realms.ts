@@ -66,7 +66,7 @@ export class Realms {
   #install(evaluate: Realm["evaluate"]): Realm {
     const { bridge, close } = createBridge(this.#limits, () => void (this.#reachedMainRealm = true));
     const { Runtime } = evaluate(this.#runtimeScript) as RuntimeModule;
-    const runtime = new Runtime(bridge, this.#limits.toolCalls, this.#limits.valueBytes);
+    const runtime = new Runtime(bridge);
     watchRejections((promise, reason) => runtime.unhandled(promise, reason), (promise) => runtime.handled(promise));
     return { runtime, evaluate, close };
   }

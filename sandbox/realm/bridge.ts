@@ -5,6 +5,8 @@ import { apply, isObject, isPrototypeOf, NativeError, ObjectPrototype } from "./
 export type Kind = "map" | "set" | "date" | "promise" | "error" | "typedArray" | "boxed" | "object";
 
 export interface Bridge {
+  maxCalls: number;
+  maxValueBytes: number;
   /** Monotonic milliseconds. */
   now(): number;
   isProxy(value: unknown): boolean;
@@ -18,6 +20,7 @@ export interface Bridge {
   gate(step: string): void;
   /** Ends the run for passing a limit. The program cannot catch it. */
   refuse(message: string): never;
+  refuseLargeValue(): never;
 }
 
 const NativeRangeError = RangeError;
@@ -37,6 +40,8 @@ export function seal(bridge: Bridge): Bridge {
     }
   };
   return {
+    maxCalls: bridge.maxCalls,
+    maxValueBytes: bridge.maxValueBytes,
     now: sealed(bridge.now),
     isProxy: sealed(bridge.isProxy),
     kindOf: sealed(bridge.kindOf),
@@ -45,5 +50,6 @@ export function seal(bridge: Bridge): Bridge {
     report: sealed(bridge.report),
     gate: sealed(bridge.gate),
     refuse: sealed(bridge.refuse),
+    refuseLargeValue: sealed(bridge.refuseLargeValue),
   };
 }

@@ -22,6 +22,8 @@ import { readToolResult } from "./values_in.ts";
 import { argumentsJson } from "./values_out.ts";
 
 const MAX_NAME_CHARS = 256;
+/** Guesses must not use up a turn's room for arguments. */
+const MAX_PREFETCH_CHARS = 250_000;
 
 export class ToolError extends Error {
   declare tool: string | null;
@@ -64,13 +66,9 @@ export class Calls {
   readonly #waiting = table<Waiting>();
   readonly #errors = new WeakMap<object, number>();
   readonly #bridge: Bridge;
-  readonly #maxCalls: number;
-  readonly #maxChars: number;
 
-  constructor(bridge: Bridge, maxCalls: number, maxChars: number) {
+  constructor(bridge: Bridge) {
     this.#bridge = bridge;
-    this.#maxCalls = maxCalls;
-    this.#maxChars = maxChars;
   }
 
   get anyUnsent(): boolean {
@@ -95,9 +93,9 @@ export class Calls {
   /** Gives up unless working out the arguments is something that the program cannot notice. */
   prefetch(path: ToolPath, values: unknown[], node: number): boolean {
     const batch = this.#batch;
-    if (batch.prefetches.length >= this.#maxCalls || !isPlainData(this.#bridge, values)) return false;
+    if (batch.prefetches.length >= this.#bridge.maxCalls || !isPlainData(this.#bridge, values)) return false;
     const line = this.#argumentsLine(values);
-    if (batch.prefetchArguments.length + line.length > this.#maxChars / 8) return false;
+    if (batch.prefetchArguments.length + line.length > MAX_PREFETCH_CHARS) return false;
     append(batch.prefetches, bare({ path: sendable(path), node }));
     batch.prefetchArguments += line;
     return true;
@@ -154,17 +152,13 @@ export class Calls {
   }
 
   #refuseFlood(): void {
-    if (this.#batch.calls.length > this.#maxCalls) {
-      this.#bridge.refuse(`The program made more than ${this.#maxCalls} tool calls at once (limits.toolCalls).`);
+    if (this.#batch.calls.length > this.#bridge.maxCalls) {
+      this.#bridge.refuse(`The program made more than ${this.#bridge.maxCalls} tool calls at once (limits.toolCalls).`);
     }
-    if (this.#batch.callArguments.length > this.#maxChars) {
-      this.#bridge.refuse(tooLarge("The arguments of the calls made at once are", this.#maxChars));
+    if (this.#batch.callArguments.length > this.#bridge.maxValueBytes) {
+      this.#bridge.refuseLargeValue();
     }
   }
-}
-
-export function tooLarge(subject: string, maxBytes: number): string {
-  return `${subject} larger than ${maxBytes / 2 ** 20} MB (limits.toolResultMb).`;
 }
 
 function sendable(path: ToolPath): ToolPath {

@@ -32,7 +32,15 @@ export function createMcp(catalogueJson: string, call: (path: ToolPath, values: 
     if (has(IMPLICIT, name)) return has(listed(path), name);
     if (!has(FUNCTION_MEMBERS, name) || path.length === 0) return true;
     // `mcp.phone.call` is a tool of a server; `mcp.click.call` is a tool being called.
-    return path.length === 1 && (has(listed(path), name) || has(listed([]), path[0]) && listed(path).length === 0);
+    return path.length === 1 && (has(listed(path), name) || !isKnownTool(path[0]));
+  }
+
+  function isKnownTool(name: string): boolean {
+    const servers = listed([]);
+    for (let i = 0; i < servers.length; i++) {
+      if (has(listed([servers[i]]), name)) return true;
+    }
+    return false;
   }
 
   function at(path: ToolPath): object {

@@ -3,7 +3,7 @@
 import { createHooks } from "../hooks/hooks.ts";
 import type { Failure, Firing, Rejection, Start } from "../protocol.ts";
 import { type Bridge, seal } from "./bridge.ts";
-import { Calls, tooLarge, ToolError } from "./calls.ts";
+import { Calls, ToolError } from "./calls.ts";
 import { Clock, installClock, installTemporalNow } from "./clock.ts";
 import { describe, failure } from "./failure.ts";
 import { installConsole, installQueueMicrotask, removeOwnEventSources, spendProcessOnReach } from "./globals.ts";
@@ -32,13 +32,13 @@ import { argumentsJson, resultJson } from "./values_out.ts";
 type Hooks = ReturnType<typeof createHooks>;
 type Program = (hooks: Hooks["api"]) => Promise<unknown>;
 
+const MAX_CHARS_WITH_PREVIEWS = 8_000_000;
 const NEVER_SETTLES = "The program awaits a promise that nothing can resolve: no tool call or timer is pending.";
 
 export class Runtime {
   readonly #bridge: Bridge;
   readonly #calls: Calls;
   readonly #timers: Timers;
-  readonly #maxValueBytes: number;
   readonly #clock = new Clock();
   readonly #nativeWork = new NativeWork();
   readonly #openLayers = table<true>();
@@ -49,11 +49,10 @@ export class Runtime {
   #failure: Failure | undefined;
   #windingDown = false;
 
-  constructor(bridge: Bridge, maxCalls: number, maxValueBytes: number) {
+  constructor(bridge: Bridge) {
     this.#bridge = seal(bridge);
-    this.#calls = new Calls(this.#bridge, maxCalls, maxValueBytes);
+    this.#calls = new Calls(this.#bridge);
     this.#timers = new Timers(this.#bridge);
-    this.#maxValueBytes = maxValueBytes;
     this.#timers.installGlobals();
     install(globalThis, "ToolError", ToolError);
     installClock(this.#clock);
@@ -172,9 +171,7 @@ export class Runtime {
       install(globalThis, "args", readJson(argsJson));
       const value = await program(this.#hooks.api);
       const likeness = preview(this.#bridge, value);
-      const json = await resultJson(this.#bridge, value);
-      if (json.length > this.#maxValueBytes) this.#bridge.refuse(tooLarge("The result is", this.#maxValueBytes));
-      this.#result = { json, preview: likeness };
+      this.#result = { json: await resultJson(this.#bridge, value), preview: likeness };
     } catch (error) {
       this.#fail(error);
     }
@@ -198,8 +195,12 @@ export class Runtime {
 
   #step(state: string, fields: object): string {
     const changed = this.#hooks.drain(state === "failed");
-    const probes = list();
+    const probes = list<{ value?: unknown }>();
     for (let i = 0; i < changed.length; i++) append(probes, bare({ ...changed[i] }));
-    return stringify(bare({ state, ...fields, clock: this.#clock.takeLive(), probes }));
+    const step = bare({ state, ...fields, clock: this.#clock.takeLive(), probes });
+    const json = stringify(step);
+    if (json.length <= MAX_CHARS_WITH_PREVIEWS) return json;
+    for (let i = 0; i < probes.length; i++) probes[i].value = null;
+    return stringify(step);
   }
 }

@@ -87,6 +87,8 @@ function quote(text: string): string {
 class Writer {
   readonly #bridge: Bridge;
   readonly #dialect: Dialect;
+  /** Rows repeat their keys. */
+  readonly #labels = table<string>();
 
   constructor(bridge: Bridge, dialect: Dialect) {
     this.#bridge = bridge;
@@ -141,6 +143,7 @@ class Writer {
     let text = "[";
     for (let i = 0, count = items.length; i < count; i++) {
       text += (i ? "," : "") + (this.write(items[i], i, here) ?? "null");
+      this.#bound(text);
     }
     return text + "]";
   }
@@ -150,9 +153,15 @@ class Writer {
     let text = "";
     for (let i = 0; i < names.length; i++) {
       const item = this.write((value as Record<string, unknown>)[names[i]], names[i], here);
-      if (item !== undefined) text += `${text && ","}${quote(names[i])}:${item}`;
+      if (item !== undefined) text += (text && ",") + (this.#labels[names[i]] ??= `${quote(names[i])}:`) + item;
+      this.#bound(text);
     }
     return `{${text}}`;
+  }
+
+  /** Shared parts and sparse arrays can make a small value a vast text. */
+  #bound(text: string): void {
+    if (text.length > this.#bridge.maxValueBytes) this.#bridge.refuseLargeValue();
   }
 
   #entries(map: object, here: Enclosing): string {

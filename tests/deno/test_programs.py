@@ -50,8 +50,8 @@ async def test_only_a_tool_result_may_be_parsed_again(pool):
 
 async def test_mcp_is_a_tree_of_callables(pool):
     code = """await mcp.click("#a", undefined); await mcp["my-server"].get.raw(); await mcp.std.echo.call(null, 1);
-    await mcp.odd.call(); await mcp.odd.then(); await mcp.std;
-    return [Object.keys(mcp), Object.keys(mcp.std), "echo" in mcp.std, "no" in mcp.std, mcp.std.echo === mcp.std.echo]"""
+    await mcp.odd.call(); await mcp.odd.then(); await mcp.std; const { std } = mcp;
+    return [Object.keys(mcp), Object.keys(std), "echo" in std, "no" in std, std.echo === mcp.std.echo]"""
     outcome = await run(pool, code)
     assert outcome.result == [["std", "odd"], ["echo", "fail"], True, False, True]
     assert [(".".join(call.path), call.args_json) for call in outcome.calls] == [
@@ -98,7 +98,8 @@ async def test_timers_and_microtasks_keep_their_order(pool, prelude):
     code = """const seen = [];
     setTimeout((x) => seen.push(x), 20, "late"); setTimeout(() => seen.push("soon"));
     const never = setTimeout(() => seen.push("never"), 10); clearTimeout(setTimeout(() => seen.push("nor"), 1));
-    let rounds = 0; const interval = setInterval(() => { seen.push(++rounds); if (rounds === 2) clearInterval(interval) }, 3);
+    let rounds = 0;
+    const interval = setInterval(() => { seen.push(++rounds); if (rounds === 2) clearInterval(interval) }, 3);
     queueMicrotask(() => seen.push("micro"));
     await mcp.std.echo(); clearTimeout(never);
     await new Promise((resolve) => setTimeout(resolve, 30)); return seen"""
@@ -108,7 +109,8 @@ async def test_timers_and_microtasks_keep_their_order(pool, prelude):
 async def test_the_web_globals_are_the_real_ones(pool):
     code = """const bytes = new TextEncoder().encode("é"), copy = structuredClone({ m: new Map([[1, 2]]) });
     const sizes = [];
-    await Promise.all([2e6, 1].map((size) => crypto.subtle.digest("SHA-256", new Uint8Array(size)).then(() => sizes.push(size))));
+    const digest = (size) => crypto.subtle.digest("SHA-256", new Uint8Array(size)).then(() => sizes.push(size));
+    await Promise.all([2e6, 1].map(digest));
     const refused = await crypto.subtle.digest("none", bytes).catch((error) => error);
     return [new URL("https://example.com/?q=1").searchParams.get("q"), atob(btoa("hi")), bytes instanceof Uint8Array,
       new TextDecoder().decode(bytes), copy.m instanceof Map, sizes, refused.name,
@@ -121,7 +123,8 @@ async def test_a_web_global_can_be_reached_by_a_computed_name(pool):
 
 
 async def test_randomness_follows_the_seed(pool):
-    code = "return [Math.random(), crypto.randomUUID(), crypto.randomUUID(), [...crypto.getRandomValues(new Uint32Array(2))]]"
+    code = """const words = crypto.getRandomValues(new Uint32Array(2));
+    return [Math.random(), crypto.randomUUID(), crypto.randomUUID(), [...words]]"""
     first, again, other = [await result_of(pool, code, seed=seed) for seed in "aab"]
     assert first == again
     assert all(mine != theirs for mine, theirs in zip(first, other, strict=True))
@@ -130,7 +133,9 @@ async def test_randomness_follows_the_seed(pool):
 
 
 async def test_math_random_is_uniform(pool):
-    code = "const bins = Array(10).fill(0); for (let i = 0; i < 1e5; i++) bins[Math.floor(Math.random() * 10)]++; return bins"
+    code = """const bins = Array(10).fill(0);
+    for (let i = 0; i < 1e5; i++) bins[Math.floor(Math.random() * 10)]++;
+    return bins"""
     bins = await result_of(pool, code)
     assert len(bins) == 10
     assert all(9_600 < count < 10_400 for count in bins)
@@ -139,8 +144,9 @@ async def test_math_random_is_uniform(pool):
 async def test_every_way_to_ask_the_time_is_recorded_and_replayed(pool):
     code = """const format = new Intl.DateTimeFormat("en", { year: "numeric" });
     class Day extends Date {}
-    return [Date.now(), +new Date(), +new Day(), +new (new Date(0).constructor)(), Temporal.Now.instant().epochMilliseconds,
-      Date().includes("2001"), format.format(), format.formatToParts()[0].value, Temporal.Now.plainDateISO().year]"""
+    return [Date.now(), +new Date(), +new Day(), +new (new Date(0).constructor)(),
+      Temporal.Now.instant().epochMilliseconds, Date().includes("2001"), format.format(),
+      format.formatToParts()[0].value, Temporal.Now.plainDateISO().year]"""
     assert sum(count for _, count in (await run(pool, code)).steps[-1].clock) == 9
     replayed = await run(pool, code, clock=[(1e12, 2), (1e12 + 5, 7)])
     assert replayed.result == [1e12, 1e12, 1e12 + 5, 1e12 + 5, 1e12 + 5, True, "2001", "2001", 2001]
@@ -193,7 +199,8 @@ async def test_the_runtime_survives_changed_built_ins(pool, prelude):
     const owners = [Array.prototype, String.prototype, Map.prototype, WeakMap.prototype, RegExp.prototype, JSON, Object,
       Function.prototype, Reflect, Object.getPrototypeOf(Uint8Array.prototype), Object.getPrototypeOf([].values())];
     const targets = owners.flatMap((owner) => Reflect.ownKeys(owner)
-      .filter((key) => typeof Object.getOwnPropertyDescriptor(owner, key).value === "function").map((key) => [owner, key]));
+      .filter((key) => typeof Object.getOwnPropertyDescriptor(owner, key).value === "function")
+      .map((key) => [owner, key]));
     for (let i = 0; i < targets.length; i++) targets[i][0][targets[i][1]] = broken;
     defineProperty(Array.prototype, "0", { __proto__: null, set: broken });
     Promise.prototype.then = broken;
@@ -206,8 +213,10 @@ async def test_the_runtime_survives_changed_built_ins(pool, prelude):
 
 async def test_a_preview_is_small_and_runs_none_of_the_program(pool):
     code = """const seen = [];
-    return { seen, get g() { return seen.push("get") }, p: new Proxy({}, { ownKeys() { seen.push("keys"); return [] } }),
-      t: { toJSON: () => seen.push("toJSON") }, e: new TypeError("t"), m: new Map([["k", new Set([1n])]]), d: new Date(NaN),
+    return { seen, get g() { return seen.push("get") },
+      p: new Proxy({}, { ownKeys() { seen.push("keys"); return [] } }),
+      t: { toJSON: () => seen.push("toJSON") },
+      e: new TypeError("t"), m: new Map([["k", new Set([1n])]]), d: new Date(NaN),
       rows: Array.from({ length: 1000 }, () => ({ text: "x".repeat(1000) })), after: seen.length }"""
     preview = (await run(pool, code)).steps[-1].result_preview
     assert len(json.dumps(preview)) < 3000

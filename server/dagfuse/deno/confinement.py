@@ -60,6 +60,7 @@ else:
 
         def close(self) -> None:
             if self._guard:
+                self._guard.kill()
                 self._guard.communicate()
                 self._guard = None
 

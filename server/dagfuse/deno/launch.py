@@ -3,7 +3,7 @@
 import functools
 import os
 
-from deno import find_deno_bin
+from deno import find_deno_bin  # type: ignore[import-untyped]
 
 from dagfuse import resources
 from dagfuse.config.sections import LimitsConfig
@@ -44,8 +44,8 @@ def environment() -> dict[str, str]:
 
 
 def max_frame_bytes(limits: LimitsConfig) -> int:
-    """A turn's arguments or a result, and room for the previews of the largest program."""
-    return limits.tool_result_mb * MEGABYTE + 64 * limits.code_bytes
+    """A turn's arguments or a result, previews and timers, and a word on each call and on each node of a program."""
+    return (limits.tool_result_mb + 32) * MEGABYTE + 1024 * limits.tool_calls + 64 * limits.code_bytes
 
 
 def boot_frame(limits: LimitsConfig) -> bytes:

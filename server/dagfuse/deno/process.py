@@ -24,7 +24,7 @@ _MEMORY_WATCH_SECONDS = 0.05
 _STDERR_BYTES = 4096
 # Beyond the program's own share: the young generation, compiled code and buffers on their way in or out.
 _RUNTIME_MB = 64
-_OUT_OF_MEMORY = re.compile(r"out of memory|\bOOM\b|memory allocation|bad_alloc|invalid (array|table) size", re.I)
+_OUT_OF_MEMORY = re.compile(r"out of memory|\bOOM\b|allocation (of|failed)|bad_alloc|invalid (array|table) size", re.I)
 
 
 class Phase(Enum):

@@ -57,14 +57,10 @@ def encode(kind: Order, header: object = None, body: str = "") -> bytes:
     try:
         head = orjson.dumps(header)
     except TypeError:
-        head = _ascii_json(header)
-    text = body.encode(errors="replace")
+        head = json.dumps(header).encode()  # it can escape a lone surrogate
+    # A body is JSON, in which this spelling of a lone surrogate means the same.
+    text = body.encode(errors="backslashreplace")
     return b"".join((_PREFIX.pack(kind, len(head), len(text)), head, text))
-
-
-def _ascii_json(value: object) -> bytes:
-    """Keeps lone surrogates, which UTF-8 cannot hold, as escapes."""
-    return json.dumps(value).encode()
 
 
 class FrameReader:
