@@ -1,0 +1,116 @@
+/**
+ * What an instrumented program calls. Every hook is synchronous, gives back the value that it was handed, and runs none
+ * of the program's code, so the program cannot tell that it is there.
+ */
+
+import { bare, keys, list } from "../realm/intrinsics.ts";
+import { Guards } from "./guards.ts";
+import { Loops } from "./loops.ts";
+import { mendMessage } from "./messages.ts";
+import type { EarlyRead, HookPlan, Support } from "./plan.ts";
+import { Probes } from "./probes.ts";
+import { Sites } from "./sites.ts";
+
+/** Each place in the script has its own, so that V8's messages say which place they mean. */
+type Tap = (value?: unknown, reads?: EarlyRead[]) => unknown;
+
+const noItem = () => undefined;
+
+export function createHooks(plan: HookPlan, support: Support) {
+  const { nodes } = plan;
+  for (let node = 0; node < nodes.length; node++) bare(nodes[node]);
+  const probes = new Probes(nodes, support);
+  const guard = new Guards(support);
+  const sites = new Sites(plan, support);
+  const loops = new Loops(nodes, guard, sites);
+
+  const api = {
+    ran: probes.ran,
+    guard,
+    /** What the last tap was handed. A long chain reads it back instead of nesting its hooks. */
+    last: undefined as unknown,
+    begin: list<Tap>(),
+    end: list<Tap>(),
+    through: list<Tap>(),
+    pass: (value: unknown) => api.last = value,
+
+    site(site: number, value: unknown, reads?: EarlyRead[]): unknown {
+      for (let i = 0; reads && i < reads.length; i++) sites.sendEarly(reads[i], noItem);
+      sites.announce(site);
+      return value;
+    },
+
+    via(place: number, value: unknown): unknown {
+      sites.invoke(place);
+      return value;
+    },
+
+    turn: (loop: number) => loops.turn(loop),
+
+    /** A loop without tool calls counts its own iterations. */
+    leave(loop: number, counted: number, variables: object): void {
+      const turns = loops.leave(loop);
+      if (turns !== undefined) probes.end(loop, variables, counted + turns);
+    },
+
+    caught(error: unknown, loop?: number): unknown {
+      probes.abandon();
+      if (loop !== undefined) probes.fail(loop);
+      mendMessage(error, plan, support);
+      return error;
+    },
+
+    variables(all: Record<string, unknown>): object {
+      const names = keys(all);
+      for (let i = 0; i < names.length; i++) if (typeof all[names[i]] === "function") delete all[names[i]];
+      return all;
+    },
+  };
+
+  /** An optional chain that gives `undefined` may have stopped early: then only what was seen to begin has run. */
+  function endChain(last: number, value: unknown): void {
+    const { chain, endsChain } = nodes[last];
+    let ran = value === undefined ? 0 : chain!.length;
+    for (let i = ran; i < chain!.length; i++) if (probes.hasBegun(chain![i])) ran = i + 1;
+    for (let i = 0; i < ran; i++) probes.end(chain![i], chain![i] === last && endsChain ? value : undefined);
+  }
+
+  for (let node = 0; node < nodes.length; node++) {
+    const { kind, chain, follows } = nodes[node];
+    if (kind !== "operation" && kind !== "loop") continue;
+    api.begin[node] = (value, reads) => {
+      for (let i = 0; follows && i < follows.length; i++) probes.end(follows[i], undefined);
+      probes.begin(node);
+      if (kind === "loop") loops.enter(node, value, reads);
+      return api.last = value;
+    };
+    api.end[node] = (value) => {
+      if (chain) endChain(node, value);
+      else probes.end(node, value, kind === "loop" ? loops.leave(node) : undefined);
+      return api.last = value;
+    };
+  }
+  for (let i = 0; i < plan.throughs; i++) api.through[i] = api.pass;
+
+  return {
+    api,
+
+    /** Where in the plan the tool call that is being made belongs. */
+    attribute(path: readonly string[]) {
+      const node = sites.claim(path);
+      const after = probes.latest;
+      const running = loops.running[loops.running.length - 1]?.node ?? null;
+      const loop = node === null ? running : nodes[node].loop ?? running;
+      if (node !== null && nodes[node].loop === null) probes.reached(node);
+      return { node, after, loop, loopSize: loop === null ? null : loops.expectedTurns(loop) };
+    },
+
+    /** What has changed since the last step. */
+    drain(failed: boolean) {
+      sites.nextTurn();
+      const outermost = loops.running[0];
+      if (outermost) probes.progress(outermost.node, outermost.turns, failed);
+      return probes.drain();
+    },
+  };
+}

@@ -1,0 +1,185 @@
+"""Walks a program in evaluation order and records its structure.
+
+This class holds the state of the walk. What each kind of syntax does to it is in statements.py, expressions.py,
+calls.py and loops.py.
+"""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Callable, Mapping, Sequence
+from enum import Enum, auto
+
+from dagfuse.compiler.effects import Aliases, spread_effects
+from dagfuse.compiler.flow import FAN_IN, Barrier, Flow, Sources, merged
+from dagfuse.compiler.forms import Ending
+from dagfuse.compiler.nodes import Invocation, Kind, Node, Operation
+from dagfuse.compiler.origin import Origin
+from dagfuse.compiler.scopes import Function, Names, Symbol, bound_names
+from dagfuse.compiler.syntax import LITERALS, Syntax, field, parts, unchain
+
+MAX_DEPTH = 64
+"""Deeper syntax runs unplanned. That bounds both Python's stack and the nesting of hooks."""
+
+
+class Use(Enum):
+    """What becomes of an expression's value."""
+
+    OPERAND = auto()
+    KEPT = auto()  # bound or returned
+    DISCARDED = auto()
+    REFERENCE = auto()  # assigned to, deleted or called: wrapping it would change its meaning
+
+
+Rule = Callable[["StaticStructureBuilder", Syntax, Use], Sources]
+
+
+class StaticStructureBuilder:
+    def __init__(self, origin: Origin, names: Names, ending: Ending, rules: Mapping[str, Rule]) -> None:
+        self.origin, self.names, self.ending, self._rules = origin, names, ending, rules
+        self.text = origin.javascript
+        self.flow = Flow()
+        self.aliases = Aliases(names)
+        self.has_effectful_functions = spread_effects(names, self.aliases)
+        self.quiet = 0
+        """Above zero where only tool calls are nodes."""
+        self.expanding: list[Function] = []
+        self.via: Invocation | None = None
+        self.invocations: list[Invocation] = []
+        self.changes: defaultdict[Symbol, list[int]] = defaultdict(list)
+        """The moments at which each variable is declared, assigned or mutated."""
+        self.used: dict[Symbol, None] = {}
+        """The variables that the current loop has used."""
+        self.tool_promises: set[int] = set()
+        """Ids of the expressions that wait for tool calls and nothing else."""
+        self.statement_starts: set[int] = set()
+        self.labels: list[Syntax] = []
+        self.try_blocks: list[Syntax] = []
+        self._sources: dict[Symbol, Sources] = {}
+        self._depth = 0
+        # Helpers that call helpers multiply. Past this many characters of them, their calls are found at run time.
+        self._expansion_budget = 20_000 + 20 * len(self.text)
+
+    def visit(self, node: Syntax, use: Use = Use.OPERAND) -> Sources:
+        kind = node.type
+        if kind in LITERALS:
+            return ()
+        if self._depth >= MAX_DEPTH:
+            return self.unplanned()
+        self._depth += 1
+        rule = self._rules.get(kind)
+        sources = rule(self, node, use) if rule else self.visit_all(node.named_children)
+        self._depth -= 1
+        return sources
+
+    def visit_all(self, nodes: Sequence[Syntax], use: Use = Use.OPERAND) -> Sources:
+        if len(nodes) == 1:
+            return self.visit(nodes[0], use)
+        return merged(*[self.visit(node, use) for node in nodes])
+
+    def visit_quietly(self, node: Syntax | None, use: Use = Use.OPERAND) -> Sources:
+        self.quiet += 1
+        sources = self.visit(node, use) if node else ()
+        self.quiet -= 1
+        return sources
+
+    def unplanned(self) -> Sources:
+        self.flow.leave(Barrier.UNPLANNED)
+        self.flow.exits += 1
+        self.flow.wait()
+        return ()
+
+    @property
+    def progress(self) -> int:
+        """Moves when an operand holds something that its operation's hook must come after."""
+        return self.flow.suspensions if self.flow.loop else self.flow.moment
+
+    def operation(self, name: str, syntax: Syntax, inputs: Sources, begins_after: Syntax | None) -> Operation:
+        node = Operation("operation", self.origin, syntax.start_byte, syntax.end_byte, f"code:{name}", inputs)
+        node.syntax, node.begins_after = syntax, begins_after
+        self.flow.add_operation(node)
+        return node
+
+    def step(self, kind: Kind, syntax: Syntax, inputs: Sources = (), test: Syntax | None = None) -> Node | None:
+        """A decision, a fork or a join, where those are nodes."""
+        if self.quiet:
+            return None
+        condition = self.quote(test) if test else None
+        return Node(kind, self.origin, syntax.start_byte, syntax.end_byte, None, inputs, condition=condition)
+
+    def quote(self, first: Syntax, last: Syntax | None = None) -> str:
+        """As the user typed it, on one line."""
+        typed = self.origin.typed(first.start_byte, (last or first).end_byte, 200)
+        return " ".join(line.strip() for line in typed.splitlines())
+
+    def read(self, symbol: Symbol) -> Sources:
+        if not self.expanding:
+            self.used[symbol] = None
+        return self._sources.get(symbol, ())
+
+    def write(self, symbol: Symbol, sources: Sources, *, replaces: bool) -> None:
+        self.changes[symbol].append(self.flow.moment)
+        earlier, loop = self.read(symbol), self.flow.loop
+        if loop and symbol.declared_at < loop.start:
+            sources = merged(earlier, sources, (loop,))
+        elif not replaces:
+            sources = merged(earlier, sources)
+        self._sources[symbol] = sources[-FAN_IN:]
+
+    def bind(self, pattern: Syntax, sources: Sources, *, declares: bool) -> None:
+        """Declares or assigns the targets of a pattern. Its defaults and computed keys are not planned."""
+        targets = [(pattern, ())] if pattern.type == "identifier" else bound_names(pattern, self.text)[0]
+        for target, _ in targets:
+            base, links = unchain(target)
+            if not base.child_count and (symbol := self.names.symbols.get(base.start_byte)):
+                self.write(symbol, sources, replaces=not links and (declares or not self.flow.branches))
+
+    def plan_body(self, function: Function, arguments: Sources) -> Sources:
+        syntax = function.syntax
+        self.bind(syntax.child_by_field_name("parameters") or field(syntax, "parameter"), arguments, declares=True)
+        body = field(syntax, "body")
+        return self.visit_all(parts(body)) if body.type == "statement_block" else self.visit(body, Use.KEPT)
+
+    def run_function(
+        self, function: Function, arguments: Sources = (), call: Syntax | None = None, *, called: bool = False
+    ) -> Sources:
+        """A function is called here, or handed to something that may call it. Its tool calls stand here."""
+        if function is self.ending.entry:
+            return self.plan_body(function, arguments)
+        flow = self.flow
+        sources = merged(arguments, *[self.read(symbol) for symbol in function.uses]) if function.uses else arguments
+        if function.calls_tools:
+            sources = self._expand(function, arguments, call, called) or sources
+        for symbol in function.changes:
+            self.write(symbol, sources, replaces=False)
+        if function.throws:
+            flow.leave(Barrier.THROW)
+        elif function.sets_timers:
+            flow.barriers.append(Barrier.TIMER)
+        elif function.calls_tools:
+            flow.barriers.append(Barrier.FUNCTION)
+        return sources
+
+    def _expand(self, function: Function, arguments: Sources, call: Syntax | None, called: bool) -> Sources:
+        size = function.syntax.end_byte - function.syntax.start_byte
+        if function in self.expanding or size > self._expansion_budget:
+            return ()
+        self._expansion_budget -= size
+        if not self.expanding:
+            self.via = Invocation(len(self.invocations), call)
+            self.invocations.append(self.via)
+        first = len(self.flow.nodes)
+        self.expanding.append(function)
+        self.quiet += 1
+        with self.flow.in_function(called=called and _plain(function)):
+            self.plan_body(function, arguments)
+        self.quiet -= 1
+        self.expanding.pop()
+        if not self.expanding:
+            self.via = None
+        return tuple(self.flow.nodes[first:][-FAN_IN:])
+
+
+def _plain(function: Function) -> bool:
+    """Calling a generator runs none of it."""
+    return all(child.type != "*" for child in function.syntax.children)

@@ -1,0 +1,130 @@
+"""How a program ends: its implicit result, and the function that a wrapped form has its work in."""
+
+import re
+from dataclasses import dataclass
+
+from dagfuse.compiler.origin import Origin
+from dagfuse.compiler.scopes import Function, Names, bound_names
+from dagfuse.compiler.syntax import (
+    DECLARATIONS,
+    FUNCTION_DECLARATIONS,
+    FUNCTIONS,
+    LOOPS,
+    Syntax,
+    field,
+    link_key,
+    parts,
+    text_of,
+    unchain,
+    unwrap,
+)
+
+_ENUM = re.compile(r"(?:export\s+)?(?:const\s+)?(?:enum|namespace)\s+[\w$]")
+
+
+@dataclass(frozen=True, slots=True)
+class Ending:
+    returned: Syntax | None = None
+    """The last statement's expression, if that is the result."""
+    appended: str | None = None
+    """Else an expression that gives it, once the last statement has run."""
+    variables: tuple[str, ...] | None = None
+    """Else the top-level variables that make it up."""
+    entry: Function | None = None
+    """Runs once, as the last thing that the program does, so its body is planned like the top level."""
+    calls_entry: bool = False
+    """The program does not call `entry` itself: the result is a call of `returned` or `appended`."""
+
+
+def find_ending(root: Syntax, names: Names | None, origin: Origin) -> Ending:
+    """`names` is None for a tree with errors, of which only a sound last statement is trusted."""
+    text = origin.javascript
+    statements = [part for part in parts(root) if part.type != "empty_statement" and not _is_enum(part, origin)]
+    last = next((part for part in reversed(statements) if part.type not in FUNCTION_DECLARATIONS), None)
+    if names and (wrapped := _uncalled_entry(statements, last, names, origin.source.default_export)):
+        return wrapped
+    if last is None or last.has_error or root.is_error or (last.prev_sibling or last).is_error:
+        return Ending()
+    if last.type == "expression_statement":
+        expression = parts(last)[0]
+        return Ending(returned=expression, entry=names and _called_entry(expression, names))
+    if last.type == "return_statement" and names and parts(last):
+        return Ending(entry=_called_entry(parts(last)[0], names))
+    if last.type in DECLARATIONS:
+        targets = [name for part in parts(last) for name, _ in bound_names(field(part, "name"), text)[0]]
+        return Ending(appended=text_of(targets[-1], text) if targets else None)
+    while last.type == "labeled_statement":
+        last = field(last, "body")
+    if last.type in LOOPS and names:
+        symbols = sorted(names.top.symbols.values(), key=lambda symbol: symbol.declared_at)
+        return Ending(variables=tuple(symbol.name for symbol in symbols if not symbol.function))
+    return Ending()
+
+
+def _is_enum(statement: Syntax, origin: Origin) -> bool:
+    """An enum is a type declaration, though it has become a variable and a call by now."""
+    return origin.reformatted and bool(_ENUM.match(origin.source.code, origin.offset(statement.start_byte)))
+
+
+def _plannable(function: Function | None) -> Function | None:
+    if function is None or "generator" in function.syntax.type:
+        return None
+    return function
+
+
+def _uncalled_entry(statements: list[Syntax], last: Syntax | None, names: Names, export: str | None) -> Ending | None:
+    """A default export, a lone function, or a `main` among nothing but functions."""
+    if export and (symbol := names.top.symbols.get(export)):
+        if not symbol.references:
+            function = _plannable(symbol.function)
+            return Ending(appended=export, entry=function, calls_entry=function is not None)
+        # An export that only calls itself is still the entry. One that the top level calls has run already.
+        if symbol.function and symbol in symbol.function.uses and not (last and _calls(last, export, names)):
+            return Ending(appended=export, calls_entry=True)
+    work = [part for part in statements if part.type != "expression_statement" or parts(part)[0].type != "string"]
+    if len(work) == 1 and work[0].type == "expression_statement":
+        expression = parts(work[0])[0]
+        function = _plannable(names.functions.get(unwrap(expression).id))
+        return Ending(returned=expression, entry=function, calls_entry=True) if function else None
+    symbols = names.top.symbols
+    symbol = next(iter(symbols.values())) if len(symbols) == 1 else symbols.get("main")
+    if symbol is None or not _plannable(symbol.function) or not all(each.function for each in symbols.values()):
+        return None
+    if any(part.type not in FUNCTION_DECLARATIONS and part.type not in DECLARATIONS for part in work):
+        return None
+    return Ending(appended=symbol.name, entry=None if symbol.references else symbol.function, calls_entry=True)
+
+
+def _call_at_root(expression: Syntax, text: str) -> Syntax | None:
+    """The callee in `f()`, `await f()` or `f().catch(…)`."""
+    expression = unwrap(expression)
+    if expression.type in ("await_expression", "unary_expression"):
+        expression = unwrap(parts(expression)[0])
+    base, links = unchain(expression)
+    if not links or links[0].type != "call_expression":
+        return None
+    handlers = (
+        link.type == "call_expression" or link_key(link, text) in ("then", "catch", "finally") for link in links
+    )
+    return unwrap(base) if all(handlers) else None
+
+
+def _calls(statement: Syntax, name: str, names: Names) -> bool:
+    callees = (_call_at_root(part, names.text) for part in parts(statement))
+    return any(callee and text_of(callee, names.text) == name for callee in callees)
+
+
+def _called_entry(expression: Syntax, names: Names) -> Function | None:
+    """An IIFE, or a function that nothing but this call refers to."""
+    callee = _call_at_root(expression, names.text)
+    if callee is None:
+        return None
+    if callee.type in FUNCTIONS:
+        return None if _is_recursive(callee, names) else _plannable(names.functions[callee.id])
+    symbol = names.symbols.get(callee.start_byte) if callee.type == "identifier" else None
+    return _plannable(symbol.function) if symbol and symbol.references == 1 else None
+
+
+def _is_recursive(function: Syntax, names: Names) -> bool:
+    name = function.child_by_field_name("name")
+    return name is not None and names.symbols[name.start_byte].references > 0

@@ -1,0 +1,70 @@
+"""V8 quotes the source in messages such as `a.b is not a function`. This puts back what a hook stands in for there.
+
+sandbox/hooks/messages.ts does the same for errors that the program catches itself.
+"""
+
+from __future__ import annotations
+
+import re
+from typing import TYPE_CHECKING
+
+from dagfuse.compiler.syntax import LINKS, LITERALS, Syntax, field, parts, text_of, unwrap
+
+if TYPE_CHECKING:
+    from dagfuse.compiler.plan import Plan
+
+_OPAQUE = "(intermediate value)"
+_NOT_ITERABLE = " is not a function or its return value is"
+_DEEPEST = 24
+
+
+def printed(node: Syntax, text: str, depth: int = _DEEPEST) -> str:
+    """An expression as V8's call printer writes it."""
+    node = unwrap(node)
+    kind = node.type
+
+    def inner(part: Syntax) -> str:
+        return printed(part, text, depth - 1) if depth else _OPAQUE
+
+    if kind == "string":
+        return f'"{text_of(node, text)[1:-1]}"'
+    if kind in LITERALS or kind in ("identifier", "this"):
+        return text_of(node, text)
+    if kind in LINKS:
+        holder, optional = inner(node.children[0]), "?." if node.child_by_field_name("optional_chain") else ""
+        if kind == "call_expression":
+            return f"{holder}(...)"
+        if kind == "member_expression":
+            return f"{holder}{optional or '.'}{text_of(field(node, 'property'), text)}"
+        index = field(node, "index")
+        if index.type == "string":
+            return f"{holder}{optional or '.'}{text_of(index, text)[1:-1]}"
+        return f"{holder}{optional}[{inner(index)}]"
+    if kind == "binary_expression":
+        operator, left = field(node, "operator").type, field(node, "left")
+        flattens = left.type == kind and field(left, "operator").type == operator and operator[0] not in "=!<>i"
+        return f"({inner(left)[1:-1] if flattens and depth else inner(left)} {operator} {inner(field(node, 'right'))})"
+    if kind == "unary_expression" and not text.startswith("await", node.start_byte):
+        operator = node.children[0].type
+        return f"({operator}{' ' * operator.isalpha()}{inner(field(node, 'argument'))})"
+    if kind == "array":
+        return f"[{','.join(map(inner, parts(node)[:_DEEPEST]))}]"
+    if kind == "object":
+        return f"{{{_OPAQUE * len(parts(node)[:_DEEPEST])}}}"
+    return inner(field(node, "left")) if kind.endswith("assignment_expression") else _OPAQUE
+
+
+def clean_message(plan: Plan, message: str) -> str:
+    hook = plan.program.hook
+    if hook not in message:
+        return message
+
+    def original(found: re.Match[str]) -> str:
+        label = plan.label(found[1])
+        if found[2] != _NOT_ITERABLE:
+            return label
+        return label.removesuffix("(...)") + _NOT_ITERABLE if label.endswith("(...)") else f"{label} is"
+
+    name = re.escape(hook)
+    message = re.sub(rf"\((?:{name}ran\[\d+\] , )+((?:[^()]|\((?:[^()]|\([^()]*\))*\))*)\)", r"\1", message)
+    return re.sub(rf"{name}\.(\w+(?:\[\d+\])?)(\(\.\.\.\)|{_NOT_ITERABLE})?", original, message)

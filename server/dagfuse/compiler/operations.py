@@ -1,0 +1,56 @@
+"""The operation table: which expressions are nodes, and their names."""
+
+
+def _names(words: str) -> frozenset[str]:
+    return frozenset(words.split())
+
+
+OPERATORS = {
+    "+": "add",
+    "-": "subtract",
+    "*": "multiply",
+    "/": "divide",
+    "%": "modulo",
+    "**": "power",
+    "==": "equal",
+    "!=": "notEqual",
+    "===": "strictEqual",
+    "!==": "strictNotEqual",
+    "<": "lessThan",
+    "<=": "lessThanOrEqual",
+    ">": "greaterThan",
+    ">=": "greaterThanOrEqual",
+    "&&": "and",
+    "||": "or",
+    "??": "nullish",
+    "&": "bitwiseAnd",
+    "|": "bitwiseOr",
+    "^": "bitwiseXor",
+    "<<": "leftShift",
+    ">>": "rightShift",
+    ">>>": "unsignedRightShift",
+}
+SHORT_CIRCUITS = _names("&& || ??")
+
+ITERATING_METHODS = _names(
+    "map forEach flatMap filter reduce reduceRight some every find findIndex findLast findLastIndex"
+)
+"""With a callback that calls a tool, these are loops."""
+
+METHODS = ITERATING_METHODS | _names(
+    """
+    at concat copyWithin entries fill flat includes indexOf join keys lastIndexOf pop reverse shift slice sort splice
+    toReversed toSorted toSpliced unshift values with
+    charAt charCodeAt codePointAt endsWith localeCompare match matchAll normalize padEnd padStart repeat replace
+    replaceAll search split startsWith substr substring toLocaleLowerCase toLocaleUpperCase toLowerCase toUpperCase
+    trim trimEnd trimStart
+    """
+)
+
+MUTATING_METHODS = _names("push pop shift unshift splice sort reverse fill copyWithin set add delete clear")
+
+NAMESPACES = _names("Math Object JSON Array Number String")
+"""Each of their static functions is an operation, such as `Math.round`."""
+
+FORKS = _names("all allSettled race any")
+TIMERS = _names("setTimeout setInterval")

@@ -1,0 +1,101 @@
+"""A program, the facts about its tools and the options, made into something that can run."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+from dagfuse.compiler.dag import Dag, LogicalTask, PhysicalTask, logical_dag, physical_dag, task_needs
+from dagfuse.compiler.decision import Decision
+from dagfuse.compiler.fusion import fuse
+from dagfuse.compiler.instrument import Instrumenter
+from dagfuse.compiler.messages import printed
+from dagfuse.compiler.nodes import Call, Node, ToolFacts, ToolPath
+from dagfuse.compiler.overlap import plan_overlaps
+from dagfuse.compiler.program import Program
+from dagfuse.compiler.syntax import Syntax
+from dagfuse.compiler.text import Spliced, V8Lines
+from dagfuse.compiler.view import plan_view
+from dagfuse.config.sections import OptimizationConfig
+from dagfuse.models.base import Strategy
+from dagfuse.models.plan import DecisionView, PlanView
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Plan:
+    program: Program
+    strategy: Strategy
+    nodes: Sequence[Node]
+    logical: Dag[LogicalTask]
+    physical: Dag[PhysicalTask]
+    _tasks: Sequence[PhysicalTask | None]
+    _decisions: Sequence[Decision]
+    _spliced: Spliced
+    _table: Mapping[str, Any]
+    _tapped: Mapping[str, Syntax]
+
+    @property
+    def script(self) -> str:
+        """An expression that gives a function of the hooks, which runs the program and promises its result."""
+        return self._spliced.text
+
+    @cached_property
+    def hooks(self) -> dict[str, Any]:
+        """What `createHooks` is given."""
+        can_catch = self.program.try_blocks
+        return {**self._table, "labels": {hook: self.label(hook) for hook in self._tapped} if can_catch else {}}
+
+    @cached_property
+    def decisions(self) -> list[DecisionView]:
+        ordered = sorted(self._decisions, key=lambda decision: decision.nodes[-1].index)
+        return [
+            DecisionView(rule=rule, tasks=[node.task_id for node in nodes], applied=applied, reason=reason)
+            for rule, nodes, applied, reason in ordered
+        ]
+
+    @cached_property
+    def _lines(self) -> V8Lines:
+        return V8Lines(self.script)
+
+    def task_of(self, node: Node) -> PhysicalTask | None:
+        """A node in a loop belongs to the outermost loop's task. Other decisions, forks and joins have none."""
+        return self._tasks[node.index]
+
+    def locate(self, line: int, column: int) -> tuple[int, int]:
+        """A position in `script`, in V8's units, as the user's own."""
+        return self.program.origin.position(self._spliced.original_offset(self._lines.offset(line, column)))
+
+    def label(self, hook: str) -> str:
+        """How V8 would have written the expression that a hook wraps."""
+        syntax = self._tapped.get(hook)
+        return printed(syntax, self.program.origin.javascript) if syntax else "(intermediate value)"
+
+    def view(self, full: bool) -> PlanView:
+        """`full` adds each node's code, and the optimizer's decisions."""
+        return plan_view(self, full)
+
+
+def _named(node: Node, facts: Mapping[ToolPath, ToolFacts]) -> Node:
+    """A copy of a call, with its tool's real name: one program may have many plans."""
+    if not isinstance(node, Call) or node.path is None:
+        return node
+    return replace(node, tool=facts[node.path].id if node.path in facts else ":".join(node.path[:2]))
+
+
+def build_plan(program: Program, facts: Mapping[ToolPath, ToolFacts], options: OptimizationConfig) -> Plan:
+    strategy = options.strategy if options.enabled else "none"
+    nodes = [_named(node, facts) for node in program.nodes]
+    needs = task_needs(nodes)
+    logical_tasks = [nodes[index] for index in needs]
+    overlaps = plan_overlaps(program, facts, enabled=options.enable_parallelization)
+    blocks, fusions = fuse(logical_tasks, strategy, options.max_fusion_size)
+    logical = logical_dag(logical_tasks, needs, overlaps.leaders)
+    physical = physical_dag(blocks, needs, overlaps.leaders, nodes)
+    by_index = {node.index: task for task in physical.tasks for node in task.nodes}
+    tasks = [by_index.get(node.owner.index) for node in nodes]
+    instrumenter = Instrumenter(program, overlaps, tasks)
+    script = instrumenter.script()
+    decisions = fusions + overlaps.decisions
+    return Plan(
+        program, strategy, nodes, logical, physical, tasks, decisions, script, instrumenter.hooks(), instrumenter.tapped
+    )

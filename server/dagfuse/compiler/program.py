@@ -1,0 +1,84 @@
+"""What can be learned from a program's text alone, before anything is known of its tools."""
+
+from collections.abc import Mapping, Sequence, Set
+from dataclasses import dataclass, field
+
+from dagfuse.compiler import calls, expressions, loops, statements
+from dagfuse.compiler.builder import StaticStructureBuilder
+from dagfuse.compiler.flow import Barrier
+from dagfuse.compiler.forms import Ending, find_ending
+from dagfuse.compiler.nodes import Call, CallSite, Invocation, Node, ToolPath
+from dagfuse.compiler.order import put_in_plan_order
+from dagfuse.compiler.origin import Origin
+from dagfuse.compiler.scopes import Names, Symbol, unescape
+from dagfuse.compiler.source import Source
+from dagfuse.compiler.syntax import Syntax, parse_javascript
+
+_RULES = statements.RULES | expressions.RULES | calls.RULES | loops.RULES
+
+
+@dataclass(frozen=True, slots=True)
+class Program:
+    origin: Origin
+    ending: Ending
+    semicolons: Sequence[int]
+    hook: str
+    """The variable that holds the hooks. No name in the program starts with it."""
+    nodes: Sequence[Node] = ()
+    symbols: Mapping[int, Symbol] = field(default_factory=dict)
+    changes: Mapping[Symbol, Sequence[int]] = field(default_factory=dict)
+    barriers: Sequence[Barrier] = ()
+    invocations: Sequence[Invocation] = ()
+    statement_starts: Set[int] = frozenset()
+    try_blocks: Sequence[Syntax] = ()
+
+    @property
+    def calls(self) -> list[Call]:
+        return [node for node in self.nodes if isinstance(node, Call)]
+
+    @property
+    def tool_paths(self) -> tuple[ToolPath, ...]:
+        """Each path that is written out in the program, as typed."""
+        return tuple(dict.fromkeys(call.path for call in self.calls if call.path))
+
+    @property
+    def certain_calls(self) -> list[CallSite]:
+        """The calls that every path through the program makes, outside any `try`."""
+        return [CallSite(call.path, call.line, call.column) for call in self.calls if call.path and call.certain]
+
+
+def _unused_name(text: str) -> str:
+    text, name, number = unescape(text), "$df", 0
+    while name in text:
+        number = number * 7 + 1
+        name = f"$df{number}_"
+    return name
+
+
+def analyse(source: Source, javascript: str, source_map: str | None) -> Program:
+    """`javascript` is `source.text` without its types, and V8 has accepted it."""
+    origin = Origin(source, javascript, source_map)
+    root, semicolons = parse_javascript(javascript)
+    names = None if root.has_error else Names(root, javascript)
+    ending, hook = find_ending(root, names, origin), _unused_name(javascript)
+    # Inside `with`, any name may be a property, and looking up a hook could run a proxy's trap.
+    if names is None or names.has_with:
+        return Program(origin, ending, semicolons if names else (), hook)
+    builder = StaticStructureBuilder(origin, names, ending, _RULES)
+    for statement in root.named_children:
+        builder.visit(statement)
+    if ending.entry and ending.calls_entry:
+        builder.plan_body(ending.entry, ())
+    return Program(
+        origin,
+        ending,
+        semicolons,
+        hook,
+        put_in_plan_order(builder.flow.nodes),
+        names.symbols,
+        dict(builder.changes),
+        builder.flow.barriers,
+        builder.invocations,
+        builder.statement_starts,
+        builder.try_blocks,
+    )

@@ -1,0 +1,137 @@
+"""Parsing with tree-sitter, and mending the places where it reads JavaScript otherwise than V8 does.
+
+tree-sitter is shown a mask of the text: the same length, but pure ASCII, so that its byte offsets are offsets into the
+Python string. Names and literals are always read from the text itself.
+"""
+
+import re
+from functools import cache
+
+import tree_sitter_javascript
+from tree_sitter import Language, Node, Parser
+
+Syntax = Node
+
+FUNCTIONS = frozenset({"arrow_function", "function_expression", "generator_function"})
+FUNCTION_DECLARATIONS = frozenset({"function_declaration", "generator_function_declaration"})
+DECLARATIONS = frozenset({"lexical_declaration", "variable_declaration", "using_declaration"})
+LOOPS = frozenset({"for_statement", "for_in_statement", "while_statement", "do_statement"})
+LINKS = frozenset({"member_expression", "subscript_expression", "call_expression"})
+LITERALS = frozenset({"number", "string", "true", "false", "null", "undefined"})
+
+_JAVASCRIPT = Language(tree_sitter_javascript.language())
+_UNUSUAL = re.compile(r"[^\t\n\r -~]|\r(?!\n)")
+_GAP = r"(?:\s|//[^\n]*+|/\*(?s:.*?)\*/)++"
+# tree-sitter reads `await (x).y` as a call of a function named await. `void` binds as `await` does, and is never a name.
+_AWAIT = re.compile(r"(\bfor\s+await)|(?<![\w$])await(?=\s*[(\[`+\-/])")
+_LINE_END = re.compile(
+    rf"(return|yield|break|continue|let)\b(?=[ \t]*[\r\n/])({_GAP})|(\+\+|--|\}})({_GAP})(?=[(\[`+/-])"
+)
+
+
+def _stand_in(found: re.Match[str]) -> str:
+    character = found[0]
+    if character == "\r":
+        return "\n"
+    return " " if character.isspace() or character == "\ufeff" else "_"
+
+
+@cache
+def _typescript() -> Language:
+    import tree_sitter_typescript
+
+    return Language(tree_sitter_typescript.language_typescript())
+
+
+def parse_typescript(text: str) -> Syntax:
+    """Good for finding statements. Inside expressions this grammar misreads too much to be trusted."""
+    return Parser(_typescript()).parse(_UNUSUAL.sub(_stand_in, text).encode()).root_node
+
+
+def parse_javascript(text: str) -> tuple[Syntax, list[int]]:
+    """Gives the tree, and the offsets where V8 ends a statement that tree-sitter would have carried on."""
+    mask = _AWAIT.sub(lambda found: found[1] or "void ", _UNUSUAL.sub(_stand_in, text))
+    parser = Parser(_JAVASCRIPT)
+    root = parser.parse(mask.encode()).root_node
+    mended, semicolons = None, []
+    for found in _LINE_END.finditer(mask):
+        group = 1 if found[1] else 3
+        start, end = found.span(group + 1)
+        token = root.descendant_for_byte_range(*found.span(group))
+        if "\n" in found[group + 1] and token and token.byte_range == found.span(group):
+            joins = _is_split_declaration(token)
+            if joins or _ends_statement(token):
+                mended = mended or bytearray(mask.encode())
+                mended[start:end] = (b" " if joins else b";").rjust(end - start)
+                semicolons += [] if joins else [end]
+    return (parser.parse(bytes(mended)).root_node if mended else root), semicolons
+
+
+def _is_split_declaration(token: Syntax) -> bool:
+    statement = token.parent
+    if token.text != b"let" or not statement or statement.type != "expression_statement":
+        return False
+    return statement.parent is not None and statement.parent.type in ("program", "statement_block", "switch_case")
+
+
+def _ends_statement(token: Syntax) -> bool:
+    """Whether the line break after this token ends a statement, though the tree goes on past it."""
+    whole = token.parent
+    if whole is None:
+        return False
+    if token.type in ("return", "yield", "break", "continue"):
+        return any(part.start_byte > token.start_byte for part in parts(whole))
+    if token.type == "}":
+        whole = whole.parent if whole.type == "statement_block" else None
+    if whole is None or whole.type not in ("arrow_function", "update_expression") or whole.end_byte != token.end_byte:
+        return False
+    outer = whole.parent
+    if outer is None or outer.start_byte != whole.start_byte:
+        return False
+    return outer.type in LINKS or (outer.type == "binary_expression" and whole.type == "arrow_function")
+
+
+def field(node: Syntax, name: str) -> Syntax:
+    """A child that the grammar requires."""
+    child = node.child_by_field_name(name)
+    assert child is not None, f"{node.type} has no {name}"
+    return child
+
+
+def parts(node: Syntax) -> list[Syntax]:
+    """The named children, comments left out."""
+    return [child for child in node.named_children if not child.is_extra]
+
+
+def unwrap(node: Syntax) -> Syntax:
+    while node.type == "parenthesized_expression":
+        node = parts(node)[0]
+    return node
+
+
+def unchain(node: Syntax) -> tuple[Syntax, list[Syntax]]:
+    """Splits `a.b[c](d)` into `a` and the links that follow it, without recursing on a long chain."""
+    links = []
+    while node.type in LINKS:
+        links.append(node)
+        node = node.children[0]
+    links.reverse()
+    return node, links
+
+
+def text_of(node: Syntax, text: str) -> str:
+    return text[node.start_byte : node.end_byte]
+
+
+def static_key(node: Syntax, text: str) -> str | None:
+    """The name of a property, if it can be read off the text."""
+    kind, written = node.type, text[node.start_byte : node.end_byte]
+    if "\\" in written:
+        return None
+    if kind == "string" or (kind == "template_string" and "${" not in written):
+        return written[1:-1]
+    return written if "property_identifier" in kind else None
+
+
+def link_key(link: Syntax, text: str) -> str | None:
+    return static_key(field(link, "property" if link.type == "member_expression" else "index"), text)
