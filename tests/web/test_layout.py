@@ -4,16 +4,17 @@ import html
 import itertools
 import random
 import re
+from datetime import UTC, datetime, timedelta
 
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from dagfuse.models.plan import PlanView
-from dagfuse.models.trace import CallRecord
+from dagfuse.models.trace import CallRecord, Trace
 from dagfuse.web.views.graph import MAX_NODES, logical_drawing, physical_drawing
 from dagfuse.web.views.scale import Bar, TimeScale
 from dagfuse.web.views.source import listing
-from dagfuse.web.views.timeline import overview
+from dagfuse.web.views.timeline import overview, scale_of, waterfall
 
 
 def test_time_is_linear_and_a_short_task_still_shows():
@@ -31,6 +32,25 @@ def test_a_long_wait_does_not_flatten_the_work_around_it():
         Bar(40, 20),
         Bar(60, 40),
     ]
+
+
+def test_what_an_earlier_attempt_did_comes_before_the_resumed_one():
+    began, minute = datetime.now(UTC), timedelta(minutes=1)
+    moments = {"asked_at": began, "answered_at": began + minute, "start_ms": 40, "duration_ms": 60_000}
+    call = {"tool": "db:set", "outcome": "done", "start_ms": 0, "duration_ms": 80}
+    trace = Trace(
+        trace_id="t",
+        status="ok",
+        success=True,
+        code="",
+        started_at=began,
+        resumed_at=began + 2 * minute,
+        approvals=[{"calls": [], "approved": True, "by": "Ada", **moments}],
+        calls=[call, call | {"earlier": True, "duration_ms": 999}],
+    )
+    earlier, wait, resumed = waterfall(trace)
+    bars = [scale_of(trace).bar(event.start_ms, event.duration_ms) for event in (wait, resumed)]
+    assert earlier.earlier and bars == [Bar(0, 10), Bar(20, 80)]
 
 
 def test_calls_that_overlap_take_separate_lanes():
@@ -88,7 +108,7 @@ def test_nodes_never_overlap_and_an_outline_holds_just_its_group(layers, seed):
 def test_a_huge_plan_is_cut_and_says_so():
     plan = plan_of([[1]] * 500, random.Random(1))
     for drawing in (logical_drawing(plan), physical_drawing(plan)):
-        assert (len(drawing.nodes), drawing.left_out) == (MAX_NODES, 500 - MAX_NODES)
+        assert (len(drawing.nodes), drawing.nodes_left_out) == (MAX_NODES, 500 - MAX_NODES)
 
 
 def pieces(shown):

@@ -9,7 +9,7 @@ from starlette.responses import PlainTextResponse, Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from dagfuse.web.credentials import Credentials, same
-from dagfuse.web.exchange import Visitor, problem, read_form
+from dagfuse.web.exchange import Visitor, problem, read_form, wants_json
 from dagfuse.web.sign_in import signed_out
 
 LOOPBACK_HOSTS = frozenset({"127.0.0.1", "localhost", "::1"})
@@ -64,7 +64,8 @@ class Guard:
         if (visitor := self._visitor(request)) is None:
             return await signed_out(request, self._credentials)
         if request.method not in ("GET", "HEAD") and not await _meant_it(request, visitor):
-            return await problem(request, 403, "That form has expired. Go back, reload the page and try again.")
+            remedy = "Send that of /api/session as X-CSRF-Token." if wants_json(request) else "Reload the form."
+            return await problem(request, 403, f"The CSRF token is missing or out of date. {remedy}")
         request.state.visitor = visitor
         return None
 
@@ -96,5 +97,5 @@ def _from_own_origin(request: Request, host: str) -> bool:
 async def _meant_it(request: Request, visitor: Visitor) -> bool:
     if visitor.csrf_token is None:
         return True
-    given = request.headers.get("x-csrf-token") or (await read_form(request)).get("csrf", "")
-    return same(given, visitor.csrf_token)
+    given = request.headers.get("x-csrf-token") if wants_json(request) else (await read_form(request)).get("csrf")
+    return same(given or "", visitor.csrf_token)

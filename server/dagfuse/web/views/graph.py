@@ -4,6 +4,7 @@ Both are drawn by physical layer. In the logical one, the tasks that make up one
 box of their own, so an outline never takes in a stranger.
 """
 
+import heapq
 import itertools
 import statistics
 from collections import defaultdict
@@ -14,6 +15,7 @@ from dagfuse.models.plan import LogicalTaskView, PhysicalTaskView, PlanView
 from dagfuse.web.views.text import clip, count
 
 MAX_NODES = 200
+_MAX_EDGES = 400
 _NODE_HEIGHT = 24
 _CHAR_WIDTH = 6.7
 _LABEL_CHARS = 26
@@ -54,7 +56,8 @@ class Drawing:
     nodes: list[Box]
     outlines: list[Box]
     edges: list[Edge]
-    left_out: int
+    nodes_left_out: int
+    edges_left_out: int
 
 
 def physical_drawing(plan: PlanView) -> Drawing:
@@ -94,7 +97,7 @@ def _node(task: LogicalTaskView | PhysicalTaskView) -> Box:
         label = f"Fused ({count(len(task.fused_from), 'op')})"
     else:
         label = clip(task.tool.removeprefix("code:"), _LABEL_CHARS)
-    return Box(task.id, label, task.tool, width=max(56, round(len(label) * _CHAR_WIDTH) + 20))
+    return Box(task.id, label, task.tool, width=max(56, 2 * round(len(label) * _CHAR_WIDTH / 2) + 20))
 
 
 def _stack(layers: Sequence[Sequence[Box]], needs: Mapping[str, Sequence[str]]) -> list[Box]:
@@ -141,15 +144,14 @@ def _drawing(units: list[Box], needs: Mapping[str, Sequence[str]], task_count: i
         box.id: box for unit in units for box in [_moved(member, unit.x, unit.y) for member in unit.members] or [unit]
     }
     boxes = list(nodes.values())
-    edges = [
-        Edge(source, target.id, _route(nodes[source], target, boxes))
-        for target in boxes
-        for source in needs[target.id]
-        if source in nodes
-    ]
+    pairs = [(nodes[source], target) for target in boxes for source in needs[target.id] if source in nodes]
+    shortest = heapq.nsmallest(_MAX_EDGES, pairs, key=lambda pair: pair[1].y - pair[0].y)
+    edges = [Edge(source.id, target.id, _route(source, target, boxes)) for source, target in shortest]
     width, height = _extent(units)
     outlines = [unit for unit in units if unit.members]
-    return Drawing(width + _MARGIN, height + 2, boxes, outlines, edges, task_count - len(boxes))
+    return Drawing(
+        width + _MARGIN, height + 2, boxes, outlines, edges, task_count - len(boxes), len(pairs) - len(edges)
+    )
 
 
 def _route(source: Box, target: Box, boxes: Sequence[Box]) -> str:
@@ -158,11 +160,21 @@ def _route(source: Box, target: Box, boxes: Sequence[Box]) -> str:
     between = [box for box in boxes if y0 <= box.y and box.y + box.height <= y1]
     if not any(box.x - 4 < max(x0, x1) and min(x0, x1) < box.x + box.width + 4 for box in between):
         return f"M{x0} {y0}{_bend(x0, y0, x1, y1)}"
-    sides = {side for box in between for side in (box.x - _GAP // 2, box.x + box.width + _GAP // 2)}
-    nearest_first = sorted(sides, key=lambda side: (abs(side - x0) + abs(side - x1), abs(side - x0), side))
-    lane = next(side for side in nearest_first if not any(box.x < side < box.x + box.width for box in between))
+    lane = min(_free_lanes(between), key=lambda x: (abs(x - x0) + abs(x - x1), abs(x - x0)))
     top, bottom = min(box.y for box in between), max(box.y + box.height for box in between)
     return f"M{x0} {y0}{_bend(x0, y0, lane, top)}V{bottom}{_bend(lane, bottom, x1, y1)}"
+
+
+def _free_lanes(boxes: Sequence[Box]) -> Iterator[int]:
+    """Each x, close beside a box, at which a vertical line misses them all."""
+    by_left = sorted(boxes, key=lambda box: box.x)
+    yield by_left[0].x - _GAP
+    right = by_left[0].x
+    for box in by_left:
+        if box.x - right >= _GAP:
+            yield from (right + _GAP // 2, box.x - _GAP // 2)
+        right = max(right, box.x + box.width)
+    yield right + _GAP
 
 
 def _bend(x0: int, y0: int, x1: int, y1: int) -> str:

@@ -13,7 +13,7 @@ from dagfuse.web.views.paging import Page, page_of
 from dagfuse.web.views.palette import server_of
 from dagfuse.web.views.scale import Bar, TimeScale
 
-TaskState = Literal["ran", "failed", "asked", "skipped"]
+TaskState = Literal["ran", "failed", "waiting", "unfinished", "skipped"]
 
 _CARDS_PER_PAGE = 100
 _CALLS_PER_PAGE = 40
@@ -34,7 +34,7 @@ class RunView:
     @cached_property
     def waits(self) -> list[Bar]:
         """Those wide enough to see."""
-        bars = (self.scale.bar(wait.start_ms, wait.duration_ms) for wait in self.trace.approvals or ())
+        bars = (self.scale.bar(wait.start_ms, wait.duration_ms) for wait in timeline.waits(self.trace))
         return [bar for bar in bars if bar.width >= 1]
 
     @cached_property
@@ -47,7 +47,7 @@ class RunView:
 
     @cached_property
     def overview(self) -> timeline.Overview:
-        return timeline.overview(self.trace.calls, self.scale)
+        return timeline.overview(timeline.timed_calls(self.trace), self.scale)
 
     @cached_property
     def servers(self) -> list[str]:
@@ -78,8 +78,8 @@ class RunView:
 
     def state_of(self, task_id: str) -> TaskState:
         whole = self.trace.plan.mapping.get(task_id, task_id) if self.trace.plan else task_id
-        if whole in self._asked:
-            return "asked"
+        if task_id in self._unfinished:
+            return "waiting" if self.trace.status == "waiting" else "unfinished"
         if task_id in self._outcomes:
             return "ran" if self._outcomes[task_id] else "failed"
         if whole not in self._outcomes or whole in self._itemised:
@@ -111,7 +111,13 @@ class RunView:
         return set(self.trace.executed_path)
 
     @cached_property
-    def _asked(self) -> set[str]:
-        layers = dict(enumerate(self.trace.plan.physical.layers)) if self.trace.plan else {}
-        asked = (layers.get(question.layer, ()) for question in self.questions if question.layer is not None)
-        return {id_ for layer in asked for id_ in layer if not self._outcomes.get(id_)}
+    def _unfinished(self) -> set[str]:
+        """Calls and loops that have not succeeded only because the run has not ended."""
+        if self.trace.status in ("ok", "error"):
+            return set()
+        failed = {call.task_id for call in self.trace.calls if call.outcome == "failed"}
+        return {
+            task.task_id
+            for task in self.trace.task_results
+            if not task.success and (task.loop_id or (server_of(task.tool) and task.task_id not in failed))
+        }

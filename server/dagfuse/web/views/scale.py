@@ -21,8 +21,9 @@ class TimeScale:
     """Linear, except that waits for a person are squeezed: minutes of waiting must not flatten milliseconds of work."""
 
     def __init__(self, total_ms: float, waits: Iterable[tuple[float, float]] = ()) -> None:
-        edges = [0.0]
-        for start, end in sorted(waits):
+        waits = sorted(waits)
+        edges = [min(0.0, waits[0][0]) if waits else 0.0]
+        for start, end in waits:
             edges += [max(start, edges[-1]), max(start, end, edges[-1])]
         edges.append(max(total_ms, edges[-1], 1e-3))
 

@@ -87,12 +87,17 @@ def _lexer() -> Lexer:
     return TypeScriptLexer()
 
 
+@functools.cache
+def _class_of(token: tuple[str, ...]) -> str:
+    return next((name for kind, name in _CLASSES if token[: len(kind)] == kind), "")
+
+
 def _tokens_by_line(texts: list[str]) -> list[list[tuple[str, str]]]:
     """Each line's (class, text) pairs, with neighbours of one class joined."""
     lines: list[list[tuple[str, str]]] = [[]]
     # The last newline ends a trailing `//` comment for the lexer.
     for _, token, text in _lexer().get_tokens_unprocessed("\n".join(texts) + "\n"):
-        name = next((name for kind, name in _CLASSES if token in kind), "")
+        name = _class_of(token)
         for place, part in enumerate(text.split("\n")):
             if place:
                 lines.append([])

@@ -38,10 +38,22 @@ class Card:
 
 
 def scale_of(trace: Trace) -> TimeScale:
-    timed: Iterable[TaskResult | CallRecord] = itertools.chain(trace.task_results, trace.calls)
+    timed: Iterable[TaskResult | CallRecord] = itertools.chain(trace.task_results, timed_calls(trace))
     end = max((item.start_ms + item.duration_ms for item in timed), default=0)
-    waits = [(approval.start_ms, approval.start_ms + approval.duration_ms) for approval in trace.approvals or ()]
-    return TimeScale(max(end, trace.total_duration_ms), waits)
+    spans = [(wait.start_ms, wait.start_ms + wait.duration_ms) for wait in waits(trace)]
+    if spans and (earliest := min(spans)[0]) < 0:
+        spans = [(earliest, 0), *(span for span in spans if span[0] >= 0)]
+    return TimeScale(max(end, trace.total_duration_ms), spans)
+
+
+def waits(trace: Trace) -> list[ApprovalRecord]:
+    """The approvals on the last attempt's clock, so those of earlier attempts lie before zero."""
+    return [
+        approval.model_copy(update={"start_ms": (approval.asked_at - trace.resumed_at).total_seconds() * 1000})
+        if trace.resumed_at and approval.asked_at < trace.resumed_at
+        else approval
+        for approval in trace.approvals or ()
+    ]
 
 
 def cards(trace: Trace) -> list[Card]:
@@ -80,8 +92,13 @@ def _body_tool(tool: str, in_path: bool, calls: Sequence[CallRecord]) -> BodyToo
 
 def waterfall(trace: Trace) -> list[CallRecord | ApprovalRecord]:
     """Calls, and waits for a person, as they began."""
-    events: list[CallRecord | ApprovalRecord] = [*(trace.approvals or ()), *trace.calls]
-    return sorted(events, key=lambda event: event.start_ms)
+    timed: list[CallRecord | ApprovalRecord] = [*waits(trace), *timed_calls(trace)]
+    return [*(call for call in trace.calls if call.earlier), *sorted(timed, key=lambda event: event.start_ms)]
+
+
+def timed_calls(trace: Trace) -> list[CallRecord]:
+    """A write left over from an earlier attempt has no place on this one's clock."""
+    return [call for call in trace.calls if not call.earlier]
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ middle under a label that says how much is there. So no argument can push anothe
 """
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from html import escape
 
 from markupsafe import Markup
@@ -74,7 +74,7 @@ def _compact(value: object) -> str:
     return json.dumps(value, ensure_ascii=False, default=str)
 
 
-def _fits_one_line(entries: list[tuple[object, object]]) -> bool:
+def _fits_one_line(entries: Sequence[tuple[object, object]]) -> bool:
     if len(entries) > _HEAD_ITEMS or any(member and isinstance(member, dict | list) for _, member in entries):
         return False
     return sum(len(str(key or "")) + len(str(member)) + 6 for key, member in entries) <= _ONE_LINE_CHARS
