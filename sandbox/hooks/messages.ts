@@ -24,7 +24,8 @@ export function mendMessage(error: unknown, plan: HookPlan, support: Support): v
   if (!property || !hasOwn(property, "value") || !property.writable || typeof property.value !== "string") return;
   const unflagged = replaced(property.value, FLAGS, plan.name, (found) => found[2]);
   const value = replaced(unflagged, HOOK, plan.name, (found) => {
-    const label = hasOwn(plan.labels, found[2]) ? plan.labels[found[2]] : "(intermediate value)";
+    if (!hasOwn(plan.labels, found[2])) return found[0];
+    const label = plan.labels[found[2]];
     if (found[3] !== NOT_ITERABLE) return label;
     return stringSlice(label, -5) === "(...)" ? stringSlice(label, 0, -5) + NOT_ITERABLE : `${label} is`;
   });

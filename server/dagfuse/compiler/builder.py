@@ -52,7 +52,8 @@ class StaticStructureBuilder:
         """The variables that the current loop has used."""
         self.tool_promises: set[int] = set()
         """Ids of the expressions that wait for tool calls and nothing else."""
-        self.statement_starts: set[int] = set()
+        self.statements: dict[int, int] = {}
+        """Where the expression of each expression statement ends, by where it starts."""
         self.labels: list[Syntax] = []
         self.try_blocks: list[Syntax] = []
         self._sources: dict[Symbol, Sources] = {}

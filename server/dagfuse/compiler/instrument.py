@@ -111,8 +111,8 @@ class Instrumenter:
             end = max(node.chain.end_byte if node.chain else node.end for node in nodes)
             if self._wrappers.is_tapped(start):
                 end = max(node.end for node in nodes)
-            if start in self._program.statement_starts:  # a bracket here could continue the line before
-                self._wrappers.wrap(start, len(self._program.origin.javascript), Rank.RESULT, f" {stores}", "")
+            if start in self._program.statements:  # a bracket here could continue the line before
+                self._wrappers.wrap(start, self._program.statements[start], Rank.MARK, f" {stores}", "")
             else:
                 self._wrappers.wrap(start, end, Rank.INNERMOST, f"({stores}", ")")
 

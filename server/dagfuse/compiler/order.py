@@ -31,7 +31,8 @@ def put_in_plan_order(evaluated: Sequence[Node]) -> list[Node]:
     """Orders the nodes, and gives each its index and id."""
     nodes: list[Node] = []
     for stretch, group in groupby(evaluated, lambda node: node.stretch if isinstance(node, Operation) else None):
-        nodes += group if stretch is None else _result_by_result(list(group))
+        members = list(group)
+        nodes += members if stretch is None or len(members) == 1 else _result_by_result(members)
     counts: Counter[str] = Counter()
     for index, node in enumerate(nodes):
         counts[node.kind] += 1

@@ -1,6 +1,6 @@
 """What can be learned from a program's text alone, before anything is known of its tools."""
 
-from collections.abc import Mapping, Sequence, Set
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 from dagfuse.compiler import calls, expressions, loops, statements
@@ -29,7 +29,7 @@ class Program:
     changes: Mapping[Symbol, Sequence[int]] = field(default_factory=dict)
     barriers: Sequence[Barrier] = ()
     invocations: Sequence[Invocation] = ()
-    statement_starts: Set[int] = frozenset()
+    statements: Mapping[int, int] = field(default_factory=dict)
     try_blocks: Sequence[Syntax] = ()
 
     @property
@@ -79,6 +79,6 @@ def analyse(source: Source, javascript: str, source_map: str | None) -> Program:
         dict(builder.changes),
         builder.flow.barriers,
         builder.invocations,
-        builder.statement_starts,
+        builder.statements,
         builder.try_blocks,
     )

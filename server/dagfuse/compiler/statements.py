@@ -18,7 +18,7 @@ def _expression(builder: StaticStructureBuilder, node: Syntax, _: Use) -> Source
     if is_misread(node, builder.text):
         return builder.unplanned()
     expression = node.children[0]
-    builder.statement_starts.add(node.start_byte)
+    builder.statements[node.start_byte] = expression.end_byte
     builder.visit(expression, Use.KEPT if expression == builder.ending.returned else Use.DISCARDED)
     return ()
 

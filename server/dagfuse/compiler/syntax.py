@@ -22,7 +22,7 @@ LITERALS = frozenset({"number", "string", "true", "false", "null", "undefined"})
 _JAVASCRIPT = Language(tree_sitter_javascript.language())
 _UNUSUAL = re.compile(r"[^\t\n\r -~]|\r(?!\n)")
 _GAP = r"(?:\s|//[^\n]*+|/\*(?s:.*?)\*/)++"
-# tree-sitter reads `await (x).y` as a call of a function named await. `void` binds as `await` does, and is never a name.
+# tree-sitter reads `await (x).y` as a call of a function named await. `void` binds alike, and is never a name.
 _AWAIT = re.compile(r"(\bfor\s+await)|(?<![\w$])await(?=\s*[(\[`+\-/])")
 _LINE_END = re.compile(
     rf"(return|yield|break|continue|let)\b(?=[ \t]*[\r\n/])({_GAP})|(\+\+|--|\}})({_GAP})(?=[(\[`+/-])"
