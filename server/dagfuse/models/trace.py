@@ -51,6 +51,8 @@ class CallRecord(Model):
     read_only: bool = False
     replayed: bool | None = optional()
     unused: bool | None = optional()
+    earlier: bool | None = optional()
+    """A write of an earlier attempt that this one did not take over, such as one that was tried again."""
     within: list[str] | None = optional()
     """The capabilities, outermost first, whose code made this call."""
 
@@ -92,6 +94,8 @@ class TraceSummary(Model):
 class Trace(TraceSummary):
     version: int = 1
     """Grows with each record of the same run; the highest wins."""
+    resumed_at: datetime | None = optional()
+    """When the last attempt began, if it was not the first. Times count from there."""
     code: str
     args: Any = optional()
     result: Any = None

@@ -1,0 +1,194 @@
+"""Wires the parts together. The MCP server, the command line and the dashboard are faces on this one object."""
+
+import asyncio
+import os
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
+from contextlib import AsyncExitStack, asynccontextmanager
+from importlib import import_module
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, get_args
+
+from dagfuse import resources
+from dagfuse.config import Config, configured_secrets, load_config
+from dagfuse.deno import SandboxPool
+from dagfuse.engine import Engine, Listener, Policy, Services
+from dagfuse.engine.planner import Planner
+from dagfuse.engine.result_shapes import ResultShapes
+from dagfuse.errors import DagfuseError
+from dagfuse.models.approval import Answer, Asker, Question
+from dagfuse.models.base import Strategy
+from dagfuse.models.capability import Capability
+from dagfuse.models.discovery import Discovery
+from dagfuse.models.reply import Reply, ResultPage
+from dagfuse.models.trace import Trace, TraceStatus, TraceSummary
+from dagfuse.store import OnDownload, Store, TraceFilter
+from dagfuse.upstream import Tool, Upstreams
+from dagfuse.upstream.signatures import signature
+
+if TYPE_CHECKING:
+    from dagfuse.learning import Finder, LearnReport
+
+ApprovalUrl = Callable[[str], Awaitable[str | None]]
+Progress = Callable[[str], None]
+
+_DEFAULT_TRACES = 20
+
+
+@asynccontextmanager
+async def open_dagfuse(
+    config: Config | Mapping[str, Any] | str | Path | None = None,
+    *,
+    approve: Asker | None = None,
+    serving: bool = False,
+    on_download: OnDownload | None = None,
+    approval_url: ApprovalUrl | None = None,
+) -> AsyncIterator["Dagfuse"]:
+    """Entering waits for nothing: Deno, PostgreSQL and the upstreams start in the background or on first need.
+
+    `approve` is asked about calls that need a person. `serving` starts every upstream at once.
+    """
+    settings, home = load_config(config), resources.home()
+    store = Store(
+        home,
+        os.environ.get("DAGFUSE_DATABASE_URL") or None,
+        secrets=configured_secrets(settings),
+        retention_days=settings.tracing.retention_days,
+        on_download=on_download,
+    )
+    async with AsyncExitStack() as stack:
+        await stack.enter_async_context(store)
+        pool = await stack.enter_async_context(SandboxPool(settings.limits))
+        upstreams = await stack.enter_async_context(Upstreams(settings.mcp_servers, settings.limits, home))
+        if serving:
+            upstreams.connect_all()
+        policy = Policy(settings)
+        planner = Planner(settings, policy, pool)
+        services = Services(settings, policy, pool, planner, upstreams, store, ResultShapes(store))
+        fuse = Dagfuse(services, approve, approval_url)
+        stack.push_async_callback(fuse.close)
+        yield fuse
+
+
+class Dagfuse:
+    def __init__(self, services: Services, approve: Asker | None, approval_url: ApprovalUrl | None) -> None:
+        self.config = services.config
+        self.policy = services.policy
+        self.store = services.store
+        self.upstreams = services.upstreams
+        self._shapes = services.shapes
+        self._approve = approve
+        self._approval_url = approval_url
+        self._engine = Engine(services, self._note_trace)
+        self._finder: asyncio.Task[Finder] | None = None
+        self._closing = AsyncExitStack()
+        self._report_spans = _span_reporter() if self.config.tracing.open_telemetry else None
+
+    async def execute(
+        self,
+        code: str,
+        *,
+        intent: str | None = None,
+        args: Any = None,
+        strategy: Strategy | None = None,
+        dry_run: bool = False,
+        timeout_ms: int | None = None,
+        approve: Asker | None = None,
+        on_progress: Progress | None = None,
+        reply_within_ms: int | None = None,
+    ) -> Reply:
+        """Runs a program. Its failure is in the reply, not raised. Cancelling the await cancels the run."""
+        if strategy not in (None, *get_args(Strategy)):
+            raise DagfuseError(f"strategy is one of {', '.join(get_args(Strategy))}, not {strategy!r}.")
+        if dry_run:
+            return await self._engine.dry_run(code, strategy)
+        listener = Listener(approve or self._approve, on_progress, reply_within_ms)
+        return await self._with_url(await self._engine.execute(code, intent, args, strategy, timeout_ms, listener))
+
+    async def resume(
+        self,
+        trace_id: str,
+        code: str | None = None,
+        *,
+        approve: Asker | None = None,
+        on_progress: Progress | None = None,
+        reply_within_ms: int | None = None,
+    ) -> Reply:
+        """Goes on with a run, as `code` if that is given. Calls that finished are not sent again."""
+        listener = Listener(approve or self._approve, on_progress, reply_within_ms)
+        return await self._with_url(await self._engine.resume(trace_id, code, listener))
+
+    async def trace(self, trace_id: str) -> Trace:
+        return await self._engine.stored.trace(trace_id)
+
+    async def traces(
+        self, *, tool: str | None = None, status: TraceStatus | None = None, limit: int | None = None
+    ) -> list[TraceSummary]:
+        return await self.store.traces.list(TraceFilter(tool=tool, status=status, limit=limit or _DEFAULT_TRACES))
+
+    async def result_page(self, trace_id: str, offset: int = 0) -> ResultPage:
+        return await self._engine.stored.result_page(trace_id, offset)
+
+    async def waiting(self, trace_id: str | None = None) -> list[Question]:
+        return await self.store.approvals.waiting(trace_id)
+
+    async def answer(self, trace_id: str, answer: Answer, question_id: str | None = None) -> Question:
+        """Records a person's answer to a waiting run, which `resume` then acts on."""
+        return await self._engine.stored.answer(trace_id, answer, question_id)
+
+    async def discover(
+        self, query: str | None = None, server: str | None = None, limit: int | None = None
+    ) -> Discovery:
+        finder, _ = await asyncio.gather(asyncio.shield(self._start_finder()), self._shapes.refresh())
+        return await finder.discover(query, server, limit)
+
+    async def learn(self, on_progress: Callable[..., None] | None = None) -> "LearnReport":
+        return await (await asyncio.shield(self._start_finder())).learn(on_progress)
+
+    async def import_capability(self, capability: Capability) -> bool:
+        """False if that program is saved already."""
+        self._engine.saver.verify(capability)
+        return await self.store.capabilities.put(capability)
+
+    def signature(self, tool: Tool) -> str:
+        return signature(tool, self._shapes.get(tool.id))
+
+    async def close(self) -> None:
+        await self._engine.close()
+        if self._finder is not None:
+            await asyncio.wait([self._finder])
+        await self._closing.aclose()
+
+    async def _with_url(self, reply: Reply) -> Reply:
+        if reply.approval and reply.trace_id and self._approval_url:
+            reply.approval.url = await self._approval_url(reply.trace_id)
+        return reply
+
+    def _note_trace(self, trace: Trace) -> None:
+        if self._report_spans:
+            self._report_spans(trace)
+        if trace.success and trace.intent and self.config.learning.enabled:
+            self._start_finder().add_done_callback(lambda finder: finder.result().note_success())
+
+    def _start_finder(self) -> "asyncio.Task[Finder]":
+        self._finder = self._finder or asyncio.create_task(self._open_finder())
+        return self._finder
+
+    async def _open_finder(self) -> "Finder":
+        await asyncio.to_thread(import_module, "dagfuse.learning")  # numpy is slow to load, and runs must go on
+        from dagfuse.learning import Finder
+
+        finder = Finder(
+            self.config,
+            self.upstreams,
+            self.store,
+            visible=lambda tool: self.policy.decide(tool) != "deny",
+            read_only=self.policy.is_read_only,
+            shape=self._shapes.get,
+        )
+        return await self._closing.enter_async_context(finder)
+
+
+def _span_reporter() -> Callable[[Trace], None]:
+    from dagfuse.engine.telemetry import Telemetry
+
+    return Telemetry().report

@@ -1,0 +1,55 @@
+"""A hash that is the same for two programs that differ only in layout and comments."""
+
+import hashlib
+import re
+from collections.abc import Iterator
+
+from dagfuse.compiler.source import _inside_fence
+from dagfuse.compiler.syntax import Syntax, parse_typescript, text_of
+
+# After these a line break ends the statement, which the grammar does not always see.
+_BREAK_SENSITIVE = frozenset({"return", "yield", "break", "continue", "async", "let"})
+_TO_LINE_END = re.compile(r"[ \t]*(?:[\r\n]|//|/\*)")
+
+
+def bare_code(code: str) -> str:
+    """Without a fence, a byte order mark or Windows line ends."""
+    start, end = _inside_fence(code)
+    return code[start:end].replace("\r\n", "\n").strip()
+
+
+def code_hash(code: str) -> str:
+    text = bare_code(code)
+    return tree_hash(parse_typescript(text), text)
+
+
+def tree_hash(root: Syntax, text: str) -> str:
+    # Of a program that the grammar cannot follow, every character may matter.
+    words = [text] if root.has_error else _words(root, text)
+    return hashlib.sha256("\0".join(words).encode(errors="backslashreplace")).hexdigest()
+
+
+def _words(root: Syntax, text: str) -> Iterator[str]:
+    """Each node's type and size, then its children: the tree's shape stands in for semicolons."""
+    pending = [root]
+    while pending:
+        node = pending.pop()
+        kind = node.type
+        if kind == "string":
+            yield f"'{text_of(node, text)[1:-1]}"
+        elif node.child_count:
+            children = _meaningful(node)
+            yield f"({kind} {len(children)}"
+            pending += reversed(children)
+        else:
+            breaks = kind in _BREAK_SENSITIVE and _TO_LINE_END.match(text, node.end_byte)
+            yield f".{text_of(node, text)}\n" if breaks else f".{text_of(node, text)}"
+
+
+def _meaningful(node: Syntax) -> list[Syntax]:
+    """Without comments, a trailing comma, or semicolons other than those of a `for`."""
+    keeps_semicolons = node.type == "for_statement"
+    children = [child for child in node.children if not child.is_extra and (keeps_semicolons or child.type != ";")]
+    if len(children) > 3 and children[-2].type == "," and children[-3].is_named and children[-1].type in ")]}":
+        del children[-2]
+    return children

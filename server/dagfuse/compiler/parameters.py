@@ -1,0 +1,106 @@
+"""What a saved program lets its caller change: its top-level literal constants, and the keys of `args`."""
+
+import re
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from dagfuse.compiler.identity import bare_code, code_hash, tree_hash
+from dagfuse.compiler.literals import NotLiteralError, read_literal, write_literal
+from dagfuse.compiler.syntax import FUNCTIONS, Syntax, field, parse_typescript, parts, text_of
+
+_FUNCTIONS = FUNCTIONS | {"function_declaration"}
+_LEADS_TO_A_FUNCTION = frozenset(
+    {"expression_statement", "return_statement", "export_statement", "await_expression"}
+    | {"call_expression", "member_expression", "parenthesized_expression", "unary_expression"}
+)
+_ARGS_KEY = re.compile(r"""(?<![\w$.])args\s*(?:\??\.\s*([\w$]+)|(?:\?\.)?\[\s*["']([^"'\\\n]+)["']\s*\])""")
+_ARGS_PATTERN = re.compile(r"\{([^{}]*)\}\s*(?::[^=;]*)?=\s*args\b(?!\s*[.\[])")
+_PATTERN_KEY = re.compile(r"(?:^|,)\s*([\w$]+)")
+
+
+@dataclass(frozen=True, slots=True)
+class PortableProgram:
+    code: str
+    """Where a constant was a secret, it is now read from `args`."""
+    hash: str
+    constants: Mapping[str, Any]
+    args_read: tuple[str, ...]
+
+
+def make_portable(code: str, is_secret: Callable[[str, Any], bool]) -> PortableProgram:
+    text = bare_code(code)
+    root = parse_typescript(text)
+    constants, secrets = {}, {}
+    for name, value in _constants(root, text).items():
+        try:
+            constants[name] = read_literal(value, text)
+        except NotLiteralError:
+            continue
+        if is_secret(name, constants[name]):
+            secrets[value] = f"args.{name}"
+    args_read = [found[1] or found[2] for found in _ARGS_KEY.finditer(text)]
+    args_read += [key for found in _ARGS_PATTERN.finditer(text) for key in _PATTERN_KEY.findall(found[1])]
+    portable = _replaced(text, secrets)
+    digest = code_hash(portable) if secrets else tree_hash(root, text)
+    return PortableProgram(portable, digest, constants, tuple(args_read))
+
+
+def with_constants(code: str, values: Mapping[str, Any]) -> str:
+    if not values:
+        return code
+    declared = _constants(parse_typescript(code), code)
+    return _replaced(code, {declared[name]: write_literal(values[name]) for name in values.keys() & declared.keys()})
+
+
+def _replaced(text: str, replacements: Mapping[Syntax, str]) -> str:
+    """Keeps the number of lines, so that an error still points into the saved code."""
+    for node in sorted(replacements, key=lambda node: node.start_byte, reverse=True):
+        breaks = "\n" * text_of(node, text).count("\n")
+        # In brackets, a value can neither run into the next line nor be taken for a block.
+        written = f"({replacements[node]}{breaks})" if breaks else replacements[node]
+        text = text[: node.start_byte] + written + text[node.end_byte :]
+    return text
+
+
+def _constants(root: Syntax, text: str) -> dict[str, Syntax]:
+    """The value of each `const` at the top level, or at the top of the function that a wrapped form runs."""
+    statements = parts(root)
+    if (entry := _entry(statements, text)) and (body := field(entry, "body")).type == "statement_block":
+        statements += parts(body)
+    found: dict[str, Syntax] = {}
+    for name, value in _declared(statements, text):
+        found.setdefault(name, value)
+    return found
+
+
+def _declared(statements: list[Syntax], text: str) -> Iterator[tuple[str, Syntax]]:
+    for statement in statements:
+        declaration = statement.child_by_field_name("declaration") or statement
+        if declaration.type == "lexical_declaration" and declaration.children[0].type == "const":
+            for declarator in parts(declaration):
+                name, value = declarator.child_by_field_name("name"), declarator.child_by_field_name("value")
+                if name and value and name.type == "identifier":
+                    yield text_of(name, text), value
+
+
+def _entry(statements: list[Syntax], text: str) -> Syntax | None:
+    """The function that the last statement is, exports or calls."""
+    if not statements:
+        return None
+    named = {name: value for name, value in _declared(statements, text) if value.type in _FUNCTIONS}
+    for statement in statements:
+        declaration = statement.child_by_field_name("declaration") or statement
+        if declaration.type == "function_declaration":
+            named[text_of(field(declaration, "name"), text)] = declaration
+    node = statements[-1]
+    is_default_export = any(child.type == "default" for child in node.children)
+    while node.type in _LEADS_TO_A_FUNCTION and parts(node):
+        node = parts(node)[0]
+    if node.type == "identifier":
+        return named.get(text_of(node, text))
+    if node.type in FUNCTIONS or is_default_export:
+        return node if node.type in _FUNCTIONS else None
+    if len(named) == len(statements):  # nothing but functions
+        return named.get("main") if len(named) > 1 else next(iter(named.values()))
+    return None

@@ -1,0 +1,37 @@
+"""From a call of a capability to the program that it stands for."""
+
+import json
+from typing import Any
+
+from dagfuse.compiler.parameters import with_constants
+from dagfuse.errors import RunError
+from dagfuse.models.capability import Capability
+from dagfuse.upstream import Tool, bind_arguments
+
+MAX_DEPTH = 8
+
+
+def bind_parameters(capability: Capability, values: list[Any], depth: int) -> dict[str, Any]:
+    """Checks the arguments as a tool's are checked."""
+    if depth >= MAX_DEPTH:
+        raise RunError("limit", f"{capability.name} was not run: capabilities nest at most {MAX_DEPTH} deep.")
+    schema = {
+        "type": "object",
+        "properties": {parameter.name: {} for parameter in capability.parameters},
+        "required": [parameter.name for parameter in capability.parameters if parameter.required],
+        "additionalProperties": False,
+    }
+    return bind_arguments(Tool(capability.namespace, capability.action, capability.intent, schema), values)
+
+
+def bound_program(capability: Capability, given: dict[str, Any]) -> tuple[str, str]:
+    """The code with the given constants in it, and its `args` as JSON."""
+    constants = {parameter.name for parameter in capability.parameters if parameter.constant}
+    defaults = {
+        parameter.name: parameter.default
+        for parameter in capability.parameters
+        if not parameter.constant and parameter.default is not None
+    }
+    args = defaults | {name: value for name, value in given.items() if name not in constants}
+    code = with_constants(capability.code, {name: value for name, value in given.items() if name in constants})
+    return code, json.dumps(args)

@@ -1,0 +1,77 @@
+"""Decides which runs become capabilities, and under what name."""
+
+import functools
+import json
+from typing import Any
+
+from dagfuse.compiler.identity import code_hash
+from dagfuse.compiler.parameters import PortableProgram, make_portable
+from dagfuse.engine.history import History
+from dagfuse.engine.services import Services
+from dagfuse.errors import DagfuseError
+from dagfuse.models.capability import Capability, Parameter
+from dagfuse.models.trace import Trace
+from dagfuse.upstream.shapes import shape_of
+from dagfuse.upstream.signatures import type_text
+
+_REMEMBERED_PROGRAMS = 64
+# A larger argument is that run's data, and no default for the next.
+_DEFAULT_CHARS = 4000
+
+
+class CapabilitySaver:
+    def __init__(self, services: Services) -> None:
+        self._upstreams = services.upstreams
+        self._redactor = services.store.redactor
+        self._portable = functools.lru_cache(_REMEMBERED_PROGRAMS)(self._make_portable)
+
+    def capability_of(self, trace: Trace, history: History) -> Capability | None:
+        """Of a run that succeeded. The store still refuses one with a secret in its code."""
+        loop = next((task for task in trace.task_results if task.loop_id), None)
+        if not trace.tools_used or not (trace.intent or loop):
+            return None
+        program, tools = self._portable(history.code), self._upstreams.known_tools()
+        first_tool = next((tool for tool in trace.tools_used if tool in tools), trace.tools_used[0])
+        server = tools[first_tool].server if first_tool in tools else first_tool.rpartition(":")[0]
+        return Capability(
+            namespace="loop" if loop else server,
+            action=f"exec_{program.hash[:8]}",
+            hash=program.hash,
+            intent=trace.intent or f"Execute loop: {loop and loop.loop_condition}",
+            intent_given=trace.intent is not None,
+            code=program.code,
+            executed_path=trace.executed_path,
+            tools_used=trace.tools_used,
+            parameters=self._parameters(program, history.args),
+            tool_schemas={tool: tools[tool].fingerprint for tool in trace.tools_used if tool in tools},
+            created_at=trace.started_at,
+        )
+
+    def hash_of(self, code: str) -> str:
+        return self._portable(code).hash
+
+    def verify(self, capability: Capability) -> None:
+        if code_hash(capability.code) != capability.hash:
+            raise DagfuseError(
+                f"The code of {capability.name} does not match its hash. To change a capability, run the new code."
+            )
+
+    def _make_portable(self, code: str) -> PortableProgram:
+        return make_portable(code, self._redactor.is_secret)
+
+    def _parameters(self, program: PortableProgram, args: Any) -> list[Parameter]:
+        given = args if isinstance(args, dict) else {}
+        parameters = {name: self._parameter(name, value, constant=False) for name, value in given.items()}
+        for name, value in program.constants.items():
+            parameters.setdefault(name, self._parameter(name, value, constant=True))
+        for name in program.args_read:
+            parameters.setdefault(name, Parameter(name=name, type="unknown"))
+        return list(parameters.values())
+
+    def _parameter(self, name: str, value: Any, *, constant: bool) -> Parameter:
+        is_large = len(json.dumps(value)) > _DEFAULT_CHARS
+        required = self._redactor.is_secret(name, value) or (is_large and not constant)
+        default = None if required or is_large else value
+        return Parameter(
+            name=name, type=type_text(shape_of(value)), default=default, required=required, constant=constant
+        )

@@ -1,0 +1,34 @@
+"""The parts of one attempt at a run, shared by its root program and the capabilities that it calls."""
+
+from collections.abc import Callable
+
+from dagfuse.engine.approval import Approver
+from dagfuse.engine.clock import RunClock
+from dagfuse.engine.dispatcher import Dispatcher
+from dagfuse.engine.history import History
+from dagfuse.engine.journal import Journal
+from dagfuse.engine.ledger import Ledger
+from dagfuse.engine.prefetcher import Prefetcher
+from dagfuse.engine.resolver import Resolver
+from dagfuse.engine.services import Listener, Services
+from dagfuse.store import CapabilityUse
+
+
+class RunContext:
+    def __init__(
+        self, services: Services, trace_id: str, history: History, journal: Journal, listener: Callable[[], Listener]
+    ) -> None:
+        limits = services.config.limits
+        self.services = services
+        self.trace_id = trace_id
+        self.history = history
+        self.journal = journal
+        # A program may ask for less time than the user allows, never for more.
+        self.clock = RunClock(min(history.begun.timeout_ms or limits.timeout_ms, limits.timeout_ms))
+        self.ledger = Ledger(history, self.clock, limits.tool_calls)
+        self.resolver = Resolver(services.upstreams, services.store)
+        self.approver = Approver(trace_id, history, journal, self.clock, lambda: listener().approve)
+        self.dispatcher = Dispatcher(services, journal, self.ledger, self.clock, lambda: listener().on_progress)
+        self.prefetcher = Prefetcher(self.dispatcher, self.ledger, history)
+        self.capability_uses: list[CapabilityUse] = []
+        self.capability_logs: list[str] = []

@@ -1,0 +1,53 @@
+"""Says why a program failed, at the user's own line."""
+
+from typing import Any
+
+from dagfuse.compiler import Plan, clean_message
+from dagfuse.deno import Call, Failure
+from dagfuse.engine.layers import node_at
+from dagfuse.engine.records import Record
+from dagfuse.errors import RunError
+from dagfuse.upstream.shapes import shape_of
+from dagfuse.upstream.signatures import type_text
+
+_MESSAGE_CHARS = 4000
+_SHAPE_CHARS = 600
+# What a wrong guess about a result's shape leads to.
+_SHAPE_ERRORS = ("TypeError", "SyntaxError")
+
+
+class ProgramFailed(RunError):
+    """The program threw. Unlike other errors of a run, the caller of a capability can catch it."""
+
+    cause: Record | None = None
+
+
+def thrown(failure: Failure, plan: Plan, last_answer: tuple[str | None, Any] | None) -> RunError:
+    line, column = plan.locate(*failure.frames[0]) if failure.frames else (None, None)
+    text = _bounded(clean_message(plan, failure.message))
+    if failure.out_of_memory:
+        return RunError("memory", text, line=line, column=column)
+    message = f"{failure.name}: {text}" if failure.name else text
+    if last_answer and failure.name in _SHAPE_ERRORS:
+        tool, value = last_answer
+        message += (
+            f"\nThe last tool result, from {tool}, has the type {_bounded(type_text(shape_of(value)), _SHAPE_CHARS)}"
+        )
+    return ProgramFailed("runtime", message, line=line, column=column)
+
+
+def uncaught(call: Call, record: Record, plan: Plan) -> ProgramFailed:
+    line, column = position_of(call, plan)
+    error = ProgramFailed(record.error_kind, _bounded(record.error or ""), line=line, column=column, tool=record.tool)
+    error.cause = record
+    return error
+
+
+def position_of(call: Call, plan: Plan) -> tuple[int | None, int | None]:
+    if node := node_at(plan, call.node):
+        return node.line, node.column
+    return plan.locate(*call.frames[0]) if call.frames else (None, None)
+
+
+def _bounded(text: str, chars: int = _MESSAGE_CHARS) -> str:
+    return text if len(text) <= chars else f"{text[: chars * 3 // 4]} … {text[-chars // 4 :]}"

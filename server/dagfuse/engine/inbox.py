@@ -1,0 +1,85 @@
+"""Puts what a program waits for, answers and timers, into one sequence."""
+
+import asyncio
+import heapq
+from collections import deque
+from typing import NamedTuple
+
+from dagfuse.deno import TimerFired
+from dagfuse.engine.clock import RunClock
+from dagfuse.engine.records import Record
+
+
+class Answered(NamedTuple):
+    call_id: int
+    record: Record
+
+
+class Inbox:
+    def __init__(self, clock: RunClock) -> None:
+        self._clock = clock
+        self._awaited = 0
+        self._arrived: deque[tuple[float, int, asyncio.Future[Record]]] = deque()
+        self._timers: set[int] = set()
+        self._due: list[tuple[float, int]] = []
+        self._skipped_to = 0.0
+        self._bell: asyncio.Future[None] | None = None
+
+    def expect(self, call_id: int, answer: asyncio.Future[Record]) -> None:
+        def arrive(_: object) -> None:
+            self._arrived.append((self._clock.now(), call_id, answer))
+            self._ring()
+
+        self._awaited += 1
+        answer.add_done_callback(arrive)
+
+    def set_timer(self, timer_id: int, due_in_ms: float) -> None:
+        if self._skipped_to > self._clock.deadline:
+            raise self._clock.timed_out("It had its result, but timers that set further timers kept it going.")
+        self._timers.add(timer_id)
+        heapq.heappush(self._due, (max(self._clock.now(), self._skipped_to) + due_in_ms / 1000, timer_id))
+
+    def clear_timer(self, timer_id: int) -> None:
+        self._timers.discard(timer_id)
+
+    async def next(self, *, settled: bool) -> Answered | TimerFired:
+        """Raises whatever ended the run while a call was under way.
+
+        Once the program has its result, timers that are left fire early: most are the losing side of a race,
+        and nobody should wait for those. One that goes on to call a tool is held back by `catch_up`.
+        """
+        while True:
+            due, now = self._next_due(), self._clock.now()
+            if self._arrived and (due is None or self._arrived[0][0] <= due):
+                _, call_id, answer = self._arrived.popleft()
+                self._awaited -= 1
+                return Answered(call_id, answer.result())
+            if due is not None and (due <= now or (settled and not self._awaited)):
+                _, timer_id = heapq.heappop(self._due)
+                self._timers.remove(timer_id)
+                self._skipped_to = due
+                return TimerFired(timer_id, max(due - now, 0) * 1000)
+            await self._wait(None if due is None else due - now)
+
+    async def catch_up(self) -> None:
+        if (ahead := self._skipped_to - self._clock.now()) > 0:
+            await asyncio.sleep(ahead)
+
+    def _next_due(self) -> float | None:
+        while self._due and self._due[0][1] not in self._timers:
+            heapq.heappop(self._due)
+        return self._due[0][0] if self._due else None
+
+    async def _wait(self, seconds: float | None) -> None:
+        loop = asyncio.get_running_loop()
+        self._bell = loop.create_future()
+        alarm = None if seconds is None else loop.call_later(seconds, self._ring)
+        try:
+            await self._bell
+        finally:
+            if alarm is not None:
+                alarm.cancel()
+
+    def _ring(self) -> None:
+        if self._bell is not None and not self._bell.done():
+            self._bell.set_result(None)

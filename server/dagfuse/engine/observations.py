@@ -1,0 +1,26 @@
+"""What the host has seen of one program so far. It outlives the sandbox, so a killed run is traced too."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from dagfuse.deno import Probe, Step
+
+
+@dataclass(slots=True)
+class Observations:
+    start_ms: float = 0
+    rounds: int = 0
+    probes: dict[int, Probe] = field(default_factory=dict)
+    unfinished_layer: int | None = None
+    """The layer that was opened last, until the sandbox is heard from again."""
+    last_value: Any = None
+    logs: list[str] = field(default_factory=list)
+
+    def take_in(self, step: Step, node_count: int) -> None:
+        self.rounds += 1
+        self.unfinished_layer = None
+        for probe in step.probes:
+            if probe.node < node_count:
+                self.probes[probe.node] = probe
+                if probe.value is not None:
+                    self.last_value = probe.value

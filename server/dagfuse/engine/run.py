@@ -1,0 +1,202 @@
+"""One attempt at a run, from its code to its reply, its trace and what its journal must keep."""
+
+import asyncio
+import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
+from datetime import UTC, datetime
+
+from dagfuse.deno import Step
+from dagfuse.engine import entries, tracing
+from dagfuse.engine.approval import MustWait
+from dagfuse.engine.capability_saving import CapabilitySaver
+from dagfuse.engine.context import RunContext
+from dagfuse.engine.executor import ControlledExecutor
+from dagfuse.engine.failures import ProgramFailed
+from dagfuse.engine.history import History
+from dagfuse.engine.journal import Journal
+from dagfuse.engine.ledger import Scope
+from dagfuse.engine.previews import preview, well_formed
+from dagfuse.engine.replies import error_reply, running_reply, success_reply, waiting_reply
+from dagfuse.engine.results import joined_logs
+from dagfuse.engine.services import Listener, Services
+from dagfuse.errors import RunError, StorageError
+from dagfuse.models.approval import Question
+from dagfuse.models.reply import ErrorInfo, Reply
+from dagfuse.models.trace import PhysicalExecution, Trace, TraceStatus
+from dagfuse.store import CapabilityUse, TraceStore
+from dagfuse.store.journal import JournalWriter
+
+log = logging.getLogger(__name__)
+
+_NOBODY = Listener()
+
+
+def trace_version(epoch: int, status: TraceStatus) -> int:
+    """Leaves room above an attempt's last trace for a refusal that comes while it waits."""
+    return epoch * 3 + (status != "running")
+
+
+class Run:
+    def __init__(self, services: Services, saver: CapabilitySaver, writer: JournalWriter, history: History) -> None:
+        self.trace_id = writer.trace_id
+        self.listeners: list[Listener] = []
+        self.journal = Journal(writer, lambda: self._trace("running"))
+        self.context = RunContext(services, self.trace_id, history, self.journal, self._listener)
+        self.trace: Trace | None = None
+        """Set when the attempt has ended."""
+        self._services = services
+        self._saver = saver
+        self._epoch = writer.epoch
+        self._resumed_at = datetime.now(UTC) if writer.epoch > 1 else None
+        self._executor: ControlledExecutor | None = None
+        self._task: asyncio.Task[Step] | None = None
+        self._cancelled: tuple[str, float] | None = None
+
+    def note(self, entry: entries.Entry) -> None:
+        self.context.history.apply(entry)
+        self.journal.add(entry)
+
+    def cancel(self, reason: str, grace_s: float = 0) -> None:
+        """Writes in flight get the grace in which to finish."""
+        self._cancelled = self._cancelled or (reason, grace_s)
+        if self._task is not None:
+            self._task.cancel()
+
+    def running_reply(self) -> Reply:
+        return running_reply(self._trace("running"), self.context.ledger.writes())
+
+    async def attempt(self) -> Reply:
+        """Never raises: whatever happens is in the reply and the trace."""
+        dispatcher = self.context.dispatcher
+        try:
+            step = await self._execute_until_cancelled()
+        except MustWait as wait:
+            await dispatcher.stop(grace_s=self.context.clock.seconds_left(), finish_queued=True)
+            return await self._park(wait.question)
+        except RunError as error:
+            # Writes that the program made before it failed are sent, as they would have been without a queue.
+            ended_early = error.kind in ("timeout", "cancelled")
+            grace_s = self._cancelled[1] if self._cancelled else self.context.clock.seconds_left()
+            await dispatcher.stop(grace_s=grace_s, finish_queued=not ended_early)
+            return await self._fail(error)
+        except Exception as error:
+            log.exception("Run %s met a fault in dagfuse", self.trace_id)
+            await dispatcher.stop(grace_s=0, finish_queued=False)
+            return await self._fail(RunError("internal", f"A fault in dagfuse, not in the program: {error!r}"))
+        await dispatcher.stop(grace_s=0, finish_queued=False)
+        return await self._succeed(step)
+
+    async def _execute_until_cancelled(self) -> Step:
+        """Only this part can be cancelled. What follows it puts the run in order, and is short."""
+        self._task = asyncio.current_task()
+        try:
+            if self._cancelled is None:
+                history = self.context.history
+                plan = await self._services.planner.plan(history.code, history.begun.strategy, self.context.resolver)
+                self._executor = ControlledExecutor(self.context, plan, Scope())
+                return await self._executor.execute(history.begun.args_json)
+        except asyncio.CancelledError:
+            if self._cancelled is None:
+                raise
+            assert self._task is not None
+            self._task.uncancel()
+        finally:
+            self._task = None
+        raise RunError("cancelled", self._cancelled[0])
+
+    async def _succeed(self, step: Step) -> Reply:
+        result_json = step.result_json or "null"
+        trace = self._trace("ok")
+        trace.result = step.result_preview
+        capability = self._saver.capability_of(trace, self.context.history) if trace.call_count else None
+        trace.capability = capability and capability.name
+        uses = self.context.capability_uses
+        if capability:
+            uses.append(CapabilityUse(capability.hash, True, trace.total_duration_ms))
+        reply = success_reply(trace, result_json, self._services.config.limits.result_chars)
+        closing = await self.journal.close(keep=False)
+        with self._storing(trace, reply) as traces:
+            if not traces.record(trace, result_json=result_json, capability=capability, uses=uses, extra=closing):
+                reply.capability = None
+        return reply
+
+    async def _fail(self, error: RunError) -> Reply:
+        if isinstance(error, ProgramFailed) and error.cause is not None:
+            self.journal.add(entries.Retry(self.context.ledger.failures_to_retry(error.cause)))
+        if not self.listeners and error.kind != "cancelled":
+            self.journal.add(entries.Unreported(True))
+        trace = self._trace("error")
+        trace.error = ErrorInfo(
+            kind=error.kind, message=well_formed(error.message), line=error.line, column=error.column, tool=error.tool
+        )
+        uses = self.context.capability_uses
+        if trace.call_count and error.kind != "cancelled" and (known := self._saver.hash_of(self.context.history.code)):
+            uses.append(CapabilityUse(known, False, trace.total_duration_ms))
+        reply = error_reply(trace, self.context.ledger.writes())
+        closing = await self.journal.close(keep=True)
+        with self._storing(trace, reply) as traces:
+            traces.record(trace, uses=uses, extra=closing)
+        return reply
+
+    async def _park(self, question: Question) -> Reply:
+        trace = self._trace("waiting")
+        try:
+            await self.journal.park(trace, question)
+        except StorageError as error:
+            return await self._fail(StorageError(f"The run needs approval, but cannot be stored to wait. {error}"))
+        self.trace = trace
+        return waiting_reply(trace, self.context.ledger.writes(), question)
+
+    @contextmanager
+    def _storing(self, trace: Trace, reply: Reply) -> Iterator[TraceStore]:
+        """A trace that cannot be kept must not take the reply with it."""
+        self.trace = trace
+        try:
+            yield self._services.store.traces
+        except StorageError as error:
+            log.error("The trace of run %s is lost: %s", self.trace_id, error)
+            reply.trace_id = reply.capability = None
+            reply.next = f"This run could not be traced, and cannot be resumed. {error}"
+        finally:
+            self.journal.release()
+
+    def _listener(self) -> Listener:
+        return self.listeners[-1] if self.listeners else _NOBODY
+
+    def _trace(self, status: TraceStatus) -> Trace:
+        context, config = self.context, self._services.config
+        history, records, end_ms = context.history, context.ledger.records, context.clock.elapsed_ms()
+        plan = self._executor.plan if self._executor else None
+        calls = tracing.call_records(context.ledger.earlier_writes(), None, earlier=True)
+        calls += tracing.call_records(records, plan)
+        trace = Trace(
+            trace_id=self.trace_id,
+            version=trace_version(self._epoch, status),
+            status=status,
+            success=status == "ok",
+            intent=history.begun.intent,
+            code=well_formed(history.code[: config.limits.code_bytes]),
+            args=preview(history.args) or None,
+            started_at=datetime.fromisoformat(history.begun.started_at),
+            resumed_at=self._resumed_at,
+            total_duration_ms=round(end_ms, 3),
+            calls=calls,
+            call_count=len(calls),
+            tools_used=tracing.tools_of(calls),
+            approvals=[tracing.shortened(approval) for approval in history.approvals] or None,
+        )
+        if self._executor is not None:
+            plan, seen = self._executor.plan, self._executor.seen
+            trace.plan = plan.view(full=False)
+            trace.executed_path = tracing.path_of(plan, seen, records)
+            trace.task_results = tracing.task_results(plan, seen, records, config.tracing, end_ms)
+            trace.logs = joined_logs(seen.logs, context.capability_logs, config.limits.log_chars) or None
+            if config.tracing.physical_view:
+                trace.physical_execution = PhysicalExecution(
+                    layer_count=len({result.layer_index for result in trace.task_results}),
+                    task_count=len(trace.task_results),
+                    total_time=round(end_ms - seen.start_ms, 3),
+                    rounds=seen.rounds,
+                )
+        return trace

@@ -1,0 +1,84 @@
+"""The questions that waiting runs stopped at, and people's answers to them."""
+
+import json
+import uuid
+from dataclasses import dataclass
+from datetime import datetime
+
+import asyncpg
+
+from dagfuse.errors import NotFoundError
+from dagfuse.models.approval import Answer, Question
+from dagfuse.store.database import Database
+
+
+@dataclass(frozen=True, slots=True)
+class GivenAnswer:
+    question_id: str
+    answer: Answer
+    at: datetime
+
+
+class ApprovalStore:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+
+    async def waiting(self, trace_id: str | None = None) -> list[Question]:
+        """The unanswered questions, newest first."""
+        if trace_id is not None and not _is_id(trace_id):
+            return []
+        async with self._database.connection() as conn:
+            rows = await conn.fetch(
+                "SELECT question FROM approval_question"
+                " WHERE answer IS NULL AND ($1::uuid IS NULL OR trace_id = $1) ORDER BY asked_at DESC",
+                trace_id,
+            )
+        return [Question.model_validate(json.loads(row["question"])) for row in rows]
+
+    async def answer(self, trace_id: str, answer: Answer, question_id: str | None = None) -> Question:
+        """Records the first answer to a question. With `question_id`, only to the very question that was shown."""
+        question = None
+        if _is_id(trace_id):
+            async with self._database.connection() as conn:
+                question = await conn.fetchval(
+                    "UPDATE approval_question SET answer = $2, answered_at = now()"
+                    " WHERE trace_id = $1 AND answer IS NULL AND ($3::text IS NULL OR question_id = $3)"
+                    " RETURNING question",
+                    trace_id,
+                    json.dumps(answer.snake()),
+                    question_id,
+                )
+        if question is None:
+            raise NotFoundError(f"Run {trace_id} has no such open question: it was answered, or the run has moved on.")
+        return Question.model_validate(json.loads(question))
+
+
+async def post_question(conn: asyncpg.Connection, question: Question) -> None:
+    """Posting the same question again keeps an answer that came meanwhile."""
+    await conn.execute(
+        "INSERT INTO approval_question (trace_id, question_id, question, asked_at) VALUES ($1, $2, $3, $4)"
+        " ON CONFLICT (trace_id) DO UPDATE"
+        " SET question_id = $2, question = $3, asked_at = $4, answer = NULL, answered_at = NULL"
+        " WHERE approval_question.question_id <> $2",
+        question.trace_id,
+        question.question_id,
+        json.dumps(question.snake()),
+        question.asked_at,
+    )
+
+
+async def given_answer(conn: asyncpg.Connection, trace_id: str) -> GivenAnswer | None:
+    row = await conn.fetchrow(
+        "SELECT question_id, answer, answered_at FROM approval_question WHERE trace_id = $1 AND answer IS NOT NULL",
+        trace_id,
+    )
+    if row is None:
+        return None
+    return GivenAnswer(row["question_id"], Answer.model_validate(json.loads(row["answer"])), row["answered_at"])
+
+
+def _is_id(text: str) -> bool:
+    try:
+        return str(uuid.UUID(text)) == text.lower()
+    except ValueError:
+        return False

@@ -1,0 +1,100 @@
+"""Saving a program that worked, and calling it by name."""
+
+import json
+
+import pytest
+
+from dagfuse import DagfuseError
+from dagfuse.engine.capability_calls import MAX_DEPTH
+from tests.support.gateway import Person, approve_and_resume, ok
+
+NOTIFY = (
+    'const people = ["a@x"], subject = "Hi"; for (const to of people) await mcp.mail.send({ to, subject }); return 1'
+)
+
+
+def call(name, arguments="{}"):
+    return f"await mcp.{name.replace(':', '.')}({arguments})"
+
+
+async def test_what_is_saved_and_under_which_name(fuse):
+    assert (await ok(fuse, "await mcp.db.echo(1)")).capability is None
+    assert (await ok(fuse, "for (const x of [1]) x + 1", intent="no tool")).capability is None
+    assert (await ok(fuse, "await mcp.db.echo(1)", intent="echo")).capability.startswith("db:exec_")
+
+    name = (await ok(fuse, NOTIFY)).capability
+    assert (await fuse.store.capabilities.get(name)).intent == "Execute loop: for(to of people)"
+    relaid = "```ts\n// again\n" + NOTIFY.replace("; ", "\n").replace('"', "'") + "\n```"
+    for intent in ("greet people", "a later intent"):
+        assert (await ok(fuse, relaid, intent=intent)).capability == name
+    saved = await fuse.store.capabilities.get(name)
+    assert (saved.namespace, saved.intent, saved.use_count) == ("loop", "greet people", 3)
+    assert {parameter.name: parameter.default for parameter in saved.parameters} == {"people": ["a@x"], "subject": "Hi"}
+
+
+async def test_parameters_are_constants_and_args(fuse):
+    code = "async function main() { const times = 2; return [await mcp.db.echo(args.n * times), args.note] }\nmain()"
+    name = (await ok(fuse, code, args={"n": 3}, intent="multiply")).capability
+    assert (await ok(fuse, call(name))).result == [{"value": 6}, None]
+    assert (await ok(fuse, call(name, '{ Times: 5, n: 4, note: "`${x}`" }'))).result == [{"value": 20}, "`${x}`"]
+    assert "has no argument tims" in (await fuse.execute(call(name, "{ tims: 5 }"))).error.message
+
+
+async def test_a_secret_is_a_parameter_without_a_default_or_else_nothing_is_saved(fuse):
+    secret = "s3cr3t-Value-0099"
+    reply = await ok(
+        fuse, f'const apiKey = "{secret}"; return await mcp.db.echo({{ value: apiKey }})', intent="sign in"
+    )
+    saved = await fuse.store.capabilities.get(reply.capability)
+    assert secret not in json.dumps(saved.snake())
+    assert "needs the argument apiKey" in (await fuse.execute(call(saved.name))).error.message
+    assert (await ok(fuse, call(saved.name, '{ apiKey: "other" }'))).result == {"value": "other"}
+
+    inline = await ok(fuse, f'await mcp.db.echo({{ value: {{ password: "{secret}" }} }})', intent="sign in")
+    assert inline.capability is None
+
+
+async def test_nested_calls_are_traced_counted_and_limited(fuse):
+    names = [(await ok(fuse, NOTIFY)).capability]
+    for depth in range(MAX_DEPTH):
+        reply = await ok(fuse, f"return {call(names[-1])}", intent=f"level {depth}")
+        names.append(reply.capability)
+    trace = await fuse.trace(reply.trace_id)
+    assert (reply.result, trace.executed_path) == (1, [names[-2]])
+    assert (trace.calls[-1].tool, trace.calls[-1].within) == ("mail:send", names[-2::-1])
+    assert (await fuse.store.capabilities.get(names[0])).use_count == MAX_DEPTH + 1
+    assert (await fuse.execute(call(names[-1]))).error.kind == "limit"
+
+
+async def test_a_run_waits_fails_and_resumes_inside_a_capability(fuse, gateways):
+    name = (await ok(fuse, NOTIFY)).capability
+    gateways.log.clear()
+    careful = await gateways.open(allow=())
+    code = f"{call(name, '{ people: [`a@x`] }')}; {call(name, '{ people: [`b@x`, `bad@x`] }')}"
+    failed = await approve_and_resume(careful, await approve_and_resume(careful, await careful.execute(code)))
+    assert (failed.error.kind, gateways.recipients()) == ("tool", ["a@x", "b@x", "bad@x"])
+
+    await fuse.resume(failed.trace_id)
+    assert (await fuse.resume(failed.trace_id, code.replace("bad@", "c@"))).status == "ok"
+    assert gateways.recipients() == ["a@x", "b@x", "bad@x", "bad@x", "c@x"]
+    assert (await fuse.store.capabilities.get(name)).success_rate < 1
+
+
+async def test_a_loop_over_a_capability_asks_once(fuse, gateways):
+    name = (await ok(fuse, 'const to = "a@x"; await mcp.mail.send({ to })', intent="send one")).capability
+    person = Person(True)
+    await ok(await gateways.open(allow=(), approve=person), f'for (const to of ["b@x", "c@x"]) {call(name, "{ to }")}')
+    assert (len(person.questions), gateways.recipients()) == (1, ["a@x", "b@x", "c@x"])
+
+
+async def test_old_and_new_names_work_and_an_edited_export_is_refused(fuse):
+    name = (await ok(fuse, NOTIFY)).capability
+    saved = await fuse.store.capabilities.rename(name, "team:greet_all")
+    assert (await ok(fuse, f"return [{call(name)}, await mcp.team.greetAll()]")).result == [1, 1]
+
+    await fuse.store.capabilities.delete(name)
+    assert (await fuse.execute(call(name))).error.kind == "unknown_tool"
+    with pytest.raises(DagfuseError, match="does not match"):
+        await fuse.import_capability(saved.model_copy(update={"code": saved.code + "; mcp.db.crash()"}))
+    assert await fuse.import_capability(saved)
+    assert (await ok(fuse, call(name))).result == 1

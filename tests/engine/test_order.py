@@ -1,0 +1,65 @@
+"""The order in which calls reach the upstreams, and the reads that are sent early."""
+
+import asyncio
+
+from tests.support.gateway import ok, writes
+
+
+async def test_writes_to_one_server_take_turns_within_and_across_runs(fuse):
+    code = 'await Promise.all([1, 2, 3].map(() => mcp.db.increment({ key: "n", ms: 5 })))'
+    await asyncio.gather(ok(fuse, code), ok(fuse, code))
+    assert (await ok(fuse, 'await mcp.db.get("n")')).result == {"value": 6}
+
+
+async def test_a_server_can_take_writes_together(gateways):
+    fuse = await gateways.open(servers={"db": {"concurrentWrites": True}})
+    await ok(fuse, "await Promise.all([mcp.db.slow_write(300), mcp.db.slow_write(301)])")
+    assert gateways.log.most_at_once() == 2
+
+
+async def test_a_read_never_overtakes_a_write_that_is_being_journalled(fuse, gateways):
+    await ok(fuse, 'mcp.db.slow_write(20); mcp.db.set("k", 1); await mcp.db.get("k")')
+    assert gateways.log.sent() == ["db:slow_write", "db:set", "db:get"]
+
+
+async def test_writes_made_before_a_failure_are_all_sent(fuse, gateways):
+    reply = await fuse.execute('await Promise.all(["a@x", "bad@x", "c@x"].map((to) => mcp.mail.send({ to })))')
+    assert gateways.recipients() == ["a@x", "bad@x", "c@x"]
+    assert writes(reply) == {("mail:send", "done"): 2, ("mail:send", "failed"): 1}
+
+
+async def test_the_trace_shows_overlap_and_a_read_that_went_unused(fuse):
+    code = """
+    const a = await mcp.db.wait({ ms: 200, tag: null });
+    const upper = a.tag.toUpperCase();
+    const b = await mcp.db.wait({ ms: 1, tag: 2 });
+    return [upper, b];
+    """
+    reply = await fuse.execute(code)
+    first, second = (await fuse.trace(reply.trace_id)).calls
+    assert second.start_ms < first.start_ms + first.duration_ms
+    assert (first.unused, second.unused) == (None, True)
+    assert reply.executed_path.count("db:wait") == 1
+
+
+async def test_an_early_answer_is_dropped_after_a_write_that_the_plan_cannot_see(fuse):
+    code = """
+    const o = { get sneak() { return globalThis["m" + "cp"].db.set("k", "new"); } };
+    const a = await mcp.db.get("other");
+    await o.sneak;
+    const b = await mcp.db.get("k");
+    return [a.value, b.value];
+    """
+    assert (await ok(fuse, code)).result == [None, "new"]
+
+
+async def test_settings_keep_reads_in_line(gateways):
+    code = "const a = await mcp.db.wait(40, 1); const b = await mcp.db.wait(40, 2); return [a, b]"
+    for settings in (
+        {"policy": {"sequential": ["db:wait"]}},
+        {"servers": {"db": {"parallel": False}}},
+        {"servers": {"db": {"trustHints": False}}},
+        {"optimization": {"enableParallelization": False}},
+    ):
+        await ok(await gateways.open(**settings), code)
+    assert gateways.log.most_at_once() == 1

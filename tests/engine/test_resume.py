@@ -1,0 +1,131 @@
+"""Going on with a run without sending anything twice."""
+
+import asyncio
+import json
+
+from tests.support.gateway import Person, approve_and_resume, ok, writes
+from tests.support.servers import until
+
+EMAILS = 'for (const to of ["a@x", "bad@x", "c@x"]) await mcp.mail.send({ to }); return "all"'
+
+
+async def test_mended_code_takes_over_on_another_replica(fuse, gateways):
+    failed = await fuse.execute(EMAILS)
+    reply = await (await gateways.open()).resume(failed.trace_id, EMAILS.replace("bad@", "b@"))
+    assert (reply.result, gateways.recipients()) == ("all", ["a@x", "bad@x", "b@x", "c@x"])
+    calls = (await fuse.trace(failed.trace_id)).calls
+    assert [(call.args["to"], call.earlier, call.replayed) for call in calls] == [
+        ("bad@x", True, None),
+        ("a@x", None, True),
+        ("b@x", None, None),
+        ("c@x", None, None),
+    ]
+
+
+async def test_calls_match_by_occurrence_whatever_their_order_or_spelling(fuse, gateways):
+    failed = await fuse.execute('await mcp.db.increment("n"); await mcp.db.set("k", 1); null.x')
+    mended = """await mcp.db.set({ value: 1, key: "k" });
+                return [await mcp.db.increment({ key: "n" }), await mcp.db.increment("n")]"""
+    assert (await fuse.resume(failed.trace_id, mended)).result == [{"value": 1}, {"value": 2}]
+    assert gateways.log.sent() == ["db:increment", "db:set", "db:increment"]
+
+
+async def test_the_fatal_failure_is_tried_again_and_a_caught_one_is_replayed(fuse, gateways):
+    code = """try { await mcp.mail.send("bad1@x") } catch {}
+              try { await mcp.mail.send("bad2@x") } finally { await mcp.mail.send(`${Date.now()}@x`) }"""
+    failed = await fuse.execute(code)
+    for _ in range(2):
+        again = await fuse.resume(failed.trace_id)
+    assert [to for to in gateways.recipients() if to.startswith("bad")] == ["bad1@x", *["bad2@x"] * 3]
+    assert writes(again) == {("mail:send", "failed"): 4, ("mail:send", "done"): 1}
+
+
+async def test_a_write_of_unknown_outcome_needs_a_persons_word(fuse, gateways):
+    failed = await fuse.execute('await mcp.mail.send("a@x"); await mcp.db.crash()')
+    waiting = await fuse.resume(failed.trace_id)
+    assert (waiting.approval.calls[0].in_doubt, gateways.log.sent()) == (True, ["mail:send", "db:crash"])
+
+    await approve_and_resume(fuse, waiting, rest_of_run=True)
+    assert (await fuse.resume(failed.trace_id)).status == "waiting"
+    assert gateways.log.sent() == ["mail:send", "db:crash", "db:crash"]
+
+
+async def test_clock_dice_and_races_replay_also_in_mended_code(fuse, gateways):
+    code = """const late = new Promise((resolve) => setTimeout(() => resolve("timer"), 10));
+              const first = await Promise.race([mcp.db.wait(150).then(() => "tool"), late]);
+              await mcp.mail.send(`${first} ${Math.random()} ${Date.now()} ${crypto.randomUUID()}`);
+              return OOPS"""
+    failed = await fuse.execute(code)
+    reply = await fuse.resume(failed.trace_id, code.replace("OOPS", "first"))
+    assert (reply.result, len(gateways.recipients())) == ("timer", 1)
+
+
+async def test_a_replay_that_diverges_sends_nothing(gateways):
+    code = 'await mcp.db.set("servers", Object.keys(mcp).length); await mcp.mail.send("a@x")'
+    reply = await (await gateways.open(allow=["db:*"])).execute(code)
+    other = await gateways.open(servers={"mail": {"disabled": True}})
+    diverged = await other.resume(reply.trace_id)
+    assert ("diverged" in diverged.error.message, gateways.log.sent()) == (True, ["db:set"])
+
+
+async def test_two_resumes_at_once_send_once_and_both_answer(gateways):
+    replicas = [await gateways.open(allow=()) for _ in range(2)]
+    reply = await replicas[0].execute("await mcp.db.slow_write(100); return 7")
+    person = Person(True)
+    replies = await asyncio.gather(*(fuse.resume(reply.trace_id, approve=person) for fuse in replicas * 2))
+    assert ([one.result for one in replies], gateways.log.sent()) == ([7] * 4, ["db:slow_write"])
+
+
+async def test_a_long_run_answers_running_and_any_replica_can_wait_for_it(fuse, gateways):
+    reply = await fuse.execute("return (await mcp.db.wait(500)).ms", reply_within_ms=50)
+    assert (reply.status, (await fuse.trace(reply.trace_id)).status) == ("running", "running")
+    assert "still going" in (await fuse.resume(reply.trace_id, "return 1")).error.message
+    assert (await (await gateways.open()).resume(reply.trace_id)).result == 500
+    assert gateways.log.sent() == ["db:wait"]
+
+
+async def test_a_failure_that_nobody_saw_is_reported_before_it_is_retried(fuse, gateways):
+    reply = await fuse.execute('await mcp.db.wait(200); await mcp.mail.send("bad@x")', reply_within_ms=20)
+    while (await fuse.trace(reply.trace_id)).status == "running":
+        await asyncio.sleep(0.02)
+    assert ((await fuse.resume(reply.trace_id)).error.kind, gateways.recipients()) == ("tool", ["bad@x"])
+    await fuse.resume(reply.trace_id)
+    assert gateways.recipients() == ["bad@x", "bad@x"]
+
+
+async def test_an_owner_that_lost_its_lock_sends_no_more(fuse, gateways):
+    code = 'await mcp.mail.send("a@x"); await mcp.db.wait(1500); await mcp.mail.send("b@x")'
+    first = asyncio.create_task(fuse.execute(code))
+    other = await gateways.open()
+    await until(lambda: "db:wait" in gateways.log.sent())
+    while (
+        len((trace := await other.trace((await other.traces())[0].trace_id)).calls) < 1
+        or trace.calls[0].outcome != "done"
+    ):
+        await asyncio.sleep(0.01)
+    async with other.store.database.connection() as conn:
+        await conn.execute(
+            "SELECT pg_terminate_backend(pid, 5000) FROM pg_locks WHERE locktype = 'advisory'"
+            " AND database = (SELECT oid FROM pg_database WHERE datname = current_database())"
+        )
+    assert (await other.trace(trace.trace_id)).status == "interrupted"
+    assert (await other.resume(trace.trace_id)).status == "ok"
+    assert ((await first).error.kind, gateways.recipients()) == ("storage", ["a@x", "b@x"])
+    assert (await fuse.trace(trace.trace_id)).status == "ok"
+
+
+async def test_success_leaves_only_the_result(fuse):
+    reply = await ok(fuse, 'await mcp.db.set("k", { password: "hunter2-hunter2" }); return "\\0 done"')
+    assert (await fuse.resume(reply.trace_id)).result == "\0 done"
+    assert await fuse.store.journal.pages(reply.trace_id) == []
+    assert "hunter2" not in json.dumps((await fuse.trace(reply.trace_id)).camel())
+
+
+async def test_an_unknown_or_expired_run_says_so(fuse):
+    assert "no trace" in (await fuse.resume("nonsense")).error.message
+    failed = await fuse.execute("null.x")
+    await fuse.trace(failed.trace_id)
+    async with fuse.store.database.connection() as conn:
+        await conn.execute("UPDATE run_journal SET claimed_at = now() - interval '8 days'")
+    await fuse.store.purge()
+    assert "7 days" in (await fuse.resume(failed.trace_id)).error.message
