@@ -6,6 +6,7 @@ import {
   append,
   bare,
   install,
+  isSafeInteger,
   list,
   NativeError,
   NativePromise,
@@ -78,6 +79,7 @@ export class Calls {
   make(path: ToolPath, values: unknown[], { node, after, loop, loopSize }: Attribution): Promise<unknown> {
     // A stack trace is dear, and the plan knows where its own nodes are.
     const frames = node === null ? framesOf(new NativeError().stack) : list<Position>();
+    if (!isSafeInteger(loopSize)) loopSize = null;
     return new NativePromise((resolve, reject) => {
       const line = this.#argumentsLine(values);
       const batch = this.#batch;

@@ -20,6 +20,7 @@ export const hasOwn = Object.hasOwn;
 export const keys = Object.keys;
 export const isArray = Array.isArray;
 export const isFinite = Number.isFinite;
+export const isSafeInteger = Number.isSafeInteger;
 export const parse = JSON.parse;
 export const stringify = JSON.stringify;
 export const toText = String;

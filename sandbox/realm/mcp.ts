@@ -1,21 +1,16 @@
 /** The `mcp` global. Any path on it can be called: the host decides what that names. */
 
-import { append, apply, bare, hasOwn, keys, list, NativeProxy, parse, table, weakGet, weakSet } from "./intrinsics.ts";
+import { append, apply, bare, hasOwn, keys, list, NativeProxy, parse, table } from "./intrinsics.ts";
 
 export type ToolPath = readonly string[];
 
 const MAX_PATH_LENGTH = 16;
-const paths = new WeakMap<object, ToolPath>();
 const { includes } = Array.prototype;
 
 /** What the language looks up by itself. Were these tools, awaiting or printing a server would call one. */
 const IMPLICIT = ["then", "toJSON", "toString", "valueOf", "constructor", "hasOwnProperty"];
 const FUNCTION_MEMBERS = ["call", "apply", "bind", "name", "length"];
 const has = (names: readonly string[], name: string | symbol) => apply(includes, names, [name]);
-
-export function toolPath(value: unknown): ToolPath | undefined {
-  return weakGet(paths, value);
-}
 
 /** `catalogueJson` gives tool names by server. */
 export function createMcp(catalogueJson: string, call: (path: ToolPath, values: unknown[]) => unknown): object {
@@ -47,7 +42,7 @@ export function createMcp(catalogueJson: string, call: (path: ToolPath, values: 
     const children = table<object>();
     const child = (name: string) => children[name] ??= at(extended(path, name));
     const tool = path.length ? (...values: unknown[]) => call(path, values) : {};
-    const proxy = new NativeProxy(
+    return new NativeProxy(
       tool,
       bare<ProxyHandler<object>>({
         get: (_, name) => typeof name === "string" && leadsOn(path, name) ? child(name) : tool[name as never],
@@ -62,8 +57,6 @@ export function createMcp(catalogueJson: string, call: (path: ToolPath, values: 
         preventExtensions: () => false,
       }),
     );
-    weakSet(paths, proxy, path);
-    return proxy;
   }
   return at(list());
 }

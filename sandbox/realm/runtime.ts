@@ -1,6 +1,7 @@
 /** One run, inside its realm. The process passes it the host's events, and asks for a step after each. */
 
 import { createHooks } from "../hooks/hooks.ts";
+import type { HookPlan } from "../hooks/plan.ts";
 import type { Failure, Firing, Rejection, Start } from "../protocol.ts";
 import { type Bridge, seal } from "./bridge.ts";
 import { Calls, ToolError } from "./calls.ts";
@@ -20,7 +21,7 @@ import {
   stringSlice,
   table,
 } from "./intrinsics.ts";
-import { createMcp, toolPath } from "./mcp.ts";
+import { createMcp } from "./mcp.ts";
 import { NativeWork } from "./native_work.ts";
 import { preview } from "./preview.ts";
 import { installCryptoRandom, installMathRandom } from "./random.ts";
@@ -82,13 +83,12 @@ export class Runtime {
     this.#clock.replay(start.clock);
     installMathRandom(start.randomState);
 
-    const hooks = this.#hooks = createHooks(start.hooks as Parameters<typeof createHooks>[0], {
-      gate: (layer: number) => this.#gate(layer),
+    const hooks = this.#hooks = createHooks(start.hooks as HookPlan, {
+      gate: (layer) => this.#gate(layer),
       now: () => bridge.now() - startedAt,
-      preview: (value: unknown) => preview(bridge, value),
+      preview: (value) => preview(bridge, value),
       isProxy: bridge.isProxy,
-      toolPath,
-      prefetch: (path: readonly string[], values: unknown[], node: number) => this.#calls.prefetch(path, values, node),
+      prefetch: (path, values, node) => this.#calls.prefetch(path, values, node),
     });
     const mcp = createMcp(catalogueJson, (path, values) => this.#calls.make(path, values, hooks.attribute(path)));
     install(globalThis, "mcp", mcp);

@@ -1,9 +1,8 @@
 /** JSON text as the program's values: its arguments, and the results of its calls. */
 
-import { install, isObject, parse, regExpExec, stringify, weakGet, weakSet } from "./intrinsics.ts";
+import { install, isObject, isSafeInteger, parse, regExpExec, stringify, weakGet, weakSet } from "./intrinsics.ts";
 
 const toBigInt = BigInt;
-const { isSafeInteger } = Number;
 const LONG_INTEGER = /(?:^|[\s,:[-])\d\d\d\d\d\d\d\d\d\d\d\d\d\d\d\d+(?:$|[\s,\]}])/;
 const INTEGER = /^-?\d+$/;
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from dagfuse.deno import Rejected, Resolved, Start, Step, TimerFired
 
-NO_PLAN = {}
+NO_PLAN = {"name": "hooks", "nodes": [], "sites": [], "throughs": 0, "labels": {}}
 CATALOGUE = {"std": ["echo", "fail"], "odd": ["then", "call"]}
 
 

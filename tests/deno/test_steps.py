@@ -1,6 +1,10 @@
 """The lock step between host and program."""
 
-from dagfuse.deno import Rejected, Resolved, TimerFired
+import pytest
+
+from dagfuse.compiler import ToolFacts, analyse, build_plan, read_source
+from dagfuse.config.sections import OptimizationConfig
+from dagfuse.deno import Rejected, Resolved, Start, TimerFired
 
 from .driver import run, start
 
@@ -52,3 +56,45 @@ async def test_a_large_answer_arrives_whole(pool):
         await sandbox.start(start("const text = await mcp.a.x(); return [text.length, text.at(0), text.at(-1)]"))
         step = await sandbox.deliver(Resolved(0, f'"\ufeff{"é" * 1_000_000}!"'))
         assert step.result_json == '[1000002,"\ufeff","!"]'
+
+
+async def planned(sandbox, code):
+    source = read_source(code, max_bytes=1000)
+    prepared = await sandbox.prepare(source.text)
+    facts = {("db", "get"): ToolFacts("db:get", read_only=True, overlappable=True)}
+    plan = build_plan(analyse(source, prepared.javascript, prepared.source_map), facts, OptimizationConfig())
+    return Start(plan.script, plan.hooks, "{}", {}, "seed")
+
+
+async def test_a_gate_holds_the_program_until_its_layer_is_opened(pool):
+    async with pool.lease() as sandbox:
+        step = await sandbox.start(await planned(sandbox, "const n = 1 + 2; console.log(n); return n"))
+        assert (step.state, step.layer, sandbox.logs) == ("gate", 0, [])
+        step = await sandbox.open_layer()
+        assert (step.state, sandbox.logs, step.probes[-1].value) == ("done", ["3"], 3)
+
+
+async def test_a_run_left_at_a_gate_does_not_go_on(pool):
+    async with pool.lease() as sandbox:
+        await sandbox.start(await planned(sandbox, "const n = 1 + 2; console.log(n)"))
+    assert (await run(pool, "console.log('next')")).logs == ["next"]
+    assert sandbox.logs == []
+
+
+@pytest.mark.parametrize(
+    ("key", "guessed"),
+    [
+        ("{ id: [2n] }", ['[{"id":[2]}]']),
+        ("{ get id() { return 2 } }", []),
+        ("{ id: { toJSON: () => 2 } }", []),
+        ("{ id: new Date() }", []),
+    ],
+)
+async def test_only_plain_data_is_sent_ahead(pool, key, guessed):
+    code = f"const key = {key}; const a = await mcp.db.get(1); const b = await mcp.db.get(key); return [a, b]"
+    async with pool.lease() as sandbox:
+        step = await sandbox.start(await planned(sandbox, code))
+        while step.state == "gate":
+            step = await sandbox.open_layer()
+    assert [call.args_json for call in step.calls] == ["[1]"]
+    assert [prefetch.args_json for prefetch in step.prefetches] == guessed

@@ -27,7 +27,7 @@ class SandboxPool:
         self._idle_seconds = idle_seconds
         self._slots = asyncio.Semaphore(limits.concurrent_runs)
         self._admitted = 0
-        self._leases_since_idle = 0
+        self._in_demand = False
         self._ready: deque[DenoProcess] = deque()
         self._warming: set[DenoProcess] = set()
         self._lent: set[DenoProcess] = set()
@@ -66,6 +66,7 @@ class SandboxPool:
             try:
                 yield sandbox
             finally:
+                self._in_demand |= sandbox.started
                 sandbox.leave()
                 self._take_back(process)
         finally:
@@ -92,8 +93,7 @@ class SandboxPool:
         if self._closed:
             raise _shutting_down()
         # A lone run, as from the command line, should not pay for a second process.
-        spare = min(self._leases_since_idle, 1)
-        self._leases_since_idle += 1
+        spare = 1 if self._in_demand else 0
         if self._ready:
             process = self._ready.pop()
             self._lent.add(process)
@@ -159,7 +159,7 @@ class SandboxPool:
             life.add_done_callback(self._lives.discard)
 
     def _shrink(self) -> None:
-        self._leases_since_idle = 0
+        self._in_demand = False
         small = [process for process in self._ready if resident_bytes(process.pid) <= _IDLE_RESIDENT_BYTES]
         for process in set(self._ready).difference(small[:1]):
             process.end()

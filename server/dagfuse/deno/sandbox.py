@@ -29,6 +29,10 @@ class Sandbox:
     def logs(self) -> list[str]:
         return self._logs.lines()
 
+    @property
+    def started(self) -> bool:
+        return self._state != "unstarted"
+
     async def prepare(self, text: str) -> Prepared:
         """Strips the types from an async function's body and has V8 check it. Raises RunError(syntax)."""
         self._require("unstarted")
