@@ -32,7 +32,7 @@ def marks_wrapper(output_schema: Mapping[str, Any] | None) -> bool:
     # FastMCP has a key for it. Version 1 of the official Python SDK titles its wrappers "<function>Output".
     if output_schema.get("x-fastmcp-wrap-result") or str(output_schema.get("title")).endswith("Output"):
         return True
-    # In version 2 they are the only models without a title. Pydantic's sorted keys tell them from a hand-written schema.
+    # In version 2 they are the only untitled models. Pydantic's sorted keys tell them from a hand-written schema.
     return [key for key in output_schema if key != "$defs"] == ["properties", "required", "type"]
 
 
