@@ -110,6 +110,7 @@ async def time_recording(store: Store) -> None:
     for label, calls, note in (
         ("1 call", 1, "plain"),
         ("100 calls", 100, "plain"),
+        ("100 calls, with links and keys", 100, "https://example.com/passed?key=task-1&nextPageToken=a1"),
         ("1 call, with a secret", 1, "password=hunter2"),
         ("100 calls, each with a secret", 100, "password=hunter2"),
     ):

@@ -134,7 +134,7 @@ async def test_a_machine_with_no_postgres_downloads_it(home, public_folder, monk
     finally:
         await PrivateCluster(home).stop()
     received = [done for _, done, _ in progress]
-    assert len(set(received)) > 2
+    assert received[0] < received[-1]
     assert received == sorted(received)
     assert progress[-1] == ("PostgreSQL 18", received[-1], received[-1])
 

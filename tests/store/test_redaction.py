@@ -1,12 +1,15 @@
 import json
 
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 from dagfuse.models.reply import ErrorInfo
 from dagfuse.store import Redactor
 from tests.store.samples import a_call, a_task, a_trace, sql
 
 SECRET = "hunter2-hunter2"
+PIECES = ["api", "Key", "token", "page", "pass", "word", "db", "://", "x1", "İ", *"_- :=@/\\\n'\"`[{"]
 redactor = Redactor(["Bearer from-the-config", 'qu"ote\\d'])
 
 
@@ -23,6 +26,14 @@ def test_a_secret_key_in_data_text_and_code(key):
     assert redactor.may_find_in(json.dumps({key: 1}))
     assert redactor.text(f"{key}={SECRET}") == f"{key}=[REDACTED]"
     assert redactor.code(f'f({{ "{key}": "abc" }})') == f'f({{ "{key}": "***" }})'
+
+
+@settings(derandomize=True, max_examples=200, deadline=None)
+@given(st.lists(st.sampled_from(PIECES), max_size=5).map("".join), st.lists(st.sampled_from(PIECES)).map("".join))
+def test_the_quick_look_misses_nothing_and_code_keeps_its_length(key, text):
+    data = {key: text}
+    assert redactor.value(data) == data or redactor.may_find_in(json.dumps(data, ensure_ascii=False))
+    assert len(redactor.code(key + text)) == len(key + text)
 
 
 def test_keys_that_only_sound_secret():

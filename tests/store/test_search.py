@@ -78,6 +78,7 @@ async def test_odd_filters(store):
     store.traces.record(a_trace(intent="x"))
     for fields in ({"tool": "\0"}, {"search": "\ud800"}, {"capability": "\0"}, {"limit": -1}, {"search": "y " * 9000}):
         assert await store.traces.list(TraceFilter(**fields)) == []
+    assert len(await store.traces.list(TraceFilter(since=datetime.min, until=datetime.max))) == 1
     with pytest.raises(DagfuseError, match="Use ok, error"):
         await store.traces.list(TraceFilter(status="fine"))
     with pytest.raises(DagfuseError, match="no trace"):

@@ -15,6 +15,7 @@ from dagfuse.store.jsontext import storable_text
 from dagfuse.store.outbox import Outbox
 from dagfuse.store.redaction import Redactor
 
+_MOST = 2**62
 _IDENTIFIER = re.compile(r"[A-Za-z_][A-Za-z0-9_-]{0,63}")
 _SELECT = """
     SELECT *, array(SELECT name FROM capability_names AS names
@@ -48,8 +49,8 @@ class CapabilityStore:
                 f"""{_SELECT} WHERE strpos(lower(namespace || ':' || action || ' ' || intent), lower($1)) > 0
                     ORDER BY created_at DESC, hash LIMIT $2 OFFSET $3""",
                 storable_text(search or ""),
-                limit,
-                offset,
+                None if limit is None else min(max(limit, 0), _MOST),
+                min(max(offset, 0), _MOST),
             )
         return [_capability(row) for row in rows]
 
@@ -76,12 +77,7 @@ class CapabilityStore:
         fields = without_secrets(capability, self._redactor)
         if fields is None:
             raise DagfuseError(f"{capability.name!r} has a secret in its code. Make that a parameter.")
-        if not re.fullmatch(r"[\w-]{1,128}", capability.hash):
-            raise DagfuseError(f"{capability.name!r} has no usable hash.")
-        for name in (capability.name, *capability.aliases):
-            # A namespace that dagfuse chose is a server's name, which may be any text.
-            namespace = name.rpartition(":")[0]
-            _split(name.rpartition(":")[2] if namespace.isprintable() and 0 < len(namespace) < 200 else name, None)
+        _check_imported(capability)
         async with self._connection() as conn, conn.transaction():
             await _lock_names(conn)
             if await conn.fetchval("SELECT true FROM capability_records WHERE hash = $1", capability.hash):
@@ -133,7 +129,19 @@ async def _require(conn: asyncpg.Connection, name: str) -> Capability:
     raise NotFoundError(f"There is no capability named {name[:140]!r}.")
 
 
-def _split(name: str, default_namespace: str | None) -> tuple[str, str]:
+def _check_imported(capability: Capability) -> None:
+    for name in (capability.name, *capability.aliases):
+        # A namespace that dagfuse chose is a server's name, which may be any text.
+        namespace, _, action = name.rpartition(":")
+        if not (namespace.isprintable() and 0 < len(namespace) < 200 and _IDENTIFIER.fullmatch(action)):
+            raise DagfuseError(f"{name[:140]!r} cannot name a capability. Use namespace:action.")
+    if not re.fullmatch(r"[\w-]{1,128}", capability.hash):
+        raise DagfuseError(f"{capability.name} has no usable hash.")
+    if not 0 <= capability.success_count <= capability.use_count < _MOST:
+        raise DagfuseError(f"{capability.name} has impossible counts of uses and successes.")
+
+
+def _split(name: str, default_namespace: str) -> tuple[str, str]:
     parts = name.split(":")
     if len(parts) > 2 or not all(map(_IDENTIFIER.fullmatch, parts)):
         raise DagfuseError(
@@ -142,7 +150,7 @@ def _split(name: str, default_namespace: str | None) -> tuple[str, str]:
         )
     if parts[-1] == "then":
         raise DagfuseError("A capability cannot be called 'then': JavaScript would take its namespace for a promise.")
-    return parts[0] if len(parts) == 2 else default_namespace or "", parts[-1]
+    return parts[0] if len(parts) == 2 else default_namespace, parts[-1]
 
 
 async def _lock_names(conn: asyncpg.Connection) -> None:

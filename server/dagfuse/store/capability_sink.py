@@ -58,6 +58,7 @@ def without_secrets(capability: Capability, redactor: Redactor) -> dict[str, Any
         "executed_path": [storable_text(tool) for tool in capability.executed_path],
         "tools_used": [storable_text(tool) for tool in capability.tools_used],
         "parameters": parameters,
+        "created_by": storable_text(capability.created_by),
         "created_at": capability.created_at.astimezone().isoformat(),
     }
 

@@ -18,12 +18,13 @@ from dagfuse.store.migrate import migrate, shipped_migrations
 Connection: TypeAlias = "asyncpg.Connection[asyncpg.Record]"
 
 POOL_SIZE = 8
+_OLDEST_SERVER = 14
 _CONNECT_SECONDS = 5
 _COMMAND_SECONDS = 30
 _RECOVERY_SECONDS = 10
 # SQLSTATE classes that blame the server or its set-up, not the statement: connection, read-only, authorization,
-# no such database, deadlock, privilege, resources, locks, shutdown, system, corruption.
-_OUTAGES = ("08", "25006", "28", "3D", "3F", "40", "42501", "53", "55", "57", "58", "XX")
+# no such database, deadlock, privilege, a missing table or column, resources, locks, shutdown, system, damage.
+_OUTAGES = ("08", "25006", "28", "3D", "3F", "40", "42501", "42P01", "42703", "53", "55", "57", "58", "XX001", "XX002")
 _PASSWORD = re.compile(r"(?<=://)([^:/@]*):.*(?=@)|[?&]\w*password=[^&]*")
 
 
@@ -31,7 +32,8 @@ class Database:
     """The one at `url`, or else the private one in `home`, which is started whenever it is needed."""
 
     def __init__(self, home: Path, url: str | None, on_download: OnDownload | None = None) -> None:
-        self._url = url
+        self.home = home
+        self.url = url
         self._cluster = PrivateCluster(home)
         self._on_download = on_download
         self._starting: asyncio.Task[str] | None = None
@@ -62,8 +64,9 @@ class Database:
     async def connect(self) -> asyncpg.Connection:
         """A dedicated one, which the caller closes."""
         with self.outages():
-            conn = await self._dial(self._url) if self._url else await self._dial_private()
+            conn = await self._dial(self.url) if self.url else await self._dial_private()
             try:
+                self._refuse_unfit(conn)
                 for name in ("json", "jsonb"):
                     await conn.set_type_codec(name, encoder=dump_json, decoder=load_json, schema="pg_catalog")
                 await migrate(conn, shipped_migrations())
@@ -80,6 +83,12 @@ class Database:
         if self._pool is not None:
             with contextlib.suppress(TimeoutError, OSError):  # A pool that cannot close in time terminates itself.
                 await asyncio.wait_for(self._pool.close(), 2)
+
+    def _refuse_unfit(self, conn: asyncpg.Connection) -> None:
+        if (major := conn.get_server_version().major) < _OLDEST_SERVER:
+            raise StorageError(f"{self.label} is PostgreSQL {major}. dagfuse needs {_OLDEST_SERVER} or later.")
+        if (encoding := conn.get_settings().server_encoding) not in ("UTF8", "SQL_ASCII"):
+            raise StorageError(f"{self.label} has the encoding {encoding}. Create the database with ENCODING 'UTF8'.")
 
     async def _connect_for_pool(self, *_: Any, **__: Any) -> asyncpg.Connection:
         return await self.connect()

@@ -22,7 +22,7 @@ from dagfuse.store.segments import Entry, Segment, SegmentWriter, decode_line, e
 
 Sink = Callable[[asyncpg.Connection, list[Any]], Awaitable[None]]
 
-BATCH_BYTES = 1 << 20
+BATCH_BYTES = 512 << 10
 SEGMENT_BYTES = 8 << 20
 MEMORY_BYTES = 32 << 20
 _GATHER_SECONDS = 0.1
@@ -86,10 +86,12 @@ class Outbox:
                 self.seal()  # It holds raw results, which should not linger.
             try:
                 await self.flush()
-            except StorageError as error:
-                if error.message != complaint:
-                    log.warning("Traces wait in %s. %s", self.folder, error)
-                delay, complaint = min(delay * 2, _LONGEST_RETRY_SECONDS), error.message
+            except Exception as error:
+                if str(error) != complaint:
+                    log.warning(
+                        "Traces wait in %s. %s", self.folder, error, exc_info=not isinstance(error, StorageError)
+                    )
+                delay, complaint = min(delay * 2, _LONGEST_RETRY_SECONDS), str(error)
             else:
                 delay, complaint = _GATHER_SECONDS, None
                 with contextlib.suppress(TimeoutError):
@@ -116,14 +118,18 @@ class Outbox:
         # In this order: only the size of a sealed segment is final.
         sealed = not (self._writer and self._writer.segment == segment) and segment.is_sealed()
         size = segment.size()
-        while self._moved[segment.name] < size and await self._move_batch(segment):
-            pass
+        while self._moved[segment.name] < size:
+            async with self._database.connection() as conn:
+                # After a deadlock with a replica's batch, that one has gone on, and now so can we.
+                with contextlib.suppress(asyncpg.TransactionRollbackError):
+                    if not await self._move_batch(conn, segment):
+                        break
         if sealed and segment.remove():
             async with self._database.connection() as conn:
                 await conn.execute("DELETE FROM outbox_progress WHERE segment = $1", segment.name)
 
-    async def _move_batch(self, segment: Segment) -> bool:
-        async with self._database.connection() as conn, conn.transaction():
+    async def _move_batch(self, conn: asyncpg.Connection, segment: Segment) -> bool:
+        async with conn.transaction(isolation="read_committed"):
             # The row is locked before the file is opened: whoever deleted the row deleted the file first.
             offset: int = await conn.fetchval(
                 """INSERT INTO outbox_progress (segment) VALUES ($1)

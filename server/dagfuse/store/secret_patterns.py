@@ -10,15 +10,12 @@ MASK = "[REDACTED]"
 
 _WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
 _PASSWORD_ENDINGS = ("password", "passwords", "passwd", "passphrase")
+_KINDS_OF_KEY = ("api", "access", "secret", "private", "signing", "encryption", "account", "license", "auth")
 _SECRET_ENDINGS = (
     *_PASSWORD_ENDINGS,
     *("secret", "secrets", "authorization", "cookie", "credential", "credentials", "secretkeybase"),
     *(f"{owner}{end}" for owner in ("db", "smtp", "mail", "user", "admin") for end in ("pass", "pwd")),
-    *(
-        f"{kind}key{plural}"
-        for kind in ("api", "access", "secret", "private", "signing", "encryption", "account", "license", "auth")
-        for plural in ("", "s")
-    ),
+    *(f"{kind}{end}" for kind in _KINDS_OF_KEY for end in ("key", "keys")),
 )
 _HARMLESS_TOKEN = re.compile(
     r".*page|paging|pagination|next|prev|previous|continuation|continue|cursor|sync|delta|resume|scroll|progress"
@@ -70,6 +67,15 @@ _SHAPES = {
 }
 _KEY_MARKS = ("pass", "pwd", "secret", "token", "authorization", "cookie", "credential", "key")
 _MARKS = (*_KEY_MARKS, *(mark for mark in _SHAPES if "key" not in mark))
+# Marks that are common in harmless text count only if a pattern agrees.
+_CONFIRMATIONS = {
+    "pass": re.compile(r"pass(?:w|phrase|(?![a-z]))"),
+    "token": re.compile(r"token(?!_?[a-z])(?<!pagetoken)(?<!page_token)"),
+    "key": re.compile(f"key(?:{'|'.join(f'(?<={kind}.{{{gap}}}key)' for kind in _KINDS_OF_KEY for gap in range(4))})"),
+    "sk-": re.compile(r"sk-[\w-]{20}"),
+    "asia": re.compile(r"asia[a-z\d]{16}"),
+    "://": _SHAPES["://"],
+}
 
 _LEXEME = re.compile(
     r"""(?P<quote>["'])(?P<line>(?:\\.|(?!(?P=quote))[^\\\n])*+)(?P=quote)?"""
@@ -110,7 +116,9 @@ def without_scheme(secret: str) -> str:
 
 def may_hold_secret(text: str) -> bool:
     """False means that neither the text, nor any key or value in it if it is JSON, has one."""
-    return any(map(text.lower().__contains__, _MARKS))
+    lowered = text.lower()
+    marks = filter(lowered.__contains__, _MARKS)
+    return any(mark not in _CONFIRMATIONS or _CONFIRMATIONS[mark].search(lowered) for mark in marks)
 
 
 def _lower(text: str) -> str:

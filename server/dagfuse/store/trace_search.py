@@ -5,8 +5,9 @@ since it gives its matches in no order. PostgreSQL cannot know which it has. So 
 do not fill the page the index is asked, one block of consecutive rows at a time, newest block first.
 """
 
+from collections.abc import Iterable
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import UTC, datetime
 from typing import Any, get_args
 
 import asyncpg
@@ -63,9 +64,9 @@ class TraceFilter:
 
 
 class _Conditions:
-    def __init__(self) -> None:
+    def __init__(self, earlier_values: Iterable[Any] = ()) -> None:
         self._clauses = ["true"]
-        self.values: list[Any] = []
+        self.values = list(earlier_values)
 
     def add(self, clause: str, *values: Any) -> None:
         """Each {} in the clause stands for a value."""
@@ -81,51 +82,53 @@ async def find_ids(conn: asyncpg.Connection, wanted: TraceFilter) -> list[str]:
     """Newest first. Call it in a transaction."""
     limit = LARGEST_PAGE if wanted.limit is None else min(max(wanted.limit, 0), LARGEST_PAGE)
     await conn.execute("SET LOCAL jit = off; SET LOCAL max_parallel_workers_per_gather = 0")
-    conditions = await _period(conn, wanted)
-    period, period_values = str(conditions), conditions.values[:]
-    if limit == 0 or not await _add_matching(conn, wanted, conditions):
+    period = await _period(conn, wanted)
+    matching = _Conditions(period.values)
+    if limit == 0 or not await _add_matching(conn, wanted, matching):
         return []
-
     recent = f"SELECT * FROM execution_trace WHERE {period} {NEWEST_FIRST} LIMIT {max(limit, _WALKED_ROWS)}"
     found = await conn.fetch(
-        f"SELECT id FROM ({recent}) AS recent WHERE {conditions} {NEWEST_FIRST} LIMIT {limit}", *conditions.values
+        f"SELECT id FROM ({recent}) AS recent WHERE {matching} {NEWEST_FIRST} LIMIT {limit}", *matching.values
     )
-    if len(found) == limit:
-        return [row["id"] for row in found]
+    return [row["id"] for row in found] if len(found) == limit else await _by_block(conn, period, matching, limit)
 
-    blocks = await conn.fetch(_BLOCKS.format(period=period), *period_values)
-    await conn.execute(
-        """SET LOCAL enable_seqscan = off; SET LOCAL enable_indexscan = off;
-           SET LOCAL plan_cache_mode = force_generic_plan"""
-    )
-    # `+ interval` keeps the planner from also reading the whole index of times for each block.
+
+async def _by_block(conn: asyncpg.Connection, period: _Conditions, matching: _Conditions, limit: int) -> list[str]:
+    blocks = await conn.fetch(_BLOCKS.format(period=period), *period.values)
+    # OFFSET keeps the period out of the subquery, where it would have the whole index of times read for each block.
     in_block = f"""
-        SELECT started_at, id FROM execution_trace
-        WHERE ARRAY[block] @> ARRAY[${len(conditions.values) + 1}::integer]
-          AND {str(conditions).replace("started_at", "started_at + interval '0'")} {NEWEST_FIRST} LIMIT {limit}"""
+        SELECT started_at, id FROM (
+            SELECT started_at, id FROM execution_trace
+            WHERE ARRAY[block] @> ARRAY[${len(matching.values) + 1}::integer] AND {matching} OFFSET 0
+        ) AS matches WHERE {period} {NEWEST_FIRST} LIMIT {limit}"""
+    await conn.execute("SET LOCAL enable_seqscan = off; SET LOCAL plan_cache_mode = force_generic_plan")
     page: list[tuple[datetime, str]] = []
     for number, newest in blocks:
         if len(page) == limit and newest < page[-1][0]:
             break
-        rows = await conn.fetch(in_block, *conditions.values, number)
+        rows = await conn.fetch(in_block, *matching.values, number)
         page = sorted([*page, *((row["started_at"], row["id"]) for row in rows)], reverse=True)[:limit]
-    await conn.execute("SET LOCAL enable_indexscan = on")
     return [trace_id for _, trace_id in page]
 
 
 async def _period(conn: asyncpg.Connection, wanted: TraceFilter) -> _Conditions:
-    conditions = _Conditions()
+    period = _Conditions()
     if wanted.since:
-        conditions.add("started_at >= {}", wanted.since)
+        period.add("started_at >= {}", _in_range(wanted.since))
     if wanted.until:
-        conditions.add("started_at < {}", wanted.until)
+        period.add("started_at < {}", _in_range(wanted.until))
     if wanted.before:
         before = storable_text(wanted.before)
         started_at = await conn.fetchval("SELECT started_at FROM execution_trace WHERE id = $1", before)
         if started_at is None:
             raise NotFoundError(f"There is no trace {before[:80]!r} to list the traces before.")
-        conditions.add("started_at <= {0} AND (started_at < {0} OR id || '' < {1})", started_at, before)
-    return conditions
+        period.add("started_at <= {0} AND (started_at, id) < ({0}, {1})", started_at, before)
+    return period
+
+
+def _in_range(moment: datetime) -> datetime:
+    """The ends of Python's calendar overflow on their way to UTC."""
+    return moment if 1970 < moment.year < 9999 else datetime(min(max(moment.year, 1970), 9999), 1, 1, tzinfo=UTC)
 
 
 async def _add_matching(conn: asyncpg.Connection, wanted: TraceFilter, conditions: _Conditions) -> bool:

@@ -87,19 +87,19 @@ async def _download(major: int, prefix: Path, on_download: OnDownload | None) ->
     """In a process of its own, which keeps the solver's memory out of ours and finishes even if we leave."""
     script = Path(__file__).with_name("download.py")
     with tempfile.TemporaryFile() as complaints:
-        process = await asyncio.create_subprocess_exec(
-            *(sys.executable, "-P", script, str(major), prefix),
+        process = subprocess.Popen(
+            [sys.executable, "-P", script, str(major), prefix],
             stdin=subprocess.DEVNULL,
-            stdout=subprocess.PIPE,
+            stdout=complaints,
             stderr=complaints,
             umask=0o022 if os.name == "posix" else -1,
         )
-        assert process.stdout
-        async for line in process.stdout:
-            done, total = map(int, line.split())
-            if on_download:
-                on_download(f"PostgreSQL {major}", done, total or None)
-        await process.wait()
+        is_over = False
+        while not is_over:
+            await asyncio.sleep(0.1)
+            is_over = process.poll() is not None
+            if on_download and (progress := _progress(prefix)):
+                on_download(f"PostgreSQL {major}", *progress)
         if not (prefix / "complete").exists():
             complaints.seek(0)
             why = complaints.read().decode(errors="replace").strip()[-600:]
@@ -107,3 +107,11 @@ async def _download(major: int, prefix: Path, on_download: OnDownload | None) ->
                 f"PostgreSQL {major} is not installed, and could not be downloaded from conda-forge: {why}\n"
                 f"Install PostgreSQL {major}, or set DAGFUSE_DATABASE_URL to a database of your own."
             )
+
+
+def _progress(prefix: Path) -> tuple[int, int | None] | None:
+    try:
+        done, total = map(int, prefix.with_suffix(".progress").read_text().split())
+    except (OSError, ValueError):  # not begun, or caught between two reports
+        return None
+    return done, total or None

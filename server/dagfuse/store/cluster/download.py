@@ -1,8 +1,9 @@
-"""A script: `download.py MAJOR PREFIX` installs conda-forge's PostgreSQL, and prints "DONE TOTAL" bytes as it goes."""
+"""A script: `download.py MAJOR PREFIX` installs conda-forge's PostgreSQL.
+
+It keeps "DONE TOTAL", in bytes, in PREFIX.progress, for every process that waits for it.
+"""
 
 import asyncio
-import contextlib
-import os
 import shutil
 import sys
 from pathlib import Path
@@ -16,8 +17,9 @@ from rattler.install import InstallerReporter
 class Progress:
     """The part of rattler's reporter that concerns downloads. It skips the methods that are missing."""
 
-    def __init__(self, total: int) -> None:
-        self._total = total
+    def __init__(self, file: Path) -> None:
+        self.total = 0
+        self._file = file
         self._received: dict[int, int] = {}
         self._shown = 0
 
@@ -30,35 +32,34 @@ class Progress:
     def on_download_progress(self, download_idx: int, progress: int, total: int | None) -> None:
         self._received[download_idx] = progress
         done = sum(self._received.values())
-        if self._shown + self._total // 100 <= done < self._total:
-            self._shown = done
-            report(done, self._total)
+        if self._shown + self.total // 100 <= done < self.total:
+            self.report(done)
 
-
-def report(done: int, total: int) -> None:
-    with contextlib.suppress(OSError):  # Whoever asked may have left; the next one will want the result.
-        os.write(1, b"%d %d\n" % (done, total))
+    def report(self, done: int) -> None:
+        self._shown = done
+        self._file.write_text(f"{done} {self.total}")
 
 
 async def install(major: str, prefix: Path) -> None:
     packages = prefix.with_name(f"{prefix.name}.packages")
-    report(0, 0)
+    progress = Progress(prefix.with_suffix(".progress"))
+    progress.report(0)
     records = await rattler.solve(
         ["conda-forge"],
         [f"postgresql {major}.*"],
         gateway=rattler.Gateway(cache_dir=packages / "index"),
         virtual_packages=rattler.VirtualPackage.detect(),
     )
-    total = sum(record.size or 0 for record in records)
+    progress.total = sum(record.size or 0 for record in records)
     # A prefix cannot be moved once it is filled, so it is built in place, and marked when it is whole.
     shutil.rmtree(prefix, ignore_errors=True)
-    progress = cast(InstallerReporter, Progress(total))
+    reporter = cast(InstallerReporter, progress)
     await rattler.install(
-        records, prefix, cache_dir=packages, execute_link_scripts=False, show_progress=False, reporter=progress
+        records, prefix, cache_dir=packages, execute_link_scripts=False, show_progress=False, reporter=reporter
     )
     (prefix / "complete").touch()
     shutil.rmtree(packages, ignore_errors=True)
-    report(total, total)
+    progress.report(progress.total)
 
 
 def main(major: str, prefix: Path) -> None:
