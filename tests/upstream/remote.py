@@ -86,9 +86,9 @@ def only_stateless(request, message):
 def build_server(events):
     server = MCPServer("remote", log_level="CRITICAL")
 
-    @server.tool(structured_output=False)
-    async def double(numbers: list[int]) -> str:
-        return json.dumps([2 * number for number in numbers])
+    @server.tool()
+    async def double(numbers: list[int]) -> list[int]:
+        return [2 * number for number in numbers]
 
     @server.tool(structured_output=False)
     async def filler(size: int) -> str:

@@ -110,6 +110,33 @@ async def test_a_crash_is_an_unknown_outcome_and_the_next_call_works(connect, lo
     assert log.sent() == ["db:crash", "db:echo"] * 3
 
 
+async def test_a_server_that_only_ever_crashes_is_restarted_more_slowly(connect, log):
+    upstreams = await connect({"db": log.server("db")}, first_back_off=30, recheck=30)
+    for _ in range(3):
+        await call(upstreams, "db.crash")
+    with pytest.raises(TimeoutError):
+        await asyncio.wait_for(call(upstreams, "db.crash"), 0.3)
+    assert len(log.events("launch")) == 3
+
+
+@pytest.mark.parametrize(
+    ("answer", "said"),
+    [
+        ('{"result": {"text": "%s"}, "jsonrpc": "2.0", "id": 3}', "limits.toolResultMb"),
+        ('{"jsonrpc": "2.0", "id": 3, "result": {oops%.0s', "not valid JSON"),
+        ('{"jsonrpc": "2.0", "id": 3, "result": null%.0s}', "no result object"),
+    ],
+)
+async def test_a_broken_answer_fails_its_call_at_once(connect, answer, said):
+    code = f"""
+input(); print('{{"jsonrpc": "2.0", "id": 1, "result": {{}}}}', flush=True); input()
+input(); print('{{"jsonrpc": "2.0", "id": 2, "result": {{"tools": [{{"name": "get"}}]}}}}', flush=True)
+input(); print({answer!r} % ("x" * 2_000_000), flush=True); input()
+"""
+    failed = await call(await connect({"db": script(code)}, limit_mb=1), "db.get")
+    assert failed.outcome == "unknown" and said in failed.error
+
+
 async def test_a_crash_fails_every_call_in_flight_although_a_grandchild_holds_the_pipes(connect, log):
     upstreams = await connect({"db": log.server("db", grandchild=True)})
     waiting = asyncio.create_task(call(upstreams, "db.wait", 60_000))

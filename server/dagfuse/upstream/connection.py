@@ -1,7 +1,6 @@
 """One server's life: connected when needed, connected again after it dies, and not hammered while it keeps failing."""
 
 import asyncio
-import contextlib
 import importlib
 import logging
 import math
@@ -39,16 +38,19 @@ _BLAMES_ARGUMENTS = re.compile(r"validation error|invalid (arguments|params|para
 class Patience:
     """In seconds. Waits count from the start of an attempt, so a silent server does not delay each caller anew."""
 
-    connect: float = 120
+    connect: float = 90
     """Until an attempt is given up. A first `npx` or `uvx` has to download its server."""
     needed: float = 30
     """For a server that a program needs."""
     survey: float = 10
     """For every server's catalogue."""
     recheck: float = 3
-    """For a fresh listing or a sign of life, and in a survey for a server that has failed before."""
+    """For a fresh listing, before a restart at most, and in a survey for a server that has failed before."""
     first_back_off: float = 0.5
     longest_back_off: float = 30
+
+    def back_off(self, failures: int) -> float:
+        return min(self.first_back_off * (1 << min(failures - 1, 16)), self.longest_back_off) if failures > 0 else 0
 
 
 class Connection:
@@ -75,7 +77,8 @@ class Connection:
         self._session: Session | None = None
         self._attempt: asyncio.Task[None] | None = None
         self._attempt_began = 0.0
-        self._failures = 0
+        self._failed_attempts = 0
+        self._crashes_since_an_answer = 0
         self._retry_at = 0.0 if self.is_first_attempt else math.inf
         self._relisting: asyncio.Task[None] | None = None
         self._listing_is_stale = False
@@ -101,9 +104,10 @@ class Connection:
         if self._state == "disabled":
             return f"The server {self.name} is disabled in the config."
         if self._state == "connecting":
-            said = "".join(peer.last_words() for peer in self._peers)
-            return f"The server {self.name} is still starting, and has not answered yet{said or '.'}"
-        return f"The server {self.name} is not available: {self._error}"
+            return f"The server {self.name} is still starting, and has not answered yet{self._last_words() or '.'}"
+        wait = self._retry_at - time.monotonic()
+        retry = f", and is not tried again for {wait:.0f} s" if 1 < wait < math.inf else ""
+        return f"The server {self.name} is not available{retry}: {self._error or 'it closed the connection'}"
 
     def start(self) -> None:
         if self._attempt is None and not self.is_up and time.monotonic() >= self._retry_at:
@@ -139,6 +143,7 @@ class Connection:
             return ToolAnswer("failed", error=error_text(with_signature(str(error), tool) if blamed else str(error)))
         except UpstreamError as error:
             return ToolAnswer("failed", error=error_text(f"{tool.id} failed: {error}"))
+        self._crashes_since_an_answer = 0
         if answer.error and _BLAMES_ARGUMENTS.search(answer.error):
             return replace(answer, error=with_signature(answer.error, tool))
         return answer
@@ -158,9 +163,8 @@ class Connection:
 
     async def _deliver(self, target: Target, args: Object, on_progress: OnProgress | None) -> Object:
         if self._session and self._session.peer.is_doubtful:
-            with contextlib.suppress(TimeoutError):
-                async with asyncio.timeout(self._patience.recheck):
-                    await self._session.check()
+            # If the server has forgotten us, a ping is lost in place of the call, and the peer closes.
+            await self._session.ping()
         session = await self._live_session()
         try:
             return await session.call(target.tool, args, on_progress)
@@ -176,17 +180,22 @@ class Connection:
 
     async def _connect(self) -> None:
         self._session = None
+        # A caller waits this out rather than being refused, so the call after a crash works.
+        await asyncio.sleep(min(self._patience.back_off(self._crashes_since_an_answer - 2), self._patience.recheck))
         try:
             async with asyncio.timeout(self._patience.connect):
                 session = await self._begin_session()
                 self._listing_is_stale = False
                 self._adopt(await session.list_tools())
+                await session.let_roots_apply()
+            if session.peer.lost_because:
+                raise UpstreamError(session.peer.lost_because)
         except Exception as error:
             self._give_up(error)
         else:
-            self._session, self._failures = session, 0
+            self._session, self._failed_attempts = session, 0
             self._enter("connected", None)
-            self._spawn(session.watch_tools())
+            self._spawn(session.watch_tools(self._relist))
             if self._listing_is_stale:
                 self._relist()
         finally:
@@ -214,8 +223,7 @@ class Connection:
 
     def _give_up(self, error: Exception) -> None:
         if isinstance(error, TimeoutError):
-            said = "".join(peer.last_words() for peer in self._peers)
-            reason = f"it did not answer within {self._patience.connect:g} s{said}"
+            reason = f"it did not answer within {self._patience.connect:g} s{self._last_words()}"
         else:
             reason = str(error) if isinstance(error, UpstreamError) else f"{type(error).__name__}: {error}"
         logger.info("%s is not available: %s", self.name, reason, exc_info=not isinstance(error, UpstreamError))
@@ -223,16 +231,19 @@ class Connection:
             self._discard(peer)
         needs_login = isinstance(error, LoginNeededError)
         # A login takes effect at once, and asking costs the server next to nothing.
-        self._failures = 0 if needs_login else min(self._failures + 1, 32)
-        back_off = 0 if needs_login else self._patience.first_back_off * 2 ** (self._failures - 1)
-        self._retry_at = time.monotonic() + min(back_off, self._patience.longest_back_off)
+        self._failed_attempts = 0 if needs_login else self._failed_attempts + 1
+        self._retry_at = time.monotonic() + self._patience.back_off(self._failed_attempts)
         self._enter("needs_login" if needs_login else "failed", error_text(reason))
+
+    def _last_words(self) -> str:
+        return "".join(peer.last_words() for peer in self._peers)
 
     def _peer_closed(self, peer: Peer, reason: str) -> None:
         self._discard(peer)
         if self._session and self._session.peer is peer:
             logger.info("%s was lost: %s", self.name, reason)
             self._session = None
+            self._crashes_since_an_answer += 1
             self._enter("failed", error_text(reason))
 
     def _discard(self, peer: Peer) -> None:

@@ -22,7 +22,13 @@ from dagfuse.upstream.failures import (
     UnansweredError,
     UpstreamError,
 )
-from dagfuse.upstream.http_client import Endpoint, SessionEndedError, WatchedClient, WrongTransportError
+from dagfuse.upstream.http_client import (
+    Endpoint,
+    SessionEndedError,
+    UnreachableError,
+    WatchedClient,
+    WrongTransportError,
+)
 from dagfuse.upstream.jsontext import Object
 from dagfuse.upstream.peer import Envelope, Handlers, Peer
 from dagfuse.upstream.session import STATELESS_VERSION, Session
@@ -95,8 +101,11 @@ class HttpPeer(Peer):
 
     def _request_failed(self, request_id: Any, error: UpstreamError) -> None:
         self._fail(request_id, error)
-        # Other calls in flight were let in with the old token, and will still be answered.
-        if isinstance(error, SessionEndedError) or (isinstance(error, LoginNeededError) and len(self._pending) == 1):
+        # Start afresh only if that costs nothing: no other call is in flight, and no session could outlast an outage.
+        is_useless = isinstance(error, LoginNeededError) or (
+            isinstance(error, UnreachableError) and not self._client.has_session
+        )
+        if isinstance(error, SessionEndedError) or (is_useless and len(self._pending) == 1):
             self._lose(str(error))
 
     async def _own_transport(self) -> None:

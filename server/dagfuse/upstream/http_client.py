@@ -4,6 +4,7 @@ They flatten every HTTP failure into one error, and on SSE lose it altogether. T
 while it can still tell a request that was turned away from one that may have run.
 """
 
+import functools
 import re
 import shlex
 from collections.abc import AsyncIterator, Callable
@@ -32,9 +33,16 @@ _NEVER_CONNECTED = (httpx2.ConnectError, httpx2.ConnectTimeout, httpx2.PoolTimeo
 _HEADER_NAME = re.compile(r"[!#$%&'*+\-.^_`|~0-9A-Za-z]+")
 _ERROR_BODY_BYTES = 16_384
 
+# Loading the certificates holds up the event loop, so every server shares one context.
+_tls_context = functools.cache(httpx2.create_ssl_context)
+
 
 class WrongTransportError(NotSentError):
     """The URL does not take this kind of request."""
+
+
+class UnreachableError(NotSentError):
+    """No connection could be made."""
 
 
 class SessionEndedError(NotSentError):
@@ -76,7 +84,7 @@ class Endpoint:
         if isinstance(error, OAuthError):
             return NotSentError(f"authorization failed: {error}")
         if isinstance(error, _NEVER_CONNECTED):
-            return NotSentError(f"{self._origin} cannot be reached: {str(error) or type(error).__name__}")
+            return UnreachableError(f"{self._origin} cannot be reached: {str(error) or type(error).__name__}")
         return self.broken_answer(str(error) if isinstance(error, httpx2.SSEError) else type(error).__name__)
 
     def broken_answer(self, detail: str) -> UnansweredError:
@@ -107,7 +115,7 @@ class WatchedClient(httpx2.AsyncClient):
     ) -> None:
         # No read timeout: a tool takes as long as the run allows.
         timeout = httpx2.Timeout(30, read=None, pool=None)
-        super().__init__(headers=endpoint.headers, auth=endpoint.auth, timeout=timeout)
+        super().__init__(headers=endpoint.headers, auth=endpoint.auth, timeout=timeout, verify=_tls_context())
         self.has_session = False
         self._endpoint = endpoint
         self._failed = failed

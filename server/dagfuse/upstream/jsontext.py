@@ -1,31 +1,27 @@
-"""JSON as servers write it. What orjson cannot keep (long integers, lone surrogates) the standard library does."""
+"""JSON as servers write it, digits intact. What the fast codecs refuse, such as a lone surrogate, `json` takes."""
 
 import json
 import math
 from typing import Any
 
 import orjson
+from pydantic_core import from_json
 
 Object = dict[str, Any]
-
-# orjson turns an integer past 64 bits into a float. Blanking the digits finds one far sooner than a regex does.
-_BLANK_DIGITS = bytes.maketrans(b"123456789", b"000000000")
-_PAST_64_BITS = (b"0" * 20, b"-" + b"0" * 19)
 
 
 def parse(data: bytes, *, lenient: bool = False) -> Any:
     """Raises ValueError. `lenient` also takes bytes that are not UTF-8, and NaN and Infinity, which become null."""
-    blanked = data.translate(_BLANK_DIGITS)
-    if not any(digits in blanked for digits in _PAST_64_BITS):
-        try:
-            return orjson.loads(data)
-        except orjson.JSONDecodeError:
-            pass
+    try:
+        # Not orjson, which would turn an integer past 64 bits into a float.
+        return from_json(data, allow_inf_nan=False, cache_strings="keys")
+    except ValueError:
+        pass
     try:
         return json.loads(
             data.decode(errors="replace" if lenient else "strict"),
             parse_float=_finite,
-            parse_constant=_finite if lenient else int,
+            parse_constant=_finite if lenient else _refuse,
         )
     except RecursionError:
         raise ValueError("it is nested too deeply") from None
@@ -51,6 +47,10 @@ def objects_at(parent: Object, key: str) -> list[Object]:
 
 def well_formed(text: str) -> str:
     return text.encode(errors="replace").decode()
+
+
+def _refuse(constant: str) -> None:
+    raise ValueError(f"{constant} is not JSON")
 
 
 def _finite(literal: str) -> float | None:

@@ -47,7 +47,7 @@ class Peer(ABC):
         self._handlers = handlers
         self._ids = itertools.count(1)
         self._pending: dict[int, tuple[asyncio.Future[Object], OnProgress | None]] = {}
-        self._lost_because: str | None = None
+        self.lost_because: str | None = None
 
     @abstractmethod
     async def open(self) -> None:
@@ -63,7 +63,7 @@ class Peer(ABC):
 
     @property
     def is_open(self) -> bool:
-        return self._lost_because is None
+        return self.lost_because is None
 
     @property
     def is_doubtful(self) -> bool:
@@ -77,8 +77,8 @@ class Peer(ABC):
     async def request(
         self, method: str, params: Object, envelope: Envelope, on_progress: OnProgress | None = None
     ) -> Object:
-        if self._lost_because is not None:
-            raise NotSentError(self._lost_because)
+        if self.lost_because is not None:
+            raise NotSentError(self.lost_because)
         request_id = next(self._ids)
         if on_progress:
             params = params | {"_meta": object_at(params, "_meta") | {"progressToken": request_id}}
@@ -145,8 +145,8 @@ class Peer(ABC):
             asyncio.get_running_loop().call_soon(listen, progress, total, message)
 
     def _lose(self, reason: str) -> None:
-        if self._lost_because is None:
-            self._lost_because = reason
+        if self.lost_because is None:
+            self.lost_because = reason
             for request_id in self._pending:
                 self._fail(request_id, UnansweredError(reason))
             self._handlers.closed(self, reason)

@@ -1,10 +1,9 @@
 """MCP on top of a peer: both generations of the protocol behind one set of methods."""
 
 import asyncio
-import contextlib
 import importlib.metadata
 import logging
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -20,6 +19,8 @@ HANDSHAKE_VERSION = "2025-11-25"
 STATELESS_VERSION = "2026-07-28"
 
 _CLIENT = {"name": "dagfuse", "version": OWN_VERSION}
+_RESUBSCRIBE_SECONDS = 2
+_PING_SECONDS = 3
 _MAX_PAGES = 1_000
 _MAX_INPUT_ROUNDS = 10
 
@@ -81,7 +82,7 @@ class Session:
             raise NoCommonProtocolError(f"it refused protocol {STATELESS_VERSION}, and {HANDSHAKE_VERSION}: {refusal}")
         return session
 
-    async def watch_tools(self) -> None:
+    async def watch_tools(self, may_have_changed: Callable[[], None]) -> None:
         """Runs until cancelled. A stateless server announces changes only while a request for them is open."""
         while self.version == STATELESS_VERSION and self.peer.is_open:
             try:
@@ -91,12 +92,25 @@ class Session:
                 return
             except UpstreamError as error:
                 logger.debug("the subscription to tool changes was lost: %s", error)
-                await asyncio.sleep(5)
+                await asyncio.sleep(_RESUBSCRIBE_SECONDS)
+                may_have_changed()
 
-    async def check(self) -> None:
-        """Asks, with a request that changes nothing, whether the server still knows us. If not, the peer closes."""
-        with contextlib.suppress(UpstreamError):
-            await self._request("ping", {})
+    async def ping(self) -> bool:
+        try:
+            async with asyncio.timeout(_PING_SECONDS):
+                await self._request("ping", {})
+        except (UpstreamError, TimeoutError):
+            return False
+        return True
+
+    async def let_roots_apply(self) -> None:
+        """A server fetches its roots on the side and never says when they apply, so a first call can overtake them."""
+        if self._offer.capabilities and self.version != STATELESS_VERSION:
+            # Round trips as well as time, so that a busy machine gets longer.
+            for _ in range(5):
+                await asyncio.sleep(0.02)
+                if not await self.ping():
+                    return
 
     async def list_tools(self) -> list[Any]:
         entries: list[Any] = []

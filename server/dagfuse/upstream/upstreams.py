@@ -101,7 +101,7 @@ class Upstreams:
         if not connection.is_up:
             raise RunError("tool", connection.why_down(), tool=f"{connection.name}:{'.'.join(path[1:])}")
         target = _choose(connection.listing.find, path, skip=1)
-        if target is None and list(path[1:]) == ["raw"]:  # mcp.fetch.raw, where the server fetch has a tool fetch
+        if target is None and not _names_a_server(path):  # mcp.fetch.raw, where the server fetch has a tool fetch
             return await self._resolve_short(path)
         if target is None:
             await connection.doubt_listing()
@@ -115,7 +115,7 @@ class Upstreams:
         self.connect_all()
         for connection in self._connections.values():
             if connection.is_first_attempt or (connection.is_up and not connection.is_settled):
-                await connection.settle(self._patience.needed)
+                await connection.settle(self._patience.survey if _names_a_server(path) else self._patience.needed)
         indexes = [connection.listing.index for connection in self._connections.values()]
         target = _choose(lambda name: find_closest(indexes, name), path)
         if target is None:
@@ -140,10 +140,9 @@ class Upstreams:
         return f"Nearest servers: {', '.join(nearest(wanted, ((name, name) for name in self._connections)))}."
 
     def _unknown_anywhere(self, path: Sequence[str]) -> RunError:
-        names_a_server = len(path) > 1 and list(path[1:]) != ["raw"]
-        error = _unknown(path, path[1:] if names_a_server else path, list(self.known_tools().values()))
+        error = _unknown(path, path[1:] if _names_a_server(path) else path, list(self.known_tools().values()))
         notes = [error.message]
-        if names_a_server or not self._connections:
+        if _names_a_server(path) or not self._connections:
             notes.append(self._server_list(path[0]))
         if down := [status.name for status in self.statuses() if status.status not in ("connected", "disabled")]:
             notes.append(f"Not connected, so not searched: {', '.join(down)}.")
@@ -152,6 +151,11 @@ class Upstreams:
     def _note_change(self) -> None:
         self.version += 1
         self._snapshot = _Snapshot(self._connections)
+
+
+def _names_a_server(path: Sequence[str]) -> bool:
+    """Whether the first word is most likely meant as a server's name."""
+    return len(path) > 1 and list(path[1:]) != ["raw"]
 
 
 def _choose(find: Callable[[str], list[Tool]], path: Sequence[str], skip: int = 0) -> Target | None:
