@@ -4,7 +4,6 @@ from collections.abc import Iterable
 from datetime import datetime
 
 from rich.console import Group, RenderableType
-from rich.padding import Padding
 from rich.syntax import Syntax
 from rich.table import Column, Table
 from rich.text import Text
@@ -80,4 +79,4 @@ def fields(rows: Iterable[tuple[str, RenderableType | None]]) -> Table:
 
 
 def section(title: str, body: RenderableType) -> RenderableType:
-    return Padding(Group(Text(title, "bold"), body), (1, 0, 0, 0), expand=False)
+    return Group("", Text(title, "bold"), body)
