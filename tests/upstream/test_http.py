@@ -114,6 +114,15 @@ async def test_a_bad_entry_says_why_and_shows_no_secret(serve, connect):
     assert set(states(upstreams).values()) == {"failed"}
 
 
+async def test_a_local_server_is_reached_without_the_proxy(serve, reach, monkeypatch):
+    proxy = await serve()
+    for name, value in {"http_proxy": proxy.origin, "no_proxy": "", "NO_PROXY": ""}.items():
+        monkeypatch.setenv(name, value)
+    _, upstreams = await reach("json")
+    assert await value_of(upstreams, "far.double", [1]) == [2]
+    assert proxy.received == []
+
+
 async def test_the_stateless_protocol_mirrors_arguments_and_asks_for_roots(reach):
     _, upstreams = await reach("stateless", roots=["file:///data"])
     assert await value_of(upstreams, "far.header", "mcp-param-wanted") == "mcp-param-wanted"

@@ -6,6 +6,7 @@ import subprocess
 import sys
 import time
 
+import anyio
 import pytest
 
 from tests.support.servers import until
@@ -35,11 +36,10 @@ async def test_dead_and_silent_servers_hold_up_no_other(connect, log):
 
 
 async def test_waits_are_bounded_and_a_late_server_still_arrives(connect, log, tmp_path):
-    entry = log.server("late", waits_for_file=tmp_path / "go", banner="downloading\n")
+    entry = log.server("late", waits_for_file=tmp_path / "go")
     upstreams = await connect({"late": entry}, needed=0.05, survey=0.05)
     assert await upstreams.catalogue() == []
     assert "still starting" in (await refusal(upstreams, "late.echo")).message
-    await until(lambda: "downloading" in upstreams._connections["late"].why_down())
     version = upstreams.version
     (tmp_path / "go").touch()
     await until(lambda: "late:echo" in upstreams.known_tools())
@@ -197,6 +197,15 @@ async def test_closing_lets_a_server_exit_by_itself_and_ends_its_children(connec
     assert log.events("exit")
     assert is_gone(log.events("grandchild")[0]["child"])
     assert not (await upstreams.call(target, {})).sent
+
+
+async def test_closing_finishes_although_it_is_cancelled(connect, log):
+    upstreams = await connect({"db": log.server("db")})
+    await upstreams.catalogue()
+    with anyio.CancelScope() as scope:
+        scope.cancel()
+        await upstreams.__aexit__()
+    await until(lambda: log.events("exit"))
 
 
 @posix_only

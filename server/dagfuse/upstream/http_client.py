@@ -26,7 +26,7 @@ from dagfuse.upstream.failures import (
     too_large,
 )
 from dagfuse.upstream.jsontext import Object, parse
-from dagfuse.upstream.oauth import saved_login
+from dagfuse.upstream.oauth import has_logins, saved_login
 from dagfuse.upstream.session import OWN_VERSION
 
 _NEVER_CONNECTED = (httpx2.ConnectError, httpx2.ConnectTimeout, httpx2.PoolTimeout, httpx2.ProxyError)
@@ -69,8 +69,11 @@ class Endpoint:
         self._origin = f"{address.scheme}://{address.netloc.decode()}"
         self.headers = httpx2.Headers({"User-Agent": f"dagfuse/{OWN_VERSION}"})
         self.headers.update(httpx2.Headers([_checked_header(*header) for header in server.headers.items()]))
-        has_credentials = "Authorization" in self.headers or address.userinfo
-        self.auth = None if has_credentials else saved_login(self.url, home)
+        self.is_local = address.host in ("localhost", "127.0.0.1", "::1")
+        self._may_log_in = "Authorization" not in self.headers and not address.userinfo
+        self._has_headers = bool(server.headers)
+        # The SDK reads its token file for every request, which someone who has never logged in is spared.
+        self.auth = saved_login(self.url, home) if self._may_log_in and has_logins(home) else None
 
     def explain(self, error: BaseException) -> UpstreamError:
         while isinstance(error, BaseExceptionGroup):
@@ -80,7 +83,7 @@ class Endpoint:
         if isinstance(error, SessionNotFoundError):
             return SessionEndedError()
         if isinstance(error, AuthorizationRequiredError):
-            return LoginNeededError(f"it needs a login. Run: dagfuse login {shlex.quote(self.name)}")
+            return self._login_needed()
         if isinstance(error, OAuthError):
             return NotSentError(f"authorization failed: {error}")
         if isinstance(error, _NEVER_CONNECTED):
@@ -99,6 +102,8 @@ class Endpoint:
         # The specification says 404; the TypeScript SDK's examples answer 400.
         if in_session and (status == 404 or (status == 400 and "session" in text.lower())):
             return SessionEndedError()
+        if status == 401 and self._may_log_in:
+            return self._login_needed()
         if status in (401, 403):
             return NotSentError(f'{said}. Check the entry\'s "headers"')
         if "jsonrpc" in answer and "error" in answer and status != 405:
@@ -108,6 +113,10 @@ class Endpoint:
         # A gateway's 5xx or timeout can come after the server behind it has acted.
         return UnansweredError(said) if status >= 500 or status == 408 else NotSentError(said)
 
+    def _login_needed(self) -> LoginNeededError:
+        doubt = ', unless the entry\'s "headers" are wrong' if self._has_headers else ""
+        return LoginNeededError(f"it needs a login{doubt}. Run: dagfuse login {shlex.quote(self.name)}")
+
 
 class WatchedClient(httpx2.AsyncClient):
     def __init__(
@@ -115,7 +124,14 @@ class WatchedClient(httpx2.AsyncClient):
     ) -> None:
         # No read timeout: a tool takes as long as the run allows.
         timeout = httpx2.Timeout(30, read=None, pool=None)
-        super().__init__(headers=endpoint.headers, auth=endpoint.auth, timeout=timeout, verify=_tls_context())
+        # A proxy could not reach this machine's loopback, whatever NO_PROXY says.
+        super().__init__(
+            headers=endpoint.headers,
+            auth=endpoint.auth,
+            timeout=timeout,
+            verify=_tls_context(),
+            trust_env=not endpoint.is_local,
+        )
         self.has_session = False
         self._endpoint = endpoint
         self._failed = failed

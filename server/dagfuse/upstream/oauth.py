@@ -1,5 +1,6 @@
 """OAuth, through the SDK. Only `login` opens a browser; a connection uses and refreshes the tokens that it saved."""
 
+import os
 from collections.abc import Awaitable, Callable
 from functools import partial
 from pathlib import Path
@@ -19,8 +20,15 @@ from dagfuse.upstream.failures import UpstreamError
 OpenUrl = Callable[[str], Awaitable[object]]
 
 
+_FOLDER = "oauth"
+
+
+def has_logins(home: Path) -> bool:
+    return os.path.isdir(home / _FOLDER)  # noqa: PTH112  Path.is_dir raises where the home cannot be read
+
+
 def saved_login(url: str, home: Path, authorize: AuthorizationHandler | None = None) -> UserAuth:
-    store = FileOAuthStore(home / "oauth", encryption_key=None)
+    store = FileOAuthStore(home / _FOLDER, encryption_key=None)
     return OAuthApp("dagfuse", store=store, authorization_handler=authorize).auth(url, user_id="local")
 
 

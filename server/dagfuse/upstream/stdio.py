@@ -93,7 +93,7 @@ class StdioPeer(Peer, asyncio.SubprocessProtocol):
         if self._stdin.is_closing():
             self._wind_down()
             if self._has_spoken:
-                raise NeverLeftError("it has stopped reading its input")
+                raise NeverLeftError("it has stopped reading its input" + self.last_words())
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         self._transport = cast(asyncio.SubprocessTransport, transport)

@@ -54,7 +54,8 @@ class Upstreams:
         return self
 
     async def __aexit__(self, *_: object) -> None:
-        await asyncio.gather(*(connection.close() for connection in self._connections.values()))
+        # Shielded, so that the children end even if our caller is being cancelled.
+        await asyncio.shield(asyncio.gather(*(connection.close() for connection in self._connections.values())))
 
     def connect_all(self) -> None:
         for connection in self._connections.values():
