@@ -1,6 +1,8 @@
 import json
 import subprocess
 import sys
+from functools import reduce
+from operator import getitem
 
 import pytest
 
@@ -105,6 +107,21 @@ def test_connect_adds_an_entry_that_works_once_and_keeps_a_backup(dagfuse, save,
     assert after == json.loads(before)
     usage = subprocess.run([entry["command"], *entry["args"], "--help"], capture_output=True, text=True, check=True)
     assert "serve [OPTIONS]" in usage.stdout
+
+
+@pytest.mark.parametrize(
+    ("name", "keys"),
+    [
+        (".cursor/mcp.json", ["mcpServers"]),
+        (".vscode/mcp.json", ["servers"]),
+        (".vscode/settings.json", ["mcp", "servers"]),
+        ("app.code-workspace", ["settings", "mcp", "servers"]),
+    ],
+)
+def test_connect_puts_the_entry_where_that_client_looks(dagfuse, save, name, keys):
+    path = save("{}", name)
+    dagfuse("init", "--connect", path)
+    assert list(reduce(getitem, keys, json.loads(path.read_text()))) == ["dagfuse"]
 
 
 def test_with_no_client_it_still_gives_a_config_and_the_entry(dagfuse, tmp_path):

@@ -49,6 +49,8 @@ def table_for_new_servers(document: Document) -> tuple[str, ...]:
             return table.path
     if document.path.name == "settings.json":
         return ("mcp", "servers")
+    if document.path.suffix == ".code-workspace":
+        return ("settings", "mcp", "servers")
     return ("servers",) if document.folder.name in (".vscode", "User") else ("mcpServers",)
 
 
