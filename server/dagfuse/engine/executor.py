@@ -55,7 +55,9 @@ class ControlledExecutor:
             try:
                 step = await self._start(sandbox, args_json)
                 while step.state == "idle":
-                    step = await self._finish_turn(sandbox, await sandbox.deliver(await self._next_event(step)))
+                    event = await self._next_event(step)
+                    self.seen.spoken_ms = run.clock.elapsed_ms()
+                    step = await self._finish_turn(sandbox, await sandbox.deliver(event))
                 if step.failure is not None:
                     raise self._error(step.failure)
                 return step
@@ -80,7 +82,7 @@ class ControlledExecutor:
                 break
             if await self._run.approver.clear([], self._layers.at_gate(step.layer)):
                 self._run.prefetcher.discard()
-            self.seen.unfinished_layer = step.layer
+            self.seen.spoken_ms, self.seen.unfinished_layer = self._run.clock.elapsed_ms(), step.layer
             step = await sandbox.open_layer()
 
         self._tape.note_turn(step)

@@ -9,6 +9,9 @@ from dagfuse.deno import Probe, Step
 @dataclass(slots=True)
 class Observations:
     start_ms: float = 0
+    """When the sandbox's stopwatch started, on the run's clock."""
+    spoken_ms: float = 0
+    """When the host last let the program go on."""
     rounds: int = 0
     probes: dict[int, Probe] = field(default_factory=dict)
     unfinished_layer: int | None = None
@@ -21,6 +24,8 @@ class Observations:
         self.unfinished_layer = None
         for probe in step.probes:
             if probe.node < node_count:
+                if probe.node not in self.probes and probe.start_ms is not None:
+                    self.start_ms = max(self.start_ms, self.spoken_ms - probe.start_ms)  # it cannot have begun sooner
                 self.probes[probe.node] = probe
                 if probe.value is not None:
                     self.last_value = probe.value

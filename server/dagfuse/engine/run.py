@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import UTC, datetime
 
+from dagfuse.compiler import Plan
 from dagfuse.deno import Step
 from dagfuse.engine import entries, tracing
 from dagfuse.engine.approval import MustWait
@@ -16,6 +17,7 @@ from dagfuse.engine.failures import ProgramFailed
 from dagfuse.engine.history import History
 from dagfuse.engine.journal import Journal
 from dagfuse.engine.ledger import Scope
+from dagfuse.engine.observations import Observations
 from dagfuse.engine.previews import preview, well_formed
 from dagfuse.engine.replies import error_reply, running_reply, success_reply, waiting_reply
 from dagfuse.engine.results import joined_logs
@@ -187,16 +189,22 @@ class Run:
             approvals=[tracing.shortened(approval) for approval in history.approvals] or None,
         )
         if self._executor is not None:
-            plan, seen = self._executor.plan, self._executor.seen
-            trace.plan = plan.view(full=False)
-            trace.executed_path = tracing.path_of(plan, seen, records)
-            trace.task_results = tracing.task_results(plan, seen, records, config.tracing, end_ms)
-            trace.logs = joined_logs(seen.logs, context.capability_logs, config.limits.log_chars) or None
-            if config.tracing.physical_view:
-                trace.physical_execution = PhysicalExecution(
-                    layer_count=len({result.layer_index for result in trace.task_results}),
-                    task_count=len(trace.task_results),
-                    total_time=round(end_ms - seen.start_ms, 3),
-                    rounds=seen.rounds,
-                )
+            try:
+                self._add_tasks(trace, self._executor.plan, self._executor.seen)
+            except Exception:  # the run's outcome and its writes must be told even so
+                log.exception("The trace of run %s lacks its tasks, through a fault in dagfuse", self.trace_id)
         return trace
+
+    def _add_tasks(self, trace: Trace, plan: Plan, seen: Observations) -> None:
+        config, records = self._services.config, self.context.ledger.records
+        trace.logs = joined_logs(seen.logs, self.context.capability_logs, config.limits.log_chars) or None
+        trace.executed_path = tracing.path_of(plan, seen, records)
+        trace.task_results = tracing.task_results(plan, seen, records, config.tracing, trace.total_duration_ms)
+        trace.plan = plan.view(full=False)
+        if config.tracing.physical_view:
+            trace.physical_execution = PhysicalExecution(
+                layer_count=len({result.layer_index for result in trace.task_results}),
+                task_count=len(trace.task_results),
+                total_time=round(trace.total_duration_ms - seen.start_ms, 3),
+                rounds=seen.rounds,
+            )

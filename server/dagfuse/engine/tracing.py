@@ -1,5 +1,6 @@
 """Builds a run's trace from its plan, what the sandbox reported and the calls that the host made."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -65,6 +66,11 @@ def task_results(
     by_node = {
         record.site.node: record for record in reversed(records) if record.site is not None and not record.within
     }
+    last_answer_ms: defaultdict[PhysicalTask | None, float] = defaultdict(float)
+    for record in records:
+        if record.site is not None and record.site.loop is not None:
+            task = task_of_call(plan, record.site)
+            last_answer_ms[task] = max(last_answer_ms[task], record.start_ms + record.duration_ms)
     results, stuck_in = [], seen.unfinished_layer
     for task in plan.physical.tasks:
         head = task.nodes[0]
@@ -72,7 +78,9 @@ def task_results(
             if record := by_node.get(head.index):
                 results.append(_call_result(task, record))
         elif head.kind == "loop" and head.index in seen.probes:
-            results.append(_loop_result(task, seen.probes[head.index], seen.start_ms, end_ms))
+            # The calls of a `map` go on after `map` itself has returned.
+            probe = seen.probes[head.index]
+            results.append(_loop_result(task, probe, seen.start_ms, last_answer_ms[task] if probe.finished else end_ms))
         elif any(node.index in seen.probes for node in task.nodes):
             results.append(_computation_result(task, seen, tracing))
         elif task.layer == stuck_in:
@@ -86,7 +94,7 @@ def task_results(
 def _call_result(task: PhysicalTask, record: Record) -> TaskResult:
     return _result(
         task,
-        tool=record.tool,
+        tool=record.tool or (record.site and ":".join(record.site.path)),
         args=preview(record.args),
         result=_shown_answer(record),
         success=record.outcome == "done",
@@ -95,14 +103,14 @@ def _call_result(task: PhysicalTask, record: Record) -> TaskResult:
     )
 
 
-def _loop_result(task: PhysicalTask, probe: Probe, offset_ms: float, end_ms: float) -> TaskResult:
+def _loop_result(task: PhysicalTask, probe: Probe, offset_ms: float, lasts_until_ms: float) -> TaskResult:
     start_ms = offset_ms + (probe.start_ms or 0)
     return _result(
         task,
         result=probe.value,
         success=probe.ok and probe.finished,
         start_ms=start_ms,
-        duration_ms=(probe.duration_ms or 0) if probe.finished else max(end_ms - start_ms, 0),
+        duration_ms=max(probe.duration_ms or 0, lasts_until_ms - start_ms),
         iterations=probe.iterations,
     )
 
