@@ -35,6 +35,7 @@ class CallLog:
         extra_tools=[{...}]   also list these, verbatim; a call gives {tool, args}
         page_size=N           list N tools a page
         repeats_cursor=True   the last page points to itself
+        cries_wolf=True       announce a change whenever it is listed
         protocol="..."        answer `initialize` with this version
         ignores=[methods]     never answer these requests
         banner="..."          print this on stdout first

@@ -277,6 +277,8 @@ class Server:
                 "serverInfo": {"name": self.name, "version": "1"},
             }
         if method == "tools/list":
+            if self.switches.get("cries_wolf"):
+                self.emit(method="notifications/tools/list_changed")
             return self.page(int(params.get("cursor", 0)))
         if method == "resources/read":
             return self.resource(params["uri"])

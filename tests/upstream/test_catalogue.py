@@ -1,3 +1,5 @@
+import asyncio
+
 import pytest
 
 from dagfuse.upstream import call_text, spelling_key
@@ -152,3 +154,9 @@ async def test_a_tool_that_was_never_announced_is_found(connect, log):
     upstreams = await connect({"db": log.server("db")})
     await call(upstreams, "db.add_tool", "quiet", False)
     assert await value_of(upstreams, "db.quiet") == {"tool": "quiet", "args": {}}
+
+
+async def test_endless_announcements_of_no_change_are_dropped(connect, log):
+    upstreams = await connect({"db": log.server("db", cries_wolf=True)}, recheck=30)
+    assert await asyncio.wait_for(value_of(upstreams, "db.echo", 1), 20) == {"value": 1}
+    assert log.events("start")[0]["id"] < 10  # Requests are numbered in order.

@@ -6,6 +6,7 @@ import logging
 import math
 import re
 import time
+from collections import deque
 from collections.abc import Callable, Coroutine
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -83,6 +84,7 @@ class Connection:
         self._relisting: asyncio.Task[None] | None = None
         self._listing_is_stale = False
         self._doubted_at = -math.inf
+        self._futile_listings: deque[float] = deque([-math.inf] * 3, maxlen=3)
         self._tasks: set[asyncio.Task[None]] = set()
         self._peers: set[Peer] = set()
         self._closings: set[asyncio.Task[None]] = set()
@@ -204,7 +206,7 @@ class Connection:
 
     async def _begin_session(self) -> Session:
         offer = Offer(self._config.roots)
-        handlers = Handlers(offer.answer, self._relist, self._peer_closed)
+        handlers = Handlers(offer.answer, self._change_announced, self._peer_closed)
 
         async def begin(peer: Peer) -> Session:
             for replaced in [old for old in self._peers if old.is_open]:
@@ -253,6 +255,11 @@ class Connection:
             self._closings.add(closing)
             closing.add_done_callback(self._closings.discard)
 
+    def _change_announced(self) -> None:
+        # A server that announces a change whenever it is listed would keep both of us busy for ever.
+        if time.monotonic() > self._futile_listings[0] + self._patience.recheck:
+            self._relist()
+
     def _relist(self) -> None:
         self._listing_is_stale = True
         if self._relisting is None and self._session:
@@ -275,6 +282,8 @@ class Connection:
         self.listing = listing
         if differs:
             self._changed()
+        else:
+            self._futile_listings.append(time.monotonic())
 
     def _enter(self, state: ServerState, error: str | None) -> None:
         if (state, error) != (self._state, self._error):
