@@ -107,7 +107,7 @@ class LimitsConfig(Section):
 class LearningConfig(Section):
     """How discover ranks tools and capabilities."""
 
-    enabled: bool = Field(default=True, description="Learn from traces.")
+    enabled: bool = Field(default=True, description="Use embeddings and learn from traces, not BM25 alone.")
     model: str = Field(
         default="Xenova/all-MiniLM-L6-v2", description="The embedding model: a Hugging Face id or a folder."
     )
