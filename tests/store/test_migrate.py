@@ -1,12 +1,17 @@
 import asyncio
+from pathlib import Path
 
 import asyncpg
 import pytest
 
 from dagfuse.errors import StorageError
-from dagfuse.store import Database
+from dagfuse.store import Database, Store, TraceFilter
 from dagfuse.store.migrate import migrate, shipped_migrations
-from tests.conftest import administer
+from tests.conftest import administer, url_of
+from tests.store.samples import a_trace
+
+# Each is `pg_dump --no-owner --inserts` of a database that the release filled, without comments or psql's commands.
+DUMPS = sorted(Path(__file__).with_name("fixtures").glob("*.sql"))
 
 
 async def test_servers_that_start_together_migrate_once(home, database_url):
@@ -31,3 +36,22 @@ async def test_a_failed_upgrade_changes_nothing_and_a_newer_database_is_refused(
     await conn.close()
     with pytest.raises(StorageError, match=r"newer dagfuse.*9001_good"):
         await Database(home, database_url).connect()
+
+
+@pytest.mark.parametrize("dump", DUMPS, ids=lambda dump: dump.stem)
+async def test_a_database_from_each_release_still_opens(home, database_url, dump):
+    await administer(database_url, "DROP SCHEMA public CASCADE; CREATE SCHEMA public", dump.read_text())
+    async with Store(home, database_url) as store:
+        [found] = await store.traces.list(TraceFilter(search="average", tool="db:query", capability="db:average_age"))
+        trace = await store.traces.get(found.trace_id)
+        assert (trace.result, trace.task_results[1].logical_operations[0].tool_id) == (34, "code:filter")
+        assert (await store.capabilities.get(found.capability)).name == "db:average_age"
+        assert (await store.traces.tool_stats())["db:query"].calls == 1
+        store.traces.record(a_trace())
+        assert len(await store.traces.list()) == 2
+
+
+async def test_a_database_that_cannot_hold_every_character_is_refused(home, postgres_url):
+    await administer(postgres_url, "CREATE DATABASE latin ENCODING 'LATIN1' TEMPLATE template0")
+    with pytest.raises(StorageError, match="LATIN1"):
+        await Database(home, url_of(postgres_url, "latin")).connect()

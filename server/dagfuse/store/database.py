@@ -132,6 +132,8 @@ class Database:
             if not is_outage(error):
                 raise
             why = str(error) or "it did not answer in time"
+            if not isinstance(error, OSError | asyncpg.PostgresError):
+                why = f"the connection broke ({why})"
             raise StorageError(f"Cannot use PostgreSQL ({self.label}): {why}") from error
 
 

@@ -41,6 +41,7 @@ class Outbox:
         self._unwritten: list[bytes] = []
         """Lines that the disk refused."""
         self._unwritten_bytes = 0
+        self._disk_is_failing = False
         self._moved: dict[str, int] = {}
         """How much of each segment is known to be stored, which lets a flush with nothing to do skip the database."""
         self._appended = asyncio.Event()
@@ -52,6 +53,7 @@ class Outbox:
         try:
             self._writer = self._writer or SegmentWriter(self.folder)
             self._writer.write(line)
+            self._disk_is_failing = False
             if self._writer.size >= SEGMENT_BYTES:
                 self.seal()
         except OSError as error:
@@ -102,7 +104,8 @@ class Outbox:
     def _hold_in_memory(self, line: bytes, error: OSError) -> None:
         if self._unwritten_bytes + len(line) > MEMORY_BYTES:
             raise StorageError(f"Cannot write to {self.folder}, and too much already waits in memory: {error}")
-        if not self._unwritten:
+        if not self._disk_is_failing:
+            self._disk_is_failing = True
             log.warning("Cannot write to %s, so traces wait in memory for PostgreSQL: %s", self.folder, error)
         self._unwritten.append(line)
         self._unwritten_bytes += len(line)

@@ -76,6 +76,11 @@ def clear_stale_locks(data: Path) -> bool:
     return True
 
 
+def remove_socket_link(data: Path) -> None:
+    if (link := socket_folder(data)) != data:
+        link.unlink(missing_ok=True)
+
+
 def socket_folder(data: Path) -> Path:
     """The socket is in the data folder. Where that path will not do, clients go through a short link to it."""
     if _USABLE_SOCKET_FOLDER.fullmatch(str(data)):

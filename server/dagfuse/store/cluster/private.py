@@ -22,7 +22,14 @@ from filelock import FileLock, Timeout
 from dagfuse.errors import StorageError
 from dagfuse.store.cluster.account import Access, access_to
 from dagfuse.store.cluster.binaries import OnDownload, find_binaries
-from dagfuse.store.cluster.postmaster import PID_FILE, SOCKET_PORT, Postmaster, clear_stale_locks, socket_folder
+from dagfuse.store.cluster.postmaster import (
+    PID_FILE,
+    SOCKET_PORT,
+    Postmaster,
+    clear_stale_locks,
+    remove_socket_link,
+    socket_folder,
+)
 
 IDLE_SECONDS = 600
 _PATIENCE_SECONDS = 120
@@ -175,6 +182,7 @@ class PrivateCluster:
                 if time.monotonic() > deadline:
                     raise StorageError(f"The private PostgreSQL (pid {process.pid}) does not stop. See {self._log}.")
                 time.sleep(0.01)
+            remove_socket_link(self._data)
             return True
 
 
