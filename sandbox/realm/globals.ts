@@ -1,7 +1,7 @@
 /** The globals that hold no state of the run, and those that are taken away. */
 
 import type { Bridge } from "./bridge.ts";
-import { defineProperty, install, NativeTypeError } from "./intrinsics.ts";
+import { bare, defineProperty, install, isObject, NativeTypeError } from "./intrinsics.ts";
 
 const CONSOLE_METHODS = "log info warn error debug dir dirxml table assert count countReset " +
   "group groupCollapsed groupEnd time timeLog timeEnd";
@@ -28,6 +28,17 @@ export function installQueueMicrotask(onUncaught: (error: unknown) => void): voi
   });
 }
 
+/** In Deno's own realm `__proto__` is a key like any other, so data that has it cannot change a prototype. */
+export function disarmProtoKey(): void {
+  defineProperty(Object.prototype, "__proto__", {
+    get: () => undefined,
+    set(value) {
+      if (!isObject(this) && typeof this !== "function") return;
+      defineProperty(this, "__proto__", bare({ value, writable: true, enumerable: true, configurable: true }));
+    },
+  });
+}
+
 /** These would wake the program at a time that the host did not choose. */
 export function removeOwnEventSources(): void {
   Reflect.deleteProperty(globalThis, "WebAssembly");
@@ -47,5 +58,5 @@ export function spendProcessOnReach(bridge: Bridge): void {
     });
   }
   const registered = Symbol.for;
-  install(Symbol, "for", (key: string) => (bridge.spend(), registered(key)));
+  install(Symbol, "for", { for: (key: string) => (bridge.spend(), registered(key)) }.for);
 }

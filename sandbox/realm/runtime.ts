@@ -7,7 +7,13 @@ import { type Bridge, seal } from "./bridge.ts";
 import { Calls, ToolError } from "./calls.ts";
 import { Clock, installClock, installTemporalNow } from "./clock.ts";
 import { describe, failure } from "./failure.ts";
-import { installConsole, installQueueMicrotask, removeOwnEventSources, spendProcessOnReach } from "./globals.ts";
+import {
+  disarmProtoKey,
+  installConsole,
+  installQueueMicrotask,
+  removeOwnEventSources,
+  spendProcessOnReach,
+} from "./globals.ts";
 import {
   append,
   bare,
@@ -65,6 +71,7 @@ export class Runtime {
   }
 
   becomeContext(): void {
+    disarmProtoKey();
     spendProcessOnReach(this.#bridge);
     Reflect.deleteProperty(globalThis, "Temporal");
   }

@@ -27,6 +27,11 @@ async def test_memory(pool, piece):
     assert await result_of(pool, f"const keep = []; while (keep.length < 8) keep.push({piece}); return 1") == 1
 
 
+async def test_memory_that_native_code_takes(pool):
+    code = "const keep = []; for (;;) keep.push(new Intl.Segmenter().segment('x'.repeat(1e6)))"
+    assert await kind_of_failure(pool, code) == "memory"
+
+
 async def test_memory_is_watched_where_the_kernel_cannot_cap_it(monkeypatch):
     monkeypatch.setattr(process, "cap_memory", lambda pid, extra_bytes: False)
     async with SandboxPool(LimitsConfig(memory_mb=32)) as pool:

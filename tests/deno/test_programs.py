@@ -106,6 +106,12 @@ async def test_timers_and_microtasks_keep_their_order(pool, prelude):
     assert await result_of(pool, prelude + code) == ["micro", "soon", 1, 2, "late"]
 
 
+@IN_BOTH_REALMS
+async def test_proto_is_an_ordinary_key_as_in_deno(pool, prelude):
+    code = 'const counts = {}; counts["__proto__"] = (counts["__proto__"] ?? 0) + 1; return counts'
+    assert await result_of(pool, prelude + code) == {"__proto__": 1}
+
+
 async def test_the_web_globals_are_the_real_ones(pool):
     code = """const bytes = new TextEncoder().encode("é"), copy = structuredClone({ m: new Map([[1, 2]]) });
     const sizes = [];

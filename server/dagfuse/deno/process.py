@@ -65,6 +65,8 @@ class DenoProcess(asyncio.SubprocessProtocol):
         self._transport: asyncio.SubprocessTransport | None = None
         self._listener: Listener | None = None
         self._warm_up_timer: asyncio.TimerHandle | None = None
+        self._watched_cap: int | None = None
+        self._memory_timer: asyncio.TimerHandle | None = None
 
     async def live(self, lifeline: Lifeline) -> None:
         """Starts it, and returns when it is gone."""
@@ -90,6 +92,8 @@ class DenoProcess(asyncio.SubprocessProtocol):
         self.phase = Phase.WORKING
         self._listener = listener
         self.tell(frame)
+        if self._watched_cap and not self._memory_timer:
+            self._watch_memory(self._watched_cap)
 
     def tell(self, frame: bytes) -> None:
         assert self._transport
@@ -160,15 +164,21 @@ class DenoProcess(asyncio.SubprocessProtocol):
             self.was_ready = True
             allowance = (self._limits.memory_mb + _RUNTIME_MB) * launch.MEGABYTE
             if not cap_memory(self.pid, allowance):
-                self._watch_memory(resident_bytes(self.pid) + allowance)
+                self._watched_cap = resident_bytes(self.pid) + allowance
         self.phase = Phase.WAITING
         self._on_change(self)
 
     def _watch_memory(self, cap: int) -> None:
-        if self.phase is Phase.WORKING and resident_bytes(self.pid) > cap:
-            self.end(self._out_of_memory())
-        if self.phase is not Phase.ENDED:
-            self._loop.call_later(_MEMORY_WATCH_SECONDS, self._watch_memory, cap)
+        def look() -> None:
+            self._memory_timer = None
+            if self.phase is not Phase.WORKING:
+                return
+            if resident_bytes(self.pid) > cap:
+                self.end(self._out_of_memory())
+            else:
+                self._watch_memory(cap)
+
+        self._memory_timer = self._loop.call_later(_MEMORY_WATCH_SECONDS, look)
 
     def _kill(self) -> None:
         # Not the transport's own kill, which may reap the child behind the back of asyncio's watcher.
@@ -182,7 +192,10 @@ class DenoProcess(asyncio.SubprocessProtocol):
             return self._out_of_memory()
         if "overflowed its stack" in stderr:
             return RunError("limit", "The program is nested too deeply to be read.")
+        if status == -signal.SIGSEGV and self.was_ready and not self._watched_cap:
+            # Some native code does not check an allocation that the kernel's cap has refused.
+            return self._out_of_memory("The sandbox crashed, most likely because the program")
         return RunError("internal", f"The sandbox ended unexpectedly (status {status}). {stderr[:600]}".strip())
 
-    def _out_of_memory(self) -> RunError:
-        return RunError("memory", f"The program needed more than {self._limits.memory_mb} MB (limits.memoryMb).")
+    def _out_of_memory(self, subject: str = "The program") -> RunError:
+        return RunError("memory", f"{subject} needed more than {self._limits.memory_mb} MB (limits.memoryMb).")
