@@ -14,18 +14,24 @@ from dagfuse.models.trace import CallRecord, Trace
 from dagfuse.web.views.graph import MAX_NODES, logical_drawing, physical_drawing
 from dagfuse.web.views.scale import Bar, TimeScale
 from dagfuse.web.views.source import listing
-from dagfuse.web.views.timeline import overview, scale_of, waterfall
+from dagfuse.web.views.timeline import scale_of
+from dagfuse.web.views.waterfall import overview, waterfall
 
 
 def test_time_is_linear_and_a_short_task_still_shows():
-    scale = TimeScale(200)
+    scale = TimeScale.fit(200)
     assert scale.bar(50, 100) == Bar(25, 50)
     assert scale.bar(200, 0) == Bar(99.6, 0.4)
     assert scale.ticks == [0, 50, 100, 150, 200]
 
 
+def test_a_zoomed_scale_fills_the_axis_with_its_part():
+    scale = TimeScale.fit(1000, waits=[(0, 100)]).zoomed(500, 600)
+    assert (scale.bar(550, 500), scale.ticks[0], scale.waits) == (Bar(50, 50), 500, [])
+
+
 def test_a_long_wait_does_not_flatten_the_work_around_it():
-    scale = TimeScale(600_200, waits=[(100, 600_100)])
+    scale = TimeScale.fit(600_200, waits=[(100, 600_100)])
     assert scale.squeezed
     assert [scale.bar(0, 100), scale.bar(100, 600_000), scale.bar(600_100, 100)] == [
         Bar(0, 40),
@@ -48,7 +54,7 @@ def test_what_an_earlier_attempt_did_comes_before_the_resumed_one():
         approvals=[{"calls": [], "approved": True, "by": "Ada", **moments}],
         calls=[call, call | {"earlier": True, "duration_ms": 999}],
     )
-    earlier, wait, resumed = waterfall(trace)
+    earlier, wait, resumed = waterfall(trace, scale_of(trace)).page.entries
     bars = [scale_of(trace).bar(event.start_ms, event.duration_ms) for event in (wait, resumed)]
     assert earlier.earlier and bars == [Bar(0, 10), Bar(20, 80)]
 
@@ -56,7 +62,7 @@ def test_what_an_earlier_attempt_did_comes_before_the_resumed_one():
 def test_calls_that_overlap_take_separate_lanes():
     def lanes(*starts):
         calls = [CallRecord(tool="db:get", outcome="done", start_ms=start, duration_ms=10) for start in starts]
-        return overview(calls, TimeScale(100)).lanes
+        return overview(calls, TimeScale.fit(100), 0, 100).lanes
 
     assert (lanes(0, 10, 20), lanes(0, 1, 2, 50), lanes(*[0] * 500)) == (1, 3, 12)
 

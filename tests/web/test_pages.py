@@ -67,16 +67,21 @@ async def test_a_run_shows_its_cards_plan_and_values(site, owner):
 
 
 async def test_many_calls_come_a_page_at_a_time(site, owner):
-    run = await site.run("for (let i = 0; i < 100; i++) await mcp.db.echo({ value: i });")
+    run = await site.run("for (let i = 0; i < 100; i++) await mcp.db[i == 50 ? 'fail' : 'echo']().catch(() => {});")
     first, last = [text_of(await owner.get(f"/traces/{run.trace_id}?calls={page}")) for page in (1, 999)]
-    assert "1–40 of 100" in first and '{"value": 99}' not in first
-    assert "81–100 of 100" in last and '{"value": 99}' in last
+    assert "1–30 of 100" in first and "Show the 1 that failed" in first
+    assert "91–100 of 100" in last
+    failures = await owner.get(f"/traces/{run.trace_id}?failures=1")
+    assert failures.text.count('id="call-') == 1 and "db:fail failed" in text_of(failures)
 
 
 async def test_an_answer_counts_only_for_the_question_that_was_shown(site, owner):
     run = await site.run('await mcp.db.send({ to: "ada\\u202e" }); await mcp.db.send({ to: "bob" });', "waiting")
     page = await owner.get("/approvals")
-    assert '{to: "ada\\u202e"}' in text_of(page) and "Physical" in text_of(page)
+    assert '{to: "ada\\u202e"}' in text_of(page) and re.findall(r"task_(\w+) · db:send · (\w+)", page.text) == [
+        ("n1", "waiting"),
+        ("n2", "skipped"),
+    ]
     form, action = hidden_fields(page) | {"approve": "true"}, f"/traces/{run.trace_id}/answer"
 
     assert "resume" in text_of(await owner.post(action, data=form))

@@ -12,7 +12,7 @@ from starlette.routing import Route
 from dagfuse.models.trace import TraceStatus, TraceSummary
 from dagfuse.store import TraceFilter
 from dagfuse.web.exchange import as_json, fuse_of, read_query, render
-from dagfuse.web.views.run import RunView
+from dagfuse.web.views.run import Position, RunView
 
 Period = Literal["hour", "day", "week", "month"]
 
@@ -43,14 +43,6 @@ class RunQuery(BaseModel):
     @property
     def narrows(self) -> bool:
         return bool(self.model_fields_set - {"before", "limit"})
-
-
-class RunPosition(BaseModel):
-    """Which part of a long run its page shows."""
-
-    tasks: int = 1
-    calls: int = 1
-    line: int | None = None
 
 
 @dataclass(frozen=True)
@@ -93,9 +85,9 @@ async def list_json(request: Request) -> Response:
 
 
 async def run_page(request: Request) -> Response:
-    fuse, position = fuse_of(request), read_query(request, RunPosition)
+    fuse, position = fuse_of(request), read_query(request, Position)
     trace = await fuse.trace(request.path_params["id"])
-    run = RunView(trace, await fuse.waiting(trace.trace_id), position.tasks, position.calls, position.line)
+    run = RunView(trace, await fuse.waiting(trace.trace_id), position)
     return await render(request, "run/page.html", run=run)
 
 

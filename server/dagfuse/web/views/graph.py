@@ -19,10 +19,10 @@ _MAX_EDGES = 400
 _NODE_HEIGHT = 24
 _CHAR_WIDTH = 6.7
 _LABEL_CHARS = 26
-_ROW_WIDTH = 620
-_GAP, _WRAP_GAP, _LAYER_GAP = 10, 8, 20
-_PADDING, _CAPTION = 10, 20
-_MARGIN = 28
+_ROW_WIDTH = 330
+_GAP, _WRAP_GAP, _LAYER_GAP = 12, 6, 22
+_PADDING, _CAPTION = 14, 22
+_MARGIN = 8
 
 
 @dataclass(frozen=True)
@@ -144,11 +144,12 @@ def _drawing(units: list[Box], needs: Mapping[str, Sequence[str]], task_count: i
         box.id: box for unit in units for box in [_moved(member, unit.x, unit.y) for member in unit.members] or [unit]
     }
     boxes = list(nodes.values())
+    outlines = [unit for unit in units if unit.members]
+    obstacles = [*boxes, *outlines]
     pairs = [(nodes[source], target) for target in boxes for source in needs[target.id] if source in nodes]
     shortest = heapq.nsmallest(_MAX_EDGES, pairs, key=lambda pair: pair[1].y - pair[0].y)
-    edges = [Edge(source.id, target.id, _route(source, target, boxes)) for source, target in shortest]
+    edges = [Edge(source.id, target.id, _route(source, target, obstacles)) for source, target in shortest]
     width, height = _extent(units)
-    outlines = [unit for unit in units if unit.members]
     return Drawing(
         width + _MARGIN, height + 2, boxes, outlines, edges, task_count - len(boxes), len(pairs) - len(edges)
     )
@@ -168,13 +169,13 @@ def _route(source: Box, target: Box, boxes: Sequence[Box]) -> str:
 def _free_lanes(boxes: Sequence[Box]) -> Iterator[int]:
     """Each x, close beside a box, at which a vertical line misses them all."""
     by_left = sorted(boxes, key=lambda box: box.x)
-    yield by_left[0].x - _GAP
+    yield by_left[0].x - _GAP // 2
     right = by_left[0].x
     for box in by_left:
         if box.x - right >= _GAP:
             yield from (right + _GAP // 2, box.x - _GAP // 2)
         right = max(right, box.x + box.width)
-    yield right + _GAP
+    yield right + _GAP // 2
 
 
 def _bend(x0: int, y0: int, x1: int, y1: int) -> str:

@@ -3,7 +3,9 @@
 import bisect
 import itertools
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Self
 
 _WAITS_SHARE = 0.2
 _THINNEST_BAR = 0.4
@@ -17,37 +19,56 @@ class Bar:
     width: float
 
 
+@dataclass(frozen=True)
 class TimeScale:
-    """Linear, except that waits for a person are squeezed: minutes of waiting must not flatten milliseconds of work."""
+    times: list[float]
+    """The edges of stretches that alternate: work, wait, work."""
+    places: list[float]
+    worked_ms: float
+    squeezed: bool
 
-    def __init__(self, total_ms: float, waits: Iterable[tuple[float, float]] = ()) -> None:
+    @classmethod
+    def fit(cls, total_ms: float, waits: Iterable[tuple[float, float]] = ()) -> Self:
+        """Linear, but waits for a person are squeezed: minutes of waiting must not flatten milliseconds of work."""
         waits = sorted(waits)
-        edges = [min(0.0, waits[0][0]) if waits else 0.0]
+        times = [min(0.0, waits[0][0]) if waits else 0.0]
         for start, end in waits:
-            edges += [max(start, edges[-1]), max(start, end, edges[-1])]
-        edges.append(max(total_ms, edges[-1], 1e-3))
+            times += [max(start, times[-1]), max(start, end, times[-1])]
+        times.append(max(total_ms, times[-1], 1e-3))
 
-        # Stretches alternate: work, wait, work.
-        lengths = [end - start for start, end in itertools.pairwise(edges)]
+        lengths = [end - start for start, end in itertools.pairwise(times)]
         worked, waited = sum(lengths[::2]), sum(lengths[1::2])
         allowance = worked * _WAITS_SHARE / (1 - _WAITS_SHARE)
-        self.squeezed = 0 < allowance < waited
-        if self.squeezed:
+        if squeezed := 0 < allowance < waited:
             lengths[1::2] = [length * allowance / waited for length in lengths[1::2]]
-
         whole = sum(lengths)
-        self._times = edges
-        self._places = [100 * length / whole for length in itertools.accumulate(lengths, initial=0.0)]
+        places = [100 * length / whole for length in itertools.accumulate(lengths, initial=0.0)]
+        return cls(times, places, worked, squeezed)
+
+    def zoomed(self, start_ms: float, end_ms: float) -> Self:
+        left, right = self._place(start_ms), self._place(end_ms)
+        if right <= left:
+            return self
+        return replace(self, places=[100 * (place - left) / (right - left) for place in self.places])
 
     def bar(self, start_ms: float, duration_ms: float) -> Bar:
-        left, right = (_interpolate(ms, self._times, self._places) for ms in (start_ms, start_ms + duration_ms))
-        width = max(right - left, _THINNEST_BAR)
+        left = self._place(start_ms)
+        width = max(self._place(start_ms + duration_ms) - left, _THINNEST_BAR)
         return Bar(round(min(left, 100 - width), 2), round(width, 2))
+
+    @cached_property
+    def waits(self) -> list[Bar]:
+        """Those wide enough to see."""
+        bars = (self.bar(start, end - start) for start, end in zip(self.times[1::2], self.times[2::2], strict=False))
+        return [bar for bar in bars if bar.width >= 1]
 
     @property
     def ticks(self) -> list[float]:
         """The time at each quarter of the axis."""
-        return [_interpolate(place, self._places, self._times) for place in (0, 25, 50, 75, 100)]
+        return [_interpolate(place, self.places, self.times) for place in (0, 25, 50, 75, 100)]
+
+    def _place(self, ms: float) -> float:
+        return min(max(_interpolate(ms, self.times, self.places), 0), 100)
 
 
 def _interpolate(value: float, sources: list[float], targets: list[float]) -> float:

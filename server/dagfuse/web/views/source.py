@@ -21,6 +21,8 @@ _LINE_CHARS = 2_000
 _CLASSES = (
     (Token.Comment, "comment"),
     (Token.Keyword.Constant, "constant"),
+    # The lexer takes whatever follows a colon for a type.
+    (Token.Keyword.Type, ""),
     (Token.Keyword, "keyword"),
     (Token.Operator.Word, "keyword"),
     (Token.Literal.String, "string"),

@@ -1,17 +1,13 @@
-"""A run's tasks by layer, and its calls as a waterfall, on one time axis."""
+"""A run's tasks by layer, and the time axis that they are drawn on."""
 
-import heapq
-import itertools
 import statistics
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from dagfuse.models.trace import ApprovalRecord, CallRecord, TaskResult, Trace
 from dagfuse.web.views.palette import server_of
 from dagfuse.web.views.scale import TimeScale
-
-_MAX_LANES = 12
 
 
 @dataclass(frozen=True)
@@ -38,12 +34,12 @@ class Card:
 
 
 def scale_of(trace: Trace) -> TimeScale:
-    timed: Iterable[TaskResult | CallRecord] = itertools.chain(trace.task_results, timed_calls(trace))
+    timed: list[TaskResult | CallRecord] = [*trace.task_results, *(call for call in trace.calls if not call.earlier)]
     end = max((item.start_ms + item.duration_ms for item in timed), default=0)
     spans = [(wait.start_ms, wait.start_ms + wait.duration_ms) for wait in waits(trace)]
     if spans and (earliest := min(spans)[0]) < 0:
         spans = [(earliest, 0), *(span for span in spans if span[0] >= 0)]
-    return TimeScale(max(end, trace.total_duration_ms), spans)
+    return TimeScale.fit(max(end, trace.total_duration_ms), spans)
 
 
 def waits(trace: Trace) -> list[ApprovalRecord]:
@@ -88,41 +84,3 @@ def _body_tool(tool: str, in_path: bool, calls: Sequence[CallRecord]) -> BodyToo
         failures=sum(call.outcome != "done" for call in own),
         median_ms=statistics.median(call.duration_ms for call in own) if own else None,
     )
-
-
-def waterfall(trace: Trace) -> list[CallRecord | ApprovalRecord]:
-    """Calls, and waits for a person, as they began."""
-    timed: list[CallRecord | ApprovalRecord] = [*waits(trace), *timed_calls(trace)]
-    return [*(call for call in trace.calls if call.earlier), *sorted(timed, key=lambda event: event.start_ms)]
-
-
-def timed_calls(trace: Trace) -> list[CallRecord]:
-    """A write left over from an earlier attempt has no place on this one's clock."""
-    return [call for call in trace.calls if not call.earlier]
-
-
-@dataclass(frozen=True)
-class Overview:
-    """Every call at once, each in the first free lane: the height is how many were in flight."""
-
-    lanes: int
-    paths: dict[str | None, str]
-    """SVG path data by tool, on a canvas 100 wide and `lanes` high. Calls that failed are under None."""
-
-
-def overview(calls: Iterable[CallRecord], scale: TimeScale) -> Overview:
-    busy: list[tuple[float, int]] = []
-    free = list(range(_MAX_LANES))
-    strokes: dict[str | None, dict[str, None]] = defaultdict(dict)
-    lanes = 1
-    for call in sorted(calls, key=lambda call: call.start_ms):
-        while busy and (busy[0][0] <= call.start_ms or not free):
-            heapq.heappush(free, heapq.heappop(busy)[1])
-        lane = heapq.heappop(free)
-        heapq.heappush(busy, (call.start_ms + call.duration_ms, lane))
-        lanes = max(lanes, lane + 1)
-        bar = scale.bar(call.start_ms, call.duration_ms)
-        # Rounded, so that thousands of calls make no more strokes than the eye can tell apart.
-        strokes[call.tool if call.outcome == "done" else None][f"M{bar.x:.1f} {lane}.5h{bar.width:.1f}"] = None
-    failures_on_top = sorted(strokes, key=lambda tool: tool is None)
-    return Overview(lanes, {tool: "".join(strokes[tool]) for tool in failures_on_top})

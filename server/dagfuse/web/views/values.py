@@ -17,7 +17,7 @@ _HEAD_ITEMS, _TAIL_ITEMS = 12, 3
 _MAX_KEYS = 100
 _MAX_DEPTH = 8
 _FOLDED_CHARS = 200_000
-_ONE_LINE_CHARS = 72
+_ONE_LINE_CHARS = 100
 # Past this much HTML, lists and objects below the top level start folded.
 _UNFOLDED_HTML = 40_000
 
@@ -41,7 +41,8 @@ def pretty(value: object) -> Markup:
 
         head = _MAX_KEYS if isinstance(item, dict) else _HEAD_ITEMS
         middle = entries[head:-_TAIL_ITEMS]
-        yield f'{opening}<div class="nest">'
+        flows = isinstance(item, list) and all(isinstance(member, int | float) for member in item)
+        yield f'{opening}<div class="{"nest flow" if flows else "nest"}">'
         for place, (key, member) in enumerate([*entries[:head], *entries[head + len(middle) :]]):
             if middle and place == head:
                 rest = dict(middle) if isinstance(item, dict) else [folded for _, folded in middle]

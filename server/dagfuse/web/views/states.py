@@ -1,0 +1,49 @@
+"""How far each task of a run got."""
+
+from collections.abc import Sequence
+from typing import Literal
+
+from dagfuse.models.approval import Question
+from dagfuse.models.trace import Trace
+from dagfuse.web.views.palette import server_of
+
+TaskState = Literal["ran", "failed", "waiting", "unfinished"]
+
+
+def task_states(trace: Trace, questions: Sequence[Question]) -> dict[str, TaskState]:
+    """By logical or physical id. A task that never started is left out."""
+    has_ended = trace.status in ("ok", "error")
+    failed_calls = {call.task_id for call in trace.calls if call.outcome == "failed"}
+    parts = {task.id: task.fused_from or [] for task in trace.plan.physical.tasks} if trace.plan else {}
+
+    states: dict[str, TaskState] = {}
+    for task in trace.task_results:
+        if task.success:
+            states[task.task_id] = "ran"
+        elif not has_ended and (task.loop_id or (server_of(task.tool) and task.task_id not in failed_calls)):
+            states[task.task_id] = "waiting" if trace.status == "waiting" else "unfinished"
+        else:
+            states[task.task_id] = "failed"
+        if task.logical_operations is None:
+            states.update(dict.fromkeys(parts.get(task.task_id, ()), states[task.task_id]))
+        else:
+            states.update({step.task_id: "ran" if step.success else "failed" for step in task.logical_operations})
+
+    if "waiting" not in states.values():
+        for question in questions:
+            states.update({id_: "waiting" for id_ in _asked_about(trace, question) if id_ not in states})
+    return states
+
+
+def _asked_about(trace: Trace, question: Question) -> list[str]:
+    """The tasks of the layer that the question names, else of the next one that calls its tools."""
+    if trace.plan is None:
+        return []
+    layers = trace.plan.physical.layers
+    if question.layer is not None:
+        return layers[question.layer] if question.layer < len(layers) else []
+    tools = {call.tool for call in question.calls}
+    started = {task.task_id for task in trace.task_results}
+    callers = {task.id for task in trace.plan.physical.tasks if task.tool in tools} - started
+    reached = max((task.layer_index for task in trace.task_results), default=0)
+    return next(filter(None, ([id_ for id_ in layer if id_ in callers] for layer in layers[reached:])), [])

@@ -1,0 +1,83 @@
+"""A run's calls, and its waits for a person, as they began."""
+
+import heapq
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from dagfuse.models.trace import ApprovalRecord, CallRecord, Trace
+from dagfuse.web.views.paging import Page, page_of
+from dagfuse.web.views.scale import Bar, TimeScale
+from dagfuse.web.views.timeline import waits
+
+Event = CallRecord | ApprovalRecord
+
+_ROWS_PER_PAGE = 30
+_MAX_LANES = 12
+
+
+@dataclass(frozen=True)
+class Overview:
+    """Every call at once, each in the first free lane: the height is how many were in flight."""
+
+    lanes: int
+    paths: dict[str | None, str]
+    """SVG path data by tool, on a canvas 100 wide and `lanes` high. Calls that failed are under None."""
+    window: Bar
+    """The part that the page's rows show."""
+
+
+@dataclass(frozen=True)
+class Waterfall:
+    page: Page[Event]
+    scale: TimeScale
+    overview: Overview | None
+    """Set when the page shows only some of the calls, and its scale is zoomed in on them."""
+    failure_count: int
+    capabilities: set[str]
+
+
+def waterfall(trace: Trace, scale: TimeScale, page_number: int = 1, only_failures: bool = False) -> Waterfall:
+    # A write left over from an earlier attempt has no place on this one's clock.
+    calls = [call for call in trace.calls if not call.earlier]
+    timed: list[Event] = [*waits(trace), *calls]
+    events = [*(call for call in trace.calls if call.earlier), *sorted(timed, key=lambda event: event.start_ms)]
+    failures: list[Event] = [event for event in events if isinstance(event, CallRecord) and _has_failed(event)]
+    page = page_of(failures if only_failures else events, page_number, _ROWS_PER_PAGE)
+    capabilities = {name for call in trace.calls for name in call.within or ()}
+    if len(page.entries) == len(events):
+        return Waterfall(page, scale, None, len(failures), capabilities)
+
+    shown = [event for event in page.entries if isinstance(event, ApprovalRecord) or not event.earlier]
+    start = min((event.start_ms for event in shown), default=0)
+    end = max((event.start_ms + event.duration_ms for event in shown), default=0)
+    return Waterfall(page, scale.zoomed(start, end), overview(calls, scale, start, end), len(failures), capabilities)
+
+
+def overview(calls: Iterable[CallRecord], scale: TimeScale, start_ms: float, end_ms: float) -> Overview:
+    busy: list[tuple[float, int]] = []
+    free = list(range(_MAX_LANES))
+    reach: dict[tuple[str | None, int], list[list[float]]] = defaultdict(list)
+    # Calls closer together than this cannot be told apart, and make one stroke.
+    grain = scale.worked_ms / 400
+    for call in sorted(calls, key=lambda call: call.start_ms):
+        while busy and (busy[0][0] <= call.start_ms or not free):
+            heapq.heappush(free, heapq.heappop(busy)[1])
+        lane, end = heapq.heappop(free), call.start_ms + call.duration_ms
+        heapq.heappush(busy, (end, lane))
+        strokes = reach[None if _has_failed(call) else call.tool, lane]
+        if strokes and call.start_ms - strokes[-1][1] < grain:
+            strokes[-1][1] = max(end, strokes[-1][1])
+        else:
+            strokes.append([call.start_ms, end])
+
+    paths: dict[str | None, str] = defaultdict(str)
+    # Failures come last, so they are drawn on top.
+    for tool, lane in sorted(reach, key=lambda key: key[0] is None):
+        bars = (scale.bar(start, end - start) for start, end in reach[tool, lane])
+        paths[tool] += "".join(f"M{bar.x} {lane}.5h{bar.width}" for bar in bars)
+    return Overview(max((lane + 1 for _, lane in reach), default=1), paths, scale.bar(start_ms, end_ms - start_ms))
+
+
+def _has_failed(call: CallRecord) -> bool:
+    return call.outcome != "done" and not call.unused
