@@ -123,6 +123,8 @@ def test_a_secret_is_masked_wherever_else_it_shows():
     data = {"a": f"sent {SECRET}!", "token": SECRET, "pin": {"password": 4821}, "b": ["4821", 4821, "148210"]}
     masked = {"a": "sent [REDACTED]!", "token": "[REDACTED]", "pin": {"password": "[REDACTED]"}}
     assert redactor.value(data) == masked | {"b": ["[REDACTED]", "[REDACTED]", "148210"]}
+    nested = {"credentials": {"type": "service", "pin": SECRET}, "log": f"service {SECRET}"}
+    assert redactor.value(nested)["log"] == "service [REDACTED]"
     assert redactor.text("cut: from-the-co…") == "cut: [REDACTED]…"
     assert redactor.may_find_in(json.dumps('qu"ote\\d'))
     assert redactor.text(json.dumps('qu"ote\\d')) == '"[REDACTED]"'

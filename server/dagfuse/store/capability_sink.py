@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import asyncpg
 
 from dagfuse.models.capability import Capability
-from dagfuse.store.jsontext import storable, storable_text
+from dagfuse.store.jsontext import storable_text
 from dagfuse.store.redaction import Redactor
 
 RECENT_DURATIONS = 15
@@ -49,7 +49,7 @@ def without_secrets(capability: Capability, redactor: Redactor) -> dict[str, Any
     fields = {name: getattr(capability, name) for name in _INSERTED}
     parameters = [dict(vars(parameter)) for parameter in capability.parameters]
     for parameter in parameters:
-        if redactor.is_secret(parameter["name"], storable(parameter["default"])):
+        if redactor.is_secret(parameter["name"], parameter["default"]):
             parameter |= {"default": None, "required": True}
     return fields | {
         "intent": redactor.text(storable_text(capability.intent)),

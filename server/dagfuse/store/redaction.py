@@ -7,6 +7,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
+from dagfuse.store.jsontext import storable
 from dagfuse.store.secret_patterns import (
     MASK,
     Span,
@@ -51,6 +52,7 @@ class Redactor:
 
     def value(self, value: Any) -> Any:
         """A masked copy of JSON data."""
+        value = storable(value)
         return self.knowing(secrets_in_value(value)).masked(value)
 
     def masked(self, value: Any, under_secret_key: bool = False) -> Any:
@@ -74,6 +76,7 @@ class Redactor:
 
     def is_secret(self, key: str, value: Any) -> bool:
         """Whether a value of that name is, or holds, a secret."""
+        value = storable(value)
         return bool(self.masked(value, is_secret_key(key)) != value)
 
     def finds_secret(self, code: str) -> bool:
@@ -130,8 +133,10 @@ class Redactor:
 def secrets_in_value(value: Any, under_secret_key: bool = False) -> Iterator[str]:
     match value:
         case dict():
-            for _, item, secret in _entries(value):
-                yield from secrets_in_value(item, secret)
+            for key, item, secret in _entries(value):
+                # Inside `credentials: {…}`, short words such as a type or a region are not worth hunting.
+                inherited = under_secret_key and key != "type" and not (isinstance(item, str) and len(item) < 7)
+                yield from secrets_in_value(item, secret or inherited)
         case list():
             for item in value:
                 yield from secrets_in_value(item, under_secret_key)

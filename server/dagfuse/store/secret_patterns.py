@@ -105,7 +105,8 @@ def is_secret_key(key: str) -> bool:
 
 
 def is_placeholder(text: str) -> bool:
-    return not text.strip() or "${" in text or "{{" in text or _PLACEHOLDER.fullmatch(text) is not None
+    is_template = ("${" in text and "}" in text) or ("{{" in text and "}}" in text)
+    return not text.strip() or is_template or _PLACEHOLDER.fullmatch(text) is not None
 
 
 def without_scheme(secret: str) -> str:

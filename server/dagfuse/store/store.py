@@ -24,6 +24,7 @@ SINKS: dict[str, Sink] = {"trace": store_recordings, "journal": store_journals, 
 
 _LAST_FLUSH_SECONDS = 10
 _PURGE_SECONDS = 3600
+_PURGE_RETRY_SECONDS = 60
 
 log = logging.getLogger(__name__)
 
@@ -84,5 +85,7 @@ class Store:
             try:
                 await self.purge()
             except StorageError as error:
-                log.info("Nothing was purged. %s", error)
-            await asyncio.sleep(_PURGE_SECONDS)
+                log.debug("Nothing was purged. %s", error)
+                await asyncio.sleep(_PURGE_RETRY_SECONDS)
+            else:
+                await asyncio.sleep(_PURGE_SECONDS)
