@@ -14,8 +14,6 @@ import { Sites } from "./sites.ts";
 /** Each place in the script has its own, so that V8's messages say which place they mean. */
 type Tap = (value?: unknown, reads?: EarlyRead[]) => unknown;
 
-const noItem = () => undefined;
-
 export function createHooks(plan: HookPlan, support: Support) {
   const { nodes } = plan;
   for (let node = 0; node < nodes.length; node++) bare(nodes[node]);
@@ -35,12 +33,13 @@ export function createHooks(plan: HookPlan, support: Support) {
     pass: (value: unknown) => api.last = value,
 
     site(site: number, value: unknown, reads?: EarlyRead[]): unknown {
-      for (let i = 0; reads && i < reads.length; i++) sites.sendEarly(reads[i], noItem);
+      sendAll(reads);
       sites.announce(site);
       return value;
     },
 
-    via(place: number, value: unknown): unknown {
+    via(place: number, value: unknown, reads?: EarlyRead[]): unknown {
+      sendAll(reads);
       sites.invoke(place);
       return value;
     },
@@ -66,6 +65,10 @@ export function createHooks(plan: HookPlan, support: Support) {
       return all;
     },
   };
+
+  function sendAll(reads: EarlyRead[] | undefined): void {
+    for (let i = 0; reads && i < reads.length; i++) sites.sendEarly(reads[i], () => undefined);
+  }
 
   /** An optional chain that gives `undefined` may have stopped early: then only what was seen to begin has run. */
   function endChain(last: number, value: unknown): void {

@@ -8,7 +8,7 @@ export interface PlannedNode {
   /** A call's path as typed, or null if it is computed. */
   path?: string[] | null;
   /** For a call inside a function, the place that runs the function. */
-  via?: number | null;
+  via?: number;
   /** The loop is `map` or its kin. */
   callback?: boolean;
   /** On the last operation of an optional chain, all those that the chain may skip. */
@@ -41,6 +41,6 @@ export interface Support {
 
 /** A later read, and how to work out its arguments now. In a loop, the recipe takes the element. */
 export interface EarlyRead {
-  site: number;
+  node: number;
   recipe(item?: unknown): unknown[];
 }

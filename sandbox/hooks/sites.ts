@@ -50,8 +50,7 @@ export class Sites {
     } catch {
       return; // a guard had doubts, or a variable does not exist yet
     }
-    const node = this.#nodeAt(read.site);
-    this.#support.prefetch(this.#plan.nodes[node].path!, values, node);
+    this.#support.prefetch(this.#plan.nodes[read.node].path!, values, read.node);
   }
 
   /** Of a helper's nodes: those of the places that ran it last, and of these the first that has made no call yet. */

@@ -11,15 +11,17 @@ from collections.abc import Callable, Mapping, Sequence
 from enum import Enum, auto
 
 from dagfuse.compiler.effects import Aliases, spread_effects
-from dagfuse.compiler.flow import FAN_IN, Barrier, Flow, Sources, merged
+from dagfuse.compiler.flow import FAN_IN, Barrier, Flow, Sources, distinct, merged
 from dagfuse.compiler.forms import Ending
 from dagfuse.compiler.nodes import Invocation, Kind, Node, Operation
 from dagfuse.compiler.origin import Origin
 from dagfuse.compiler.scopes import Function, Names, Symbol, bound_names
-from dagfuse.compiler.syntax import LITERALS, Syntax, field, parts, unchain
+from dagfuse.compiler.syntax import LITERALS, Syntax, field, parts
 
 MAX_DEPTH = 64
 """Deeper syntax runs unplanned. That bounds both Python's stack and the nesting of hooks."""
+
+_INERT = LITERALS | {"property_identifier", "string_fragment", "comment"}
 
 
 class Use(Enum):
@@ -43,9 +45,7 @@ class StaticStructureBuilder:
         self.has_effectful_functions = spread_effects(names, self.aliases)
         self.quiet = 0
         """Above zero where only tool calls are nodes."""
-        self.expanding: list[Function] = []
         self.via: Invocation | None = None
-        self.invocations: list[Invocation] = []
         self.changes: defaultdict[Symbol, list[int]] = defaultdict(list)
         """The moments at which each variable is declared, assigned or mutated."""
         self.used: dict[Symbol, None] = {}
@@ -63,7 +63,7 @@ class StaticStructureBuilder:
 
     def visit(self, node: Syntax, use: Use = Use.OPERAND) -> Sources:
         kind = node.type
-        if kind in LITERALS:
+        if kind in _INERT:
             return ()
         if self._depth >= MAX_DEPTH:
             return self.unplanned()
@@ -76,7 +76,7 @@ class StaticStructureBuilder:
     def visit_all(self, nodes: Sequence[Syntax], use: Use = Use.OPERAND) -> Sources:
         if len(nodes) == 1:
             return self.visit(nodes[0], use)
-        return merged(*[self.visit(node, use) for node in nodes])
+        return distinct([source for node in nodes for source in self.visit(node, use)])
 
     def visit_quietly(self, node: Syntax | None, use: Use = Use.OPERAND) -> Sources:
         self.quiet += 1
@@ -114,7 +114,7 @@ class StaticStructureBuilder:
         return " ".join(line.strip() for line in typed.splitlines())
 
     def read(self, symbol: Symbol) -> Sources:
-        if not self.expanding:
+        if self.via is None:
             self.used[symbol] = None
         return self._sources.get(symbol, ())
 
@@ -122,65 +122,59 @@ class StaticStructureBuilder:
         self.changes[symbol].append(self.flow.moment)
         earlier, loop = self.read(symbol), self.flow.loop
         if loop and symbol.declared_at < loop.start:
-            sources = merged(earlier, sources, (loop,))
+            sources = merged(earlier, (*sources, loop))
         elif not replaces:
             sources = merged(earlier, sources)
         self._sources[symbol] = sources[-FAN_IN:]
 
     def bind(self, pattern: Syntax, sources: Sources, *, declares: bool) -> None:
         """Declares or assigns the targets of a pattern. Its defaults and computed keys are not planned."""
-        targets = [(pattern, ())] if pattern.type == "identifier" else bound_names(pattern, self.text)[0]
-        for target, _ in targets:
-            base, links = unchain(target)
-            if not base.child_count and (symbol := self.names.symbols.get(base.start_byte)):
-                self.write(symbol, sources, replaces=not links and (declares or not self.flow.branches))
+        for target, _ in bound_names(pattern, self.text)[0]:
+            if symbol := self.names.symbols.get(target.start_byte):  # the variable, or the one whose property it is
+                self.write(symbol, sources, replaces=not target.child_count and (declares or not self.flow.branches))
 
     def plan_body(self, function: Function, arguments: Sources) -> Sources:
-        syntax = function.syntax
-        self.bind(syntax.child_by_field_name("parameters") or field(syntax, "parameter"), arguments, declares=True)
-        body = field(syntax, "body")
+        for parameter in function.parameters:
+            self.bind(parameter, arguments, declares=True)
+        body = field(function.syntax, "body")
         return self.visit_all(parts(body)) if body.type == "statement_block" else self.visit(body, Use.KEPT)
 
     def run_function(
-        self, function: Function, arguments: Sources = (), call: Syntax | None = None, *, called: bool = False
+        self, function: Function, arguments: Sources = (), call: Syntax | None = None, use: Use | None = None
     ) -> Sources:
-        """A function is called here, or handed to something that may call it. Its tool calls stand here."""
+        """Its tool calls stand here. `use` is None if it is not called here, but handed to what may call it."""
         if function is self.ending.entry:
-            return self.plan_body(function, arguments)
-        flow = self.flow
-        sources = merged(arguments, *[self.read(symbol) for symbol in function.uses]) if function.uses else arguments
+            return self.plan_body(function, arguments) if use else ()
+        flow, sources = self.flow, arguments
+        for symbol in function.uses:
+            sources = merged(sources, self.read(symbol))[-FAN_IN:]
         if function.calls_tools:
-            sources = self._expand(function, arguments, call, called) or sources
+            sources = self._expand(function, arguments, call, use) or sources
         for symbol in function.changes:
             self.write(symbol, sources, replaces=False)
         if function.throws:
             flow.leave(Barrier.THROW)
         elif function.sets_timers:
             flow.barriers.append(Barrier.TIMER)
-        elif function.calls_tools:
-            flow.barriers.append(Barrier.FUNCTION)
         return sources
 
-    def _expand(self, function: Function, arguments: Sources, call: Syntax | None, called: bool) -> Sources:
-        size = function.syntax.end_byte - function.syntax.start_byte
-        if function in self.expanding or size > self._expansion_budget:
+    def _expand(self, function: Function, arguments: Sources, call: Syntax | None, use: Use | None) -> Sources:
+        flow, outer, size = self.flow, self.via, function.syntax.end_byte - function.syntax.start_byte
+        if size > self._expansion_budget or (outer and any(run.function is function for run in outer.chain())):
+            flow.barriers.append(Barrier.FUNCTION)
             return ()
         self._expansion_budget -= size
-        if not self.expanding:
-            self.via = Invocation(len(self.invocations), call)
-            self.invocations.append(self.via)
-        first = len(self.flow.nodes)
-        self.expanding.append(function)
+        called = use is not None and not function.is_generator
+        transparent = called and call is not None and use is not Use.DISCARDED
+        first = len(flow.nodes)
+        self.via = Invocation(function, call, outer, flow.moment, len(flow.barriers), first)
         self.quiet += 1
-        with self.flow.in_function(called=called and _plain(function)):
+        with flow.in_function(called=called, transparent=transparent):
             self.plan_body(function, arguments)
         self.quiet -= 1
-        self.expanding.pop()
-        if not self.expanding:
-            self.via = None
-        return tuple(self.flow.nodes[first:][-FAN_IN:])
-
-
-def _plain(function: Function) -> bool:
-    """Calling a generator runs none of it."""
-    return all(child.type != "*" for child in function.syntax.children)
+        self.via = outer
+        if transparent and call and len(flow.nodes) > first:
+            self.tool_promises.add(call.id)
+        else:
+            flow.barriers.append(Barrier.FUNCTION)
+        return tuple(flow.nodes[max(first, len(flow.nodes) - FAN_IN) :])

@@ -53,13 +53,16 @@ class _Chain:
                 sources, keys = self._tool_call(link, keys, sources), None
             elif helper and place == 0:
                 arguments = builder.visit(field(link, "arguments"))
-                sources = builder.run_function(helper, arguments, None if self.optional else link, called=True)
+                sources = builder.run_function(helper, arguments, None if self.optional else link, self._use_of(link))
             else:
                 sources, keys = self._call(place, names[place - 1] if place else None, sources), None
         if skippable:
             skippable.close()
         builder.flow.guards -= handled
         return sources
+
+    def _use_of(self, link: Syntax) -> Use:
+        return Use.DISCARDED if self.use is Use.DISCARDED and link is self.links[-1] else Use.OPERAND
 
     def _function(self, node: Syntax) -> Function | None:
         """The function that an expression is, or names."""
@@ -98,7 +101,7 @@ class _Chain:
             return builder.unplanned()
         call = Call("call", builder.origin, link.start_byte, link.end_byte, None, sources)
         call.syntax, call.path, call.via = link, _static_path(keys), builder.via
-        call.discarded = self.use is Use.DISCARDED and link is self.links[-1]
+        call.discarded = self._use_of(link) is Use.DISCARDED
         call.wrappable = not self.optional
         builder.tool_promises.add(link.id)
         return builder.flow.add_call(call)
@@ -155,17 +158,17 @@ class _Chain:
         callback = self._function(operands[1]) if len(operands) == 2 else None
         if callback is None or not callback.calls_tools:
             return ()
-        others = [self.builder.visit_quietly(value) for value in values if value is not operands[1]]
-        sources = merged(sources, *others)
+        for value in values:
+            if value is not operands[1]:
+                sources = merged(sources, self.builder.visit_quietly(value))
         return plan_callback_loop(self.builder, link, operands[0], callback, sources, wrappable=not self.optional)
 
     def _fork(self, link: Syntax, name: str, values: list[Syntax]) -> Sources:
         builder, flow = self.builder, self.builder.flow
         if fork := builder.step("fork", link):
             flow.add_step(fork)
-        discarded = self.use is Use.DISCARDED and link is self.links[-1]
         flow.guards += name != "all"
-        sources = builder.visit_all(values, Use.DISCARDED if discarded else Use.OPERAND)
+        sources = builder.visit_all(values, self._use_of(link))
         flow.guards -= name != "all"
         listed = parts(values[0]) if values and values[0].type == "array" else values
         if name.startswith("all") and all(promise.id in builder.tool_promises for promise in listed):

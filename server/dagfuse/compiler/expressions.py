@@ -1,7 +1,7 @@
 """What each kind of expression adds to the structure. Calls and property chains are in calls.py."""
 
 from dagfuse.compiler.builder import Rule, StaticStructureBuilder, Use
-from dagfuse.compiler.flow import Barrier, Branching, Sources, merged
+from dagfuse.compiler.flow import Barrier, Branching, Sources, distinct, merged
 from dagfuse.compiler.operations import OPERATORS, SHORT_CIRCUITS, TIMERS
 from dagfuse.compiler.syntax import FUNCTIONS, LINKS, LITERALS, Syntax, field, parts, unwrap
 
@@ -172,7 +172,7 @@ def _ternary(builder: StaticStructureBuilder, node: Syntax, use: Use) -> Sources
     with branching.branch():
         results.append(builder.visit(node, use))
     branching.rejoin()
-    return merged(*results)
+    return distinct(source for sources in results for source in sources)
 
 
 def _new(builder: StaticStructureBuilder, node: Syntax, _: Use) -> Sources:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from enum import StrEnum
 from itertools import count, islice
 
@@ -29,8 +29,12 @@ class Barrier(StrEnum):
     UNPLANNED = "code that the planner does not follow"
 
 
-def merged(*groups: Iterable[Node]) -> Sources:
-    return tuple(dict.fromkeys(node for group in groups for node in group))
+def merged(first: Sources, second: Sources) -> Sources:
+    return tuple(dict.fromkeys(first + second)) if first and second else first or second
+
+
+def distinct(nodes: Iterable[Node]) -> Sources:
+    return tuple(dict.fromkeys(nodes))
 
 
 class Flow:
@@ -49,7 +53,7 @@ class Flow:
         self.exits = 0
         self.reachable = True
         """No return, throw or jump can have skipped this point."""
-        self._awaits = 0
+        self._awaits = self._barriers_at_call = 0
         self._run = self._stretch = self._region = 0
         self._numbers = count(1)
         self._decision: Node | None = None
@@ -67,7 +71,8 @@ class Flow:
             loop = loop.loop
 
     def _latest(self) -> Sources:
-        return tuple(islice(reversed(self._frontier), FAN_IN))[::-1]
+        frontier = self._frontier
+        return tuple(frontier) if len(frontier) <= FAN_IN else tuple(islice(reversed(frontier), FAN_IN))[::-1]
 
     def _follow_all(self, node: Node) -> None:
         node.after = self._latest()
@@ -99,6 +104,7 @@ class Flow:
         node.certain = self.reachable and not self.branches and not self.guards
         node.region, node.branches = self._region, self.branches
         node.barriers, node.awaits = len(self.barriers), self._awaits
+        self._barriers_at_call = node.barriers
         self.calls += 1
         self._follow_all(node)
         self._end_run()
@@ -115,14 +121,14 @@ class Flow:
         while self._flying and self._flying[-1].moment > fork.moment:
             joined.append(self._flying.pop())
         self._follow_all(node)
-        node.after = merged(reversed(joined), (other for other in node.after if other is not fork)) or (fork,)
+        node.after = distinct([*reversed(joined), *(other for other in node.after if other is not fork)]) or (fork,)
         self._flying.append(node)
         return (node,)
 
     def wait(self) -> None:
         """An await: whatever comes next follows the calls that were started."""
         self.moment += 1
-        self._awaits += 1
+        self._awaits = self.moment
         self._end_run()
         if flying := self._flying:
             since = [node for node in self._latest() if node.moment > flying[0].moment and node.kind != "fork"]
@@ -179,16 +185,24 @@ class Flow:
             self._flying.append(loop)
 
     @contextmanager
-    def in_function(self, *, called: bool) -> Iterator[None]:
-        """A function's awaits hold up its own calls alone. To its caller they are all still in flight."""
+    def in_function(self, *, called: bool, transparent: bool) -> Iterator[None]:
+        """A function's awaits hold up its own calls alone. To its caller they are all still in flight.
+
+        Reads may move in and out of a transparent one.
+        """
         frontier, anchor, flying = dict.fromkeys(self._latest()), self._anchor, self._flying
-        reachable, exits, moment = self.reachable, self.exits, self.moment
+        reachable, exits, moment, awaits = self.reachable, self.exits, self.moment, self._awaits
         self._flying = []
-        with self.region(conditional=not called):
+        with nullcontext() if transparent else self.region(conditional=not called):
             yield
+        while (
+            len(self.barriers) > self._barriers_at_call and self.barriers[-1] is Barrier.RETURN and self.exits > exits
+        ):
+            self.barriers.pop()  # a return after its last call skips nothing
+            self.exits -= 1
         flying += self._flying or [node for node in self._latest() if node.moment > moment]
         self._frontier, self._anchor, self._flying = frontier, anchor, flying
-        self.reachable, self.exits = reachable, exits
+        self.reachable, self.exits, self._awaits = reachable, exits, awaits
 
 
 class Branching:

@@ -47,7 +47,7 @@ def find_ending(root: Syntax, names: Names | None, origin: Origin) -> Ending:
         return Ending()
     if last.type == "expression_statement":
         expression = parts(last)[0]
-        return Ending(returned=expression, entry=names and _called_entry(expression, names))
+        return Ending(returned=expression, entry=_called_entry(expression, names) if names else None)
     if last.type == "return_statement" and names and parts(last):
         return Ending(entry=_called_entry(parts(last)[0], names))
     if last.type in DECLARATIONS:
@@ -67,14 +67,16 @@ def _is_enum(statement: Syntax, origin: Origin) -> bool:
 
 
 def _plannable(function: Function | None) -> Function | None:
-    if function is None or "generator" in function.syntax.type:
-        return None
-    return function
+    return None if function is None or function.is_generator else function
 
 
 def _uncalled_entry(statements: list[Syntax], last: Syntax | None, names: Names, export: str | None) -> Ending | None:
     """A default export, a lone function, or a `main` among nothing but functions."""
     if export and (symbol := names.top.symbols.get(export)):
+        if symbol.value and symbol.value.type == "identifier":  # export default main
+            named = names.symbols[symbol.value.start_byte]
+            entry = _plannable(named.function) if named.references == 1 else None
+            return Ending(appended=export, entry=entry, calls_entry=named.function is not None)
         if not symbol.references:
             function = _plannable(symbol.function)
             return Ending(appended=export, entry=function, calls_entry=function is not None)

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from dagfuse.compiler.dag import PhysicalTask
-from dagfuse.compiler.nodes import Call, Loop, Node, Operation
+from dagfuse.compiler.nodes import Call, Invocation, Loop, Node, Operation
 from dagfuse.compiler.overlap import Overlaps
 from dagfuse.compiler.program import Program
 from dagfuse.compiler.splice import Rank, Wrappers
@@ -31,7 +31,7 @@ def _last_argument(call: Syntax) -> Syntax | None:
 class Instrumenter:
     def __init__(self, program: Program, overlaps: Overlaps, tasks: Sequence[PhysicalTask | None]) -> None:
         self._program, self._overlaps, self._hook = program, overlaps, program.hook
-        self._wrappers = Wrappers(program.hook)
+        self._wrappers = Wrappers(program.origin.javascript, program.hook)
         self._flags: defaultdict[int, list[Operation]] = defaultdict(list)
         self._optional: defaultdict[int, list[Operation]] = defaultdict(list)
         self._throughs = 0
@@ -44,8 +44,7 @@ class Instrumenter:
         ]
         for call in program.calls:
             self._sites.setdefault(call.end, []).append(call)
-            self._specs[call.index] |= {"path": call.path, "via": call.via and call.via.number}
-        self._site_numbers = {end: number for number, end in enumerate(self._sites)}
+            self._specs[call.index]["path"] = call.path
 
     def script(self) -> Spliced:
         program, hook = self._program, self._hook
@@ -130,31 +129,34 @@ class Instrumenter:
             self._specs[last.index] |= spec
             self._tap(last.chain, f"end[{last.index}]", Rank.VALUE)
 
-    def _recipes(self, node: Node) -> str:
-        early = self._overlaps.early.get(node)
-        if not early:
-            return ""
-        return f",[{','.join(f'{{site:{self._site_numbers[call.end]},recipe:{code}}}' for call, code in early)}]"
+    def _recipes(self, *senders: Node | Invocation) -> str:
+        """A hook inside a helper is shared by the helper's runs, which may send the same reads."""
+        early = [read for sender in senders for read in self._overlaps.early.get(sender, ())]
+        reads = {(call.end, code): f"{{node:{call.index},recipe:{code}}}" for call, code in early}
+        return f",[{','.join(reads.values())}]" if reads else ""
 
-    def _mark(self, call: Syntax, hook: str, number: int, rank: Rank, extra: str = "", *, whole: bool = True) -> None:
+    def _mark(self, call: Syntax, hook: str, number: int, extra: str, *, whole: bool = True) -> None:
         """Runs a hook as the last thing before a call is made."""
         opening = f" {self._hook}.{hook}({number},"
         if argument := _last_argument(call):
-            self._wrap(argument, rank, opening, f"{extra})")
+            self._wrap(argument, Rank.MARK, opening, f"{extra})")
         elif whole:
             self._tap(call, f"through[{self._throughs}]", Rank.INNERMOST, first=f"{opening}0{extra}),")
             self._throughs += 1
 
     def _call_sites(self) -> None:
-        shared = {}
+        places: dict[Invocation, None] = {}
         for number, calls in enumerate(self._sites.values()):
             first = calls[0]
             assert first.syntax
-            self._mark(first.syntax, "site", number, Rank.MARK, self._recipes(first), whole=first.wrappable)
-            if len(calls) > 1:
-                shared |= {call.via.number: call.via.call for call in calls if call.via and call.via.call}
-        for number, call in shared.items():
-            self._mark(call, "via", number, Rank.MARK)
+            self._mark(first.syntax, "site", number, self._recipes(*calls), whole=first.wrappable)
+            for call in calls:
+                if call.via and (len(calls) > 1 or call.via.chain()[-1] in self._overlaps.early):
+                    places[place := call.via.chain()[-1]] = None
+                    self._specs[call.index]["via"] = place.number
+        for place in places:
+            if place.call:
+                self._mark(place.call, "via", place.number, self._recipes(place))
 
     def _loop(self, loop: Loop) -> None:
         assert loop.syntax

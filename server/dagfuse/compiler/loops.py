@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from dagfuse.compiler.builder import Rule, StaticStructureBuilder, Use
-from dagfuse.compiler.flow import Barrier, Sources, merged
+from dagfuse.compiler.flow import Barrier, Sources, distinct
 from dagfuse.compiler.nodes import Loop
 from dagfuse.compiler.scopes import Function, Symbol, bound_names
 from dagfuse.compiler.syntax import Syntax, field, parts, unwrap
@@ -36,7 +36,7 @@ def _planning(
     outer = [symbol for symbol in builder.used if _exists_after(symbol, loop)]
     loop.variables = tuple(symbol.name for symbol in outer)
     earlier = (node for symbol in outer for node in builder.read(symbol) if node.moment < loop.moment)
-    loop.inputs = merged(loop.inputs, earlier)
+    loop.inputs = distinct([*loop.inputs, *earlier])
     used.update(builder.used)
     builder.used = used
 
@@ -113,8 +113,7 @@ def plan_callback_loop(
     *,
     wrappable: bool,
 ) -> Sources:
-    parameters = callback.syntax.child_by_field_name("parameters")
-    items = parts(parameters) if parameters else [field(callback.syntax, "parameter")]
+    items = callback.parameters
     reduces = builder.text.endswith(("reduce", "reduceRight"), 0, call.children[0].end_byte)
     item = builder.quote(items[reduces]) if len(items) > reduces else "_"
     loop = _new_loop(builder, call, "forOf", f"for({item} of {builder.quote(unwrap(collection))})", sources)

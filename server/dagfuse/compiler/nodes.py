@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from dagfuse.compiler.origin import Origin
-from dagfuse.compiler.scopes import Symbol
+from dagfuse.compiler.scopes import Function, Symbol
 from dagfuse.compiler.syntax import Syntax
 
 Kind = Literal["call", "operation", "loop", "decision", "fork", "join"]
@@ -102,10 +102,20 @@ class Operation(Node):
 
 @dataclass(slots=True, eq=False, repr=False)
 class Invocation:
-    """A place in planned code from which a function that calls tools is run."""
+    """A place from which a function that calls tools is run."""
 
-    number: int
+    function: Function
     call: Syntax | None
+    """The call that runs it, or that hands it to what will."""
+    parent: Invocation | None
+    moment: int
+    barriers: int
+    number: int
+    """How many nodes come before it."""
+
+    def chain(self) -> list[Invocation]:
+        """This one, then those that led to it."""
+        return [self, *self.parent.chain()] if self.parent else [self]
 
 
 @dataclass(slots=True, eq=False, repr=False)
@@ -114,16 +124,17 @@ class Call(Node):
     path: ToolPath | None = None
     """None if any of it is computed."""
     via: Invocation | None = None
+    """The run of the function that it is in."""
     certain: bool = False
     discarded: bool = False
     region: int = 0
-    """Shared by calls in one branch of one run of a function."""
+    """Shared by calls in one branch."""
     branches: int = 0
     """How many conditions it is under."""
     barriers: int = 0
     """How many barriers come before it."""
     awaits: int = 0
-    """How many awaits come before it."""
+    """Shared by calls with no await between them."""
     wrappable: bool = True
 
 

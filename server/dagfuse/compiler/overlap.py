@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from dagfuse.compiler.decision import Decision
-from dagfuse.compiler.nodes import Call, Loop, Node, ToolFacts, ToolPath
+from dagfuse.compiler.nodes import Call, Invocation, Loop, Node, ToolFacts, ToolPath
 from dagfuse.compiler.program import Program
 from dagfuse.compiler.recipes import DoubtError, Recipe
 from dagfuse.compiler.syntax import field as child
@@ -24,8 +24,8 @@ Facts = Mapping[ToolPath, ToolFacts]
 class Overlaps:
     leaders: dict[int, Call] = field(default_factory=dict)
     """By the index of a read, the earlier read whose layer it shares."""
-    early: dict[Node, list[tuple[Call, str]]] = field(default_factory=dict)
-    """By read or loop, the reads that it sends ahead, each with its recipe."""
+    early: dict[Node | Invocation, list[tuple[Call, str]]] = field(default_factory=dict)
+    """By read, helper call or loop, the reads that it sends ahead, each with its recipe."""
     decisions: list[Decision] = field(default_factory=list)
 
 
@@ -44,12 +44,26 @@ def _immovable(call: Call, facts: Facts) -> str | None:
 
 
 def _is_read(call: Call, facts: Facts) -> bool:
-    return call.path in facts and facts[call.path].read_only
+    return call.path is not None and call.path in facts and facts[call.path].read_only
 
 
-def _request(call: Call, program: Program, facts: Facts) -> tuple[str, str]:
-    assert call.path and call.syntax
-    return facts[call.path].id, text_of(child(call.syntax, "arguments"), program.origin.javascript)
+def _request(call: Call, program: Program, facts: Facts) -> tuple[str, ...]:
+    """The tool, and the arguments as written: its own, and those of the helpers that lead to it."""
+    assert call.path
+    calls = [call.syntax, *(helper.call for helper in (call.via.chain() if call.via else ()))]
+    written = (text_of(child(each, "arguments"), program.origin.javascript) for each in calls if each)
+    return facts[call.path].id, *written
+
+
+def _sender(leader: Call, call: Call) -> Call | Invocation | None:
+    """The hook that can send `call` along with `leader`: one in whose scope the recipe makes sense."""
+    if leader.via is None or leader.via is call.via:
+        return leader
+    outermost = leader.via.chain()[-1]
+    if call.via and call.via.chain()[-1] is outermost:
+        return None
+    is_first = outermost.moment + 1 == leader.moment and outermost.barriers == leader.barriers
+    return outermost if is_first and outermost.call else None
 
 
 class _StraightReads:
@@ -58,7 +72,7 @@ class _StraightReads:
     def __init__(self, program: Program, facts: Facts, overlaps: Overlaps) -> None:
         self._program, self._facts, self._overlaps = program, facts, overlaps
         self._leaders: list[Call] = []
-        self._requests: set[tuple[str, str]] = set()
+        self._requests: set[tuple[str, ...]] = set()
         self._previous: Call | None = None
 
     def add(self, call: Call, *, in_window: bool) -> None:
@@ -95,16 +109,19 @@ class _StraightReads:
                 continue
             if leader.awaits == call.awaits:  # the program sends them together itself
                 return None
-            if len(self._overlaps.early.get(leader, ())) + 1 >= _LARGEST_GROUP:
+            if (sender := _sender(leader, call)) is None:
+                continue
+            if len(self._overlaps.early.get(sender, ())) + 1 >= _LARGEST_GROUP:
                 reason = f"{_LARGEST_GROUP} reads are in flight already"
                 continue
+            home = leader.via if sender is leader else None
             try:
-                recipe = Recipe(self._program, call, leader.moment, call.moment, {})
+                recipe = Recipe(self._program, call, range(leader.moment, call.moment), home, {})
             except DoubtError as doubt:
                 reason = str(doubt)
                 continue
             self._overlaps.leaders[call.index] = leader
-            self._overlaps.early.setdefault(leader, []).append((call, recipe.code))
+            self._overlaps.early.setdefault(sender, []).append((call, recipe.code))
             because = "both only read, and neither needs the other's result"
             self._overlaps.decisions.append(Decision("overlap", (leader, call), True, because))
             return None
@@ -124,7 +141,7 @@ def _no_window(loop: Loop, facts: Facts) -> str | None:
 def _window_recipe(program: Program, loop: Loop, call: Call) -> str:
     if call.branches != loop.branches:
         raise DoubtError("it may not leave its branch")
-    recipe = Recipe(program, call, loop.moment, loop.last_moment + 1, loop.item)
+    recipe = Recipe(program, call, range(loop.moment, loop.last_moment + 1), None, loop.item)
     if not recipe.uses_item:
         raise DoubtError("it is the same read each time, and may be meant to see a change")
     return recipe.code

@@ -7,7 +7,7 @@ from dagfuse.compiler import calls, expressions, loops, statements
 from dagfuse.compiler.builder import StaticStructureBuilder
 from dagfuse.compiler.flow import Barrier
 from dagfuse.compiler.forms import Ending, find_ending
-from dagfuse.compiler.nodes import Call, CallSite, Invocation, Node, ToolPath
+from dagfuse.compiler.nodes import Call, CallSite, Node, ToolPath
 from dagfuse.compiler.order import put_in_plan_order
 from dagfuse.compiler.origin import Origin
 from dagfuse.compiler.scopes import Names, Symbol, unescape
@@ -28,7 +28,6 @@ class Program:
     symbols: Mapping[int, Symbol] = field(default_factory=dict)
     changes: Mapping[Symbol, Sequence[int]] = field(default_factory=dict)
     barriers: Sequence[Barrier] = ()
-    invocations: Sequence[Invocation] = ()
     statements: Mapping[int, int] = field(default_factory=dict)
     try_blocks: Sequence[Syntax] = ()
 
@@ -78,7 +77,6 @@ def analyse(source: Source, javascript: str, source_map: str | None) -> Program:
         names.symbols,
         dict(builder.changes),
         builder.flow.barriers,
-        builder.invocations,
         builder.statements,
         builder.try_blocks,
     )

@@ -8,10 +8,10 @@ import json
 from bisect import bisect_left
 from collections.abc import Callable, Mapping
 
-from dagfuse.compiler.nodes import Call
+from dagfuse.compiler.nodes import Call, Invocation
 from dagfuse.compiler.operations import SHORT_CIRCUITS
 from dagfuse.compiler.program import Program
-from dagfuse.compiler.scopes import Keys, Symbol
+from dagfuse.compiler.scopes import Keys, Symbol, bound_names
 from dagfuse.compiler.syntax import LITERALS, Syntax, field, link_key, parts, text_of
 
 _MAX_STEPS = 400
@@ -28,10 +28,17 @@ class DoubtError(Exception):
 
 
 class Recipe:
-    """For the arguments of `call`, to be worked out at moment `since`, with no change to them until `until`."""
+    """For the arguments of `call`, which nothing may change `during` those moments.
 
-    def __init__(self, program: Program, call: Call, since: int, until: int, item: Mapping[Symbol, Keys]) -> None:
-        self._program, self._since, self._until, self._item = program, since, until, item
+    It is evaluated inside `home`, or outside any helper. Variables that do not exist there yet, as those of a helper
+    still to be called, are replaced by what they will be given. `item` holds a loop's own variables.
+    """
+
+    def __init__(
+        self, program: Program, call: Call, during: range, home: Invocation | None, item: Mapping[Symbol, Keys]
+    ) -> None:
+        self._program, self._during, self._item, self._moment = program, during, item, call.moment
+        self._helpers = call.via.chain() if call.via and call.via is not home else []
         self._text, self._guard = program.origin.javascript, f"{program.hook}.guard"
         self._steps = self._depth = 0
         self.uses_item = False
@@ -65,18 +72,37 @@ class Recipe:
             code = f"{self._guard}.get({code},{json.dumps(key)})"
         return code
 
+    def _changes(self, symbol: Symbol, during: range) -> int:
+        moments = self._program.changes.get(symbol, ())
+        return bisect_left(moments, during.stop) - bisect_left(moments, during.start)
+
+    def _local(self, symbol: Symbol, helper: Invocation) -> str:
+        value, keys = symbol.value, symbol.keys
+        given = parts(field(helper.call, "arguments")) if helper.call else []
+        for parameter, argument in zip(helper.function.parameters, given, strict=False):
+            if argument.type == "spread_element":
+                break
+            if any(name.start_byte == symbol.declared_at for name, _ in bound_names(parameter, self._text)[0]):
+                value = argument
+        if value is None or symbol.reassigned or self._changes(symbol, range(helper.moment, self._moment)) != 1:
+            raise DoubtError(f"its arguments use {symbol.name}, which is not known yet")
+        return self._follow(f"({self._write(value)})", keys, symbol)
+
     def _variable(self, node: Syntax) -> str:
         symbol = self._program.symbols[node.start_byte]
-        moments = self._program.changes.get(symbol, ())
-        changes = bisect_left(moments, self._until) - bisect_left(moments, self._since)
+        for helper in self._helpers:
+            if symbol.scope and symbol.scope.function is helper.function:
+                return self._local(symbol, helper)
+        changes = self._changes(symbol, self._during)
         if symbol in self._item and changes == 1:
             self.uses_item = True
             return self._follow(f"{self._program.hook}item", self._item[symbol], symbol)
-        if changes == 1 and moments[0] >= self._since and symbol.value and not symbol.reassigned:
+        is_new = changes == 1 and not self._changes(symbol, range(self._during.start))
+        if is_new and symbol.value and not symbol.reassigned:
             return self._follow(f"({self._write(symbol.value)})", symbol.keys, symbol)  # declared in between
         if changes:
             raise DoubtError(f"its arguments use {symbol.name}, which may change in between")
-        if symbol.scope is None and symbol.name != "args" and not symbol.reassigned:
+        if symbol.scope is None and symbol.name != "args" and symbol not in self._program.changes:
             self._refuse(node)
         return symbol.name if symbol.scope else f"{self._guard}.global({json.dumps(symbol.name)})"
 

@@ -58,6 +58,15 @@ class Function:
     calls_tools: bool = False
     sets_timers: bool = False
 
+    @property
+    def parameters(self) -> list[Syntax]:
+        listed = self.syntax.child_by_field_name("parameters")
+        return parts(listed) if listed else [field(self.syntax, "parameter")]
+
+    @property
+    def is_generator(self) -> bool:
+        return any(child.type == "*" for child in self.syntax.children)
+
 
 @dataclass(slots=True, eq=False)
 class Scope:
@@ -70,13 +79,15 @@ class Scope:
 
 def bound_names(pattern: Syntax, text: str) -> tuple[list[tuple[Syntax, Keys]], list[Syntax]]:
     """The targets of a pattern, each with the way to its value, and the expressions that the pattern evaluates."""
+    if pattern.type == "identifier":
+        return [(pattern, ())], []
     targets: list[tuple[Syntax, Keys]] = []
     expressions = []
     pending: list[tuple[Syntax, Keys]] = [(pattern, ())]
     while pending:
         node, keys = pending.pop()
         kind = node.type
-        if kind in ("object_pattern", "formal_parameters", "rest_pattern", "parenthesized_expression"):
+        if kind in ("object_pattern", "rest_pattern", "parenthesized_expression"):
             inner = (*keys, None) if kind == "rest_pattern" else keys
             pending += [(part, inner) for part in reversed(parts(node))]
         elif kind == "array_pattern":
@@ -170,10 +181,9 @@ class Names:
         home = scope
         while hoisted and not home.holds_vars and home.parent:
             home = home.parent
-        targets: list[tuple[Syntax, Keys]] = [(pattern, ())]
-        if pattern.type != "identifier":
-            targets, expressions = bound_names(pattern, self.text)
-            self._pending += [(expression, scope) for expression in expressions]
+        targets, expressions = bound_names(pattern, self.text)
+        for expression in expressions:
+            self._pending.append((expression, scope))
         for target, keys in targets:
             name = unescape(self.text[target.start_byte : target.end_byte])
             if symbol := home.symbols.get(name):
@@ -205,7 +215,8 @@ class Names:
             else:
                 inner.parent = Scope(scope, function)
                 self._declare(name, inner.parent)
-        self._declare(node.child_by_field_name("parameters") or field(node, "parameter"), inner)
+        for parameter in function.parameters:
+            self._declare(parameter, inner)
         body = field(node, "body")
         if body.type == "statement_block":
             self._descend(body, inner)

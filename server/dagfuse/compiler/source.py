@@ -53,7 +53,7 @@ def read_source(code: str, max_bytes: int) -> Source:
             "limit", f"The program is longer than {max_bytes:,} bytes (limits.codeBytes). Pass data in args."
         )
     lines = Lines(code)
-    start, end = _inside_fence(code)
+    start, end = inside_fence(code)
     _check_nesting(lines, start, end)
     edits, default_export = _module_edits(lines, start, end) if _MODULE_WORD.search(code) else ([], None)
     if nameless := _NAMELESS_FUNCTION.match(code, start, end):
@@ -70,7 +70,7 @@ def _blank(code: str, start: int, end: int, lead: str = "") -> Edit:
     return start, end, lead + _NOT_A_BREAK.sub(" ", code[start:end]).removeprefix(" " * len(lead))
 
 
-def _inside_fence(code: str) -> tuple[int, int]:
+def inside_fence(code: str) -> tuple[int, int]:
     """Leaves out a byte order mark, a shebang, or a Markdown fence and any remarks after it."""
     opening = _OPENING.match(code)
     assert opening  # every part of the pattern is optional

@@ -1,5 +1,6 @@
 """Puts text around stretches of a program. Stretches nest, as syntax does, and nothing of the program is taken away."""
 
+import re
 from collections import defaultdict
 from enum import IntEnum
 from typing import NamedTuple
@@ -7,6 +8,7 @@ from typing import NamedTuple
 from dagfuse.compiler.text import Edit
 
 _DEEPEST_NEST = 16
+_LINE_COMMENT = re.compile(r"(?://|<!--|-->)[^\r\n\u2028\u2029]*")
 
 
 class Rank(IntEnum):
@@ -30,8 +32,8 @@ class _Wrapper(NamedTuple):
 
 
 class Wrappers:
-    def __init__(self, hook: str) -> None:
-        self._hook = hook
+    def __init__(self, text: str, hook: str) -> None:
+        self._text, self._hook = text, hook
         self._plain: list[_Wrapper] = []
         self._taps: defaultdict[int, list[_Wrapper]] = defaultdict(list)
 
@@ -64,5 +66,8 @@ class Wrappers:
         # At one offset: first what closes, from the inside out, then what opens, from the outside in.
         pieces = [(start, 1, -end, +rank, before) for start, end, rank, before, _ in wrappers]
         pieces += [(end, 0, -start, -rank, after) for start, end, rank, _, after in wrappers]
+        # tree-sitter counts a comment after a block as part of it, and text put at a comment's end would be lost in it.
+        comment_ends = {found.end() for found in _LINE_COMMENT.finditer(self._text)}
+        pieces += [(end, -1, 0, 0, "\n") for end in comment_ends & {wrapper.end for wrapper in wrappers}]
         pieces.sort()
         return [(piece[0], piece[0], piece[4]) for piece in pieces]

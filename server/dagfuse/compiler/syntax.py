@@ -134,4 +134,7 @@ def static_key(node: Syntax, text: str) -> str | None:
 
 
 def link_key(link: Syntax, text: str) -> str | None:
-    return static_key(field(link, "property" if link.type == "member_expression" else "index"), text)
+    if link.type == "subscript_expression":
+        return static_key(field(link, "index"), text)
+    name = text[link.children[-1].start_byte : link.end_byte]
+    return None if "\\" in name or name[0] == "#" else name

@@ -65,7 +65,8 @@ class Spliced:
 
     def __init__(self, original: str, edits: Iterable[Edit]) -> None:
         self._edits = list(edits)
-        pieces, done = [], 0
+        pieces: list[str] = []
+        done = 0
         for start, end, replacement in self._edits:
             pieces += (original[done:start], replacement)
             done = end

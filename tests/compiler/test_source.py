@@ -1,0 +1,97 @@
+import pytest
+
+from dagfuse.compiler import read_source
+from dagfuse.compiler.source import MAX_NESTING
+from dagfuse.errors import RunError
+from tests.compiler.support import run_planned
+
+BODY = "const r = await mcp.a.b(2); return r * 3;"
+
+
+@pytest.mark.parametrize(
+    "code",
+    [
+        f"```ts\n{BODY}\n```",
+        f"\ufeff\r\n```\r\n{BODY}\r\n```\r\nThis gives six.",
+        f"```js {BODY}```",
+        f"#!/usr/bin/env deno\n{BODY}",
+        f"async () => {{ {BODY} }}",
+        f"// Does it\nasync function ({{ n }}: {{ n: number }}) {{ {BODY} }}",
+        f"async function run() {{ {BODY} }}",
+        f"const run = async () => {{ {BODY} }};",
+        f"function unused() {{}}\nasync function main() {{ {BODY} }}",
+        f"export default async function () {{ {BODY} }}",
+        f"export default async () => {{ {BODY} }}",
+        f"const k = 1\nexport default async function go() {{ {BODY} }}",
+        f"export default async function go() {{ {BODY} }}\nawait go()",
+        f"async function go() {{ {BODY} }}\nexport default go",
+        f"export async function main() {{ {BODY} }}",
+        "import type { T } from 'x'\nexport const r: T = await mcp.a.b(2)\nexport { r }\nexport default r * 3",
+        f"(async () => {{ {BODY} }})();",
+        f"function unused() {{}}\n(async function () {{ {BODY} }})()",
+        f"return await (async () => {{ {BODY} }})()",
+        f"main().catch(console.error)\nasync function main() {{ {BODY} }}",
+    ],
+)
+async def test_each_form_has_its_body_planned_and_run_once(pool, code):
+    run = await run_planned(pool, code)
+    assert (run.result, run.path, len(run.calls)) == (6, ["a:b", "code:multiply"], 1)
+
+
+@pytest.mark.parametrize(
+    ("code", "result"),
+    [
+        ("1; 2 // two", 2),
+        ("const a = 1, { b: [c] } = { b: [2] }", 2),
+        ("const a = 1; function f() {} interface I {} type T = I;", 1),
+        ("const a = 1; enum E { A }", 1),
+        (
+            "const a = [1], f = () => 1; var n = 0; class C {} l: for (const x of a) { var m = ++n }",
+            {"a": [1], "n": 1, "m": 1},
+        ),
+        ("if (true) 1", None),
+        ("", None),
+        ("var yield = 1; yield + 1;\n5", 5),
+        ("({ n }) => n + 1", 5),
+        ("const args = 7; args", 7),
+    ],
+)
+async def test_implicit_result(pool, code, result):
+    run = await run_planned(pool, code, {"n": 4})
+    assert (run.result, run.error) == (result, None)
+
+
+@pytest.mark.parametrize(
+    ("code", "position"),
+    [
+        ("const s = 'é😀'.trim(); null.x", (1, 29)),
+        ("\ufeff```ts\r\nconst a: 'é😀' | 1 = 1 + 0; null.x\r\n```", (2, 33)),
+        ("'\u2028';\nnull.x", (2, 6)),
+        ("enum E { A }\n\n\n   const a: number = 1 + null!.x", (4, 32)),
+        ("export default async function () { null.x }", (1, 41)),
+    ],
+)
+async def test_an_error_is_at_the_users_own_position(pool, code, position):
+    assert (await run_planned(pool, code)).position == position
+
+
+@pytest.mark.parametrize("statement", ["import fs from 'node:fs'", "import 'x'", "export * from 'x'"])
+def test_an_import_is_refused_at_its_line(statement):
+    with pytest.raises(RunError, match="cannot import") as raised:
+        read_source(f"const a = 'import';\n{statement}", 1000)
+    assert (raised.value.kind, raised.value.line) == ("syntax", 2)
+
+
+@pytest.mark.parametrize("code", ["é" * 300_000, "[" * (MAX_NESTING + 1), "`${" * 50_000, "f(/x/," * 50_000], ids=len)
+def test_too_much_is_refused(code):
+    with pytest.raises(RunError) as raised:
+        read_source(code, 500_000)
+    assert raised.value.kind == "limit"
+
+
+@pytest.mark.parametrize(
+    "piece", ["'(';", '"[";', "`{ ${a} (`;", "// (\n", "/* { */", "s.split(/[(]\\(/);", "f(a / 2);"]
+)
+def test_brackets_in_text_do_not_nest(piece):
+    code = piece * (MAX_NESTING + 1)
+    assert read_source(code, 10**6).text == code
