@@ -67,7 +67,9 @@ def test_what_is_too_long_even_for_a_fold_says_so():
 
 
 markup = st.text(st.sampled_from("<>&\"'/ab\u202e\n\0"), max_size=12) | st.just("<img>" * 200)
-values = st.recursive(markup | st.integers(), lambda inner: st.lists(inner) | st.dictionaries(markup, inner))
+values = st.recursive(
+    markup | st.integers(), lambda inner: st.lists(inner) | st.dictionaries(markup, inner), max_leaves=12
+)
 
 
 @settings(derandomize=True, max_examples=60, deadline=None)

@@ -8,11 +8,22 @@ function markSource(spans) {
     const at = Number(piece.dataset.at);
     piece.classList.toggle("marked", ranges.some(([start, end]) => start <= at && at < end));
   }
-  const line = document.querySelector(".code .marked")?.closest(".line");
+  bringIntoPane(document.querySelector(".code .marked")?.closest(".line"));
+}
+
+// Only the pane scrolls: where the code is below the timeline, the page must stay put.
+function bringIntoPane(line) {
   const pane = line?.parentElement;
-  // Only the pane scrolls: where the code is below the timeline, the page must stay put.
   if (line && (line.offsetTop < pane.scrollTop || line.offsetTop > pane.scrollTop + pane.clientHeight - 40)) {
     pane.scrollTop = line.offsetTop - pane.clientHeight / 3;
+  }
+}
+
+// Where the code is already beside a task, following the task's link to it would only jolt the page.
+function stayBeside(event) {
+  const link = event.target.closest("a[href^='#L']");
+  if (link?.closest("[data-task]") && getComputedStyle(document.querySelector(".side")).position === "sticky") {
+    event.preventDefault();
   }
 }
 
@@ -41,6 +52,8 @@ function shortcut(event) {
   next.focus();
 }
 
+if (!location.hash) bringIntoPane(document.querySelector(".line.failed"));
+document.addEventListener("click", stayBeside);
 document.addEventListener("click", choose);
 document.addEventListener("focusin", choose);
 document.addEventListener("keydown", shortcut);

@@ -83,9 +83,7 @@ def logical_drawing(plan: PlanView) -> Drawing:
         rows = [[_node(task) for task in row] for _, row in itertools.groupby(parts, lambda t: depth.get(t.id, 0))]
         inner = [_moved(box, _PADDING, _CAPTION) for box in _stack(rows, needs)]
         width, height = _extent(inner)
-        return Box(
-            whole.id, whole.id.removeprefix("task_"), whole.tool, width + _PADDING, height + _PADDING, 0, 0, inner
-        )
+        return Box(whole.id, "fused", whole.tool, width + _PADDING, height + _PADDING, 0, 0, inner)
 
     physical = {task.id: task for task in plan.physical.tasks}
     layers = [[unit(physical[id_]) for id_ in layer if id_ in members] for layer in plan.physical.layers]
