@@ -1,0 +1,1 @@
+"""dagfuse against other ways to run a program over MCP tools."""
