@@ -36,6 +36,7 @@ PROGRAMS = [
     "let n = 1; for (const x of [1, 2]) { n = n + x\n[n].length; n\n+ 1 } return n",
     "let n = 0; for (const x of [1, 2]) {\n console.log(x)\n n += x\n 'a'.trim()\n } return n",
     "let t = 0; for (const x of [1]) t += x // one\nfor (const x of [2]) { t += x } // two\ntry { t += 1 } // three\nfinally { t++ } return t",
+    "var let = 1, x; for (; false; ) let // a name\nx = 1 + 1; return x + [1].map(String).await + 1",
     "return await mcp.a.b(1, () => {} // last\n)",
     "const a = 1 /*\n*/ const b = a + 1; return b",
     "var yield = 2, async = [1], of = async.length; return[yield].map(String).length+of",

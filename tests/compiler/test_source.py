@@ -53,6 +53,8 @@ async def test_each_form_has_its_body_planned_and_run_once(pool, code):
         ("", None),
         ("var yield = 1; yield + 1;\n5", 5),
         ("({ n }) => n + 1", 5),
+        ("({ n }) => { var yield = n; return yield * 2 }", 8),
+        ("export default function ({ n }) { var yield = n; return yield * 2 }", 8),
         ("const args = 7; args", 7),
     ],
 )

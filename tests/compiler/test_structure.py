@@ -53,7 +53,7 @@ def test_edges():
 
 def test_a_name_depends_on_its_own_declaration():
     code = "const a = x.trim(); const ab = y.trim(); { const a = z.trim(); } return a.length"
-    assert {task.node.code: task.depends_on for task in plan_of(code).logical.tasks}["a.length"] == ["task_c1"]
+    assert [source.code for source in plan_of(code).nodes[-1].inputs] == ["x.trim()"]
 
 
 @pytest.mark.parametrize(

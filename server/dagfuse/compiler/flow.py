@@ -192,14 +192,12 @@ class Flow:
         """
         frontier, anchor, flying = dict.fromkeys(self._latest()), self._anchor, self._flying
         reachable, exits, moment, awaits = self.reachable, self.exits, self.moment, self._awaits
-        self._flying = []
+        self._flying, first_barrier = [], len(self.barriers)
         with nullcontext() if transparent else self.region(conditional=not called):
             yield
-        while (
-            len(self.barriers) > self._barriers_at_call and self.barriers[-1] is Barrier.RETURN and self.exits > exits
-        ):
+        last_call = max(first_barrier, self._barriers_at_call)
+        while len(self.barriers) > last_call and self.barriers[-1] is Barrier.RETURN:
             self.barriers.pop()  # a return after its last call skips nothing
-            self.exits -= 1
         flying += self._flying or [node for node in self._latest() if node.moment > moment]
         self._frontier, self._anchor, self._flying = frontier, anchor, flying
         self.reachable, self.exits, self._awaits = reachable, exits, awaits

@@ -43,6 +43,8 @@ def find_ending(root: Syntax, names: Names | None, origin: Origin) -> Ending:
     last = next((part for part in reversed(statements) if part.type not in FUNCTION_DECLARATIONS), None)
     if names and (wrapped := _uncalled_entry(statements, last, names, origin.source.default_export)):
         return wrapped
+    if names is None and (wrapped := _unparsed_entry(statements, origin)):
+        return wrapped
     if last is None or last.has_error or root.is_error or (last.prev_sibling or last).is_error:
         return Ending()
     if last.type == "expression_statement":
@@ -51,14 +53,32 @@ def find_ending(root: Syntax, names: Names | None, origin: Origin) -> Ending:
     if last.type == "return_statement" and names and parts(last):
         return Ending(entry=_called_entry(parts(last)[0], names))
     if last.type in DECLARATIONS:
-        targets = [name for part in parts(last) for name, _ in bound_names(field(part, "name"), text)[0]]
-        return Ending(appended=text_of(targets[-1], text) if targets else None)
+        return Ending(appended=next(reversed(_declared(last, text)), None))
     while last.type == "labeled_statement":
         last = field(last, "body")
-    if last.type in LOOPS and names:
-        symbols = sorted(names.top.symbols.values(), key=lambda symbol: symbol.declared_at)
-        return Ending(variables=tuple(symbol.name for symbol in symbols if not symbol.function))
-    return Ending()
+    if last.type not in LOOPS:
+        return Ending()
+    if names is None:
+        sound = (part for part in statements if part.type in DECLARATIONS and not part.has_error)
+        return Ending(variables=tuple(name for part in sound for name in _declared(part, text)))
+    symbols = sorted(names.top.symbols.values(), key=lambda symbol: symbol.declared_at)
+    return Ending(variables=tuple(symbol.name for symbol in symbols if symbol.is_variable))
+
+
+def _declared(declaration: Syntax, text: str) -> list[str]:
+    patterns = (field(declarator, "name") for declarator in parts(declaration))
+    return [text_of(name, text) for pattern in patterns for name, _ in bound_names(pattern, text)[0]]
+
+
+def _unparsed_entry(statements: list[Syntax], origin: Origin) -> Ending | None:
+    """A lone function, or a default export, is still called when its inside cannot be read."""
+    only = statements[0] if len(statements) == 1 else None
+    if only and only.type == "expression_statement" and unwrap(parts(only)[0]).type in FUNCTIONS:
+        return Ending(returned=parts(only)[0], calls_entry=True)
+    name = origin.source.default_export
+    if only and only.type == "function_declaration":
+        name = text_of(field(only, "name"), origin.javascript)
+    return Ending(appended=f'typeof {name}==="function"?{name}(args):{name}') if name else None
 
 
 def _is_enum(statement: Syntax, origin: Origin) -> bool:

@@ -23,7 +23,7 @@ def _new_loop(builder: StaticStructureBuilder, node: Syntax, loop_type: str, con
 
 def _exists_after(symbol: Symbol, loop: Loop) -> bool:
     """A `case` can be entered past the declarations of the one before it."""
-    return bool(symbol.scope and not symbol.scope.is_switch and not symbol.function and symbol.declared_at < loop.start)
+    return bool(symbol.scope and not symbol.scope.is_switch and symbol.is_variable and symbol.declared_at < loop.start)
 
 
 @contextmanager

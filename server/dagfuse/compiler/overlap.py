@@ -74,9 +74,13 @@ class _StraightReads:
         self._leaders: list[Call] = []
         self._requests: set[tuple[str, ...]] = set()
         self._previous: Call | None = None
+        self._last_read: Call | None = None
 
     def add(self, call: Call, *, in_window: bool) -> None:
         previous, self._previous = self._previous, call
+        earlier = self._last_read or previous
+        if is_read := _is_read(call, self._facts):
+            self._last_read = call
         own = _immovable(call, self._facts)
         reason = own or (previous and self._barrier(previous, call))
         if reason:
@@ -88,7 +92,7 @@ class _StraightReads:
         if not own:
             self._leaders = [*self._leaders[1 - _LEADERS_TRIED :], call]
             self._requests.add(_request(call, self._program, self._facts))
-        if reason and previous and not in_window and previous.awaits != call.awaits and _is_read(call, self._facts):
+        if reason and previous and is_read and not in_window and earlier and earlier.awaits != call.awaits:
             self._overlaps.decisions.append(
                 Decision("overlap", (previous, call), False, f"{call.task_id} waits: {reason}")
             )

@@ -45,6 +45,10 @@ class Symbol:
     reassigned: bool = False
     references: int = 0
 
+    @property
+    def is_variable(self) -> bool:
+        return not self.function and not (self.value and self.value.type in FUNCTION_DECLARATIONS)
+
 
 @dataclass(slots=True, eq=False)
 class Function:

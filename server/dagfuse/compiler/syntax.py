@@ -21,12 +21,15 @@ LITERALS = frozenset({"number", "string", "true", "false", "null", "undefined"})
 
 _JAVASCRIPT = Language(tree_sitter_javascript.language())
 _UNUSUAL = re.compile(r"[^\t\n\r -~]|\r(?!\n)")
-_GAP = r"(?:\s|//[^\n]*+|/\*(?s:.*?)\*/)++"
+# Bounded, or each `}` in a long stretch of commented-out code would be followed to its end.
+_GAP = r"(?:\s++|//[^\n]*+|/\*(?s:.{0,2000}?)\*/){1,24}+"
 # tree-sitter reads `await (x).y` as a call of a function named await. `void` binds alike, and is never a name.
-_AWAIT = re.compile(r"(\bfor\s+await)|(?<![\w$])await(?=\s*[(\[`+\-/])")
+_AWAIT = re.compile(r"await(?<![\w$#]await)(?<![^.]\.await)(?=\s*[(\[`+\-/])")
+_FOR = re.compile(r"\bfor[ \t]+\Z")
 _LINE_END = re.compile(
-    rf"(return|yield|break|continue|let)\b(?=[ \t]*[\r\n/])({_GAP})|(\+\+|--|\}})({_GAP})(?=[(\[`+/-])"
+    rf"(return|yield|break|continue|let)(?=[ \t]*[\r\n/])({_GAP})|(\+\+|--|\}})({_GAP})(?=[(\[`+/-])"
 )
+_STATEMENT_LISTS = ("program", "statement_block", "switch_case", "switch_default")
 
 
 def _stand_in(found: re.Match[str]) -> str:
@@ -34,6 +37,11 @@ def _stand_in(found: re.Match[str]) -> str:
     if character == "\r":
         return "\n"
     return " " if character.isspace() or character == "\ufeff" else "_"
+
+
+def _as_void(found: re.Match[str]) -> str:
+    before = found.string[max(0, found.start() - 16) : found.start()]
+    return "await" if _FOR.search(before) else "void "
 
 
 @cache
@@ -50,7 +58,7 @@ def parse_typescript(text: str) -> Syntax:
 
 def parse_javascript(text: str) -> tuple[Syntax, list[int]]:
     """Gives the tree, and the offsets where V8 ends a statement that tree-sitter would have carried on."""
-    mask = _AWAIT.sub(lambda found: found[1] or "void ", _UNUSUAL.sub(_stand_in, text))
+    mask = _AWAIT.sub(_as_void, _UNUSUAL.sub(_stand_in, text))
     parser = Parser(_JAVASCRIPT)
     root = parser.parse(mask.encode()).root_node
     mended, semicolons = None, []
@@ -71,7 +79,7 @@ def _is_split_declaration(token: Syntax) -> bool:
     statement = token.parent
     if token.text != b"let" or not statement or statement.type != "expression_statement":
         return False
-    return statement.parent is not None and statement.parent.type in ("program", "statement_block", "switch_case")
+    return statement.parent is not None and statement.parent.type in _STATEMENT_LISTS
 
 
 def _ends_statement(token: Syntax) -> bool:
@@ -81,6 +89,10 @@ def _ends_statement(token: Syntax) -> bool:
         return False
     if token.type in ("return", "yield", "break", "continue"):
         return any(part.start_byte > token.start_byte for part in parts(whole))
+    if token.type == "let":  # as the body of a loop or an `if` it can only be a name
+        outer = whole.parent
+        is_header = outer is not None and outer.child_by_field_name("initializer") == whole
+        return whole.type in DECLARATIONS and not is_header and outer is not None and outer.type not in _STATEMENT_LISTS
     if token.type == "}":
         whole = whole.parent if whole.type == "statement_block" else None
     if whole is None or whole.type not in ("arrow_function", "update_expression") or whole.end_byte != token.end_byte:
