@@ -94,7 +94,7 @@ def test_users_text_is_neither_markup_nor_escapes(cli):
 def test_explain_shows_both_dags_and_runs_nothing(cli, site):
     drawn = cli("explain", "-", stdin=AVERAGE).stdout
     assert "Logical: 6 tasks in 5 layers" in drawn.splitlines()[0]
-    assert "Physical (aggressive): 2 tasks in 2 layers" in drawn.splitlines()[0]
+    assert "Physical: 2 tasks in 2 layers" in drawn.splitlines()[0]
     plan = json.loads(cli("explain", "-", "--json", "--strategy", "none", stdin=AVERAGE).stdout)
     assert len(plan["physical"]["layers"]) == 5
     assert "physical_task_n1 --> physical_task_fused_1" in cli("explain", "-", "--mermaid", stdin=AVERAGE).stdout

@@ -1,10 +1,10 @@
 """dagfuse between the protocol's own clients, servers and conformance suite."""
 
 import json
+import re
 import shutil
 import subprocess
 import sys
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
@@ -87,7 +87,6 @@ def test_the_typescript_client_runs_and_approves(shared_site, open_server, log, 
 
 
 def test_the_generic_conformance_scenarios_pass(open_server, tmp_path):
-    suite = [*node.command("conformance", at_least=22), "server", "--url", f"{open_server.url}/mcp", "--scenario"]
-    with ThreadPoolExecutor(2) as threads:
-        for report in threads.map(lambda scenario: output_of([*suite, scenario], cwd=tmp_path), GENERIC_SCENARIOS):
-            assert ", 0 failed" in report and "Passed: 0/" not in report, report
+    suite = [*node.command("conformance", at_least=22), "server", "--url", f"{open_server.url}/mcp"]
+    report = subprocess.run(suite, cwd=tmp_path, capture_output=True, encoding="utf-8", timeout=120).stdout
+    assert set(re.findall(r"✓ (\S+): [1-9]\d* passed, 0 failed", report)) >= set(GENERIC_SCENARIOS), report

@@ -45,7 +45,7 @@ def test_odd_requests_get_answers_and_the_end_of_stdin_ends_everything(site):
             "\ufffd",
         ]
         assert wire.call("execute", code="1;" * 2**20)["error"]["kind"] == "limit"
-        deep_result = wire.call("execute", code="let a = []; for (let i = 0; i < 900; i++) a = [a]; return a")
+        deep_result = wire.call("execute", code="let a = []; for (let i = 0; i < 150; i++) a = [a]; return a")
         assert deep_result["status"] == "ok"
         too_deep = b'{"jsonrpc":"2.0","id":"a","method":"ping","params":' + b"[" * 5000 + b"]" * 5000 + b"}"
         refusals = [

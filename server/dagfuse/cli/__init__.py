@@ -39,7 +39,9 @@ class Commands(click.Group):
     def invoke(self, ctx: click.Context) -> object:
         try:
             return super().invoke(ctx)
-        except DagfuseError as error:
+        except BrokenPipeError:  # as after `| head`, which click ends quietly
+            raise
+        except (DagfuseError, OSError) as error:
             from dagfuse.cli.common import safe
 
             raise click.ClickException(safe(str(error))) from None

@@ -26,7 +26,7 @@ if TYPE_CHECKING:
 
 @click.group(cls=ListOrShow)
 def capabilities() -> None:
-    """List, show, rename, export, import and delete saved programs.
+    """Manage the programs that were saved for reuse.
 
     `dagfuse capabilities` lists, and `dagfuse capabilities NAME` shows.
     """

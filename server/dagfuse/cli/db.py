@@ -10,7 +10,10 @@ from dagfuse.resources import home
 
 @click.group()
 def db() -> None:
-    """The private PostgreSQL, which dagfuse runs when DAGFUSE_DATABASE_URL is not set."""
+    """Reach or stop the private PostgreSQL.
+
+    dagfuse runs it by itself, under DAGFUSE_HOME, when DAGFUSE_DATABASE_URL is not set.
+    """
 
 
 @db.command()

@@ -4,7 +4,7 @@ import json
 from collections.abc import Mapping
 from typing import Annotated, Any, Self
 
-from pydantic import BeforeValidator, ConfigDict, NonNegativeInt, PositiveInt, ValidationError
+from pydantic import BeforeValidator, ConfigDict, Field, NonNegativeInt, PositiveInt, ValidationError
 
 from dagfuse.errors import RunError
 from dagfuse.models.base import Model, Strategy
@@ -53,7 +53,7 @@ class ExecuteArguments(Arguments):
 
 
 class ResumeArguments(Arguments):
-    trace_id: str
+    trace_id: str = Field(min_length=1)
     code: str | None = None
 
 

@@ -97,20 +97,21 @@ class _Tools:
                 reply = await fuse.execute(**vars(ExecuteArguments.read(params.arguments)), **manner)
             else:
                 given = ResumeArguments.read(params.arguments)
-                if self._counts_as_approval(given):
-                    by = f"{asking.client_name(context)}, by confirming resume"
-                    await self._record(given.trace_id, Answer(approve=True, by=by))
+                if fuse.config.policy.trust_client_prompt and not given.code:
+                    await self._approve_what_was_shown(context, given.trace_id)
                 reply = await fuse.resume(given.trace_id, given.code or None, **manner)
         self._note(reply)
         if reply.approval and fuse.config.policy.trust_client_prompt:
             reply.next = "Show the user approval.message, then call resume. They approve by confirming that call."
         return reply
 
-    def _counts_as_approval(self, given: ResumeArguments) -> bool:
-        trusted = self._fuse.config.policy.trust_client_prompt
-        return trusted and not given.code and given.trace_id not in self._last_seen_running
+    async def _approve_what_was_shown(self, context: Context, trace_id: str) -> None:
+        yes = Answer(approve=True, by=f"{asking.client_name(context)}, by confirming resume")
+        for question in await self._fuse.waiting(trace_id):
+            if question.trace_id not in self._last_seen_running:
+                await self._record(question.trace_id, yes, question.question_id)
 
-    async def _record(self, trace_id: str, answer: Answer, question_id: str | None = None) -> None:
+    async def _record(self, trace_id: str, answer: Answer, question_id: str) -> None:
         # A question is answered once. A replayed answer finds none, and the run goes on without it.
         with contextlib.suppress(NotFoundError):
             await self._fuse.answer(trace_id, answer, question_id)

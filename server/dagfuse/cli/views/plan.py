@@ -1,7 +1,8 @@
-"""Both DAGs side by side, layer by layer, and the optimizer's reasons."""
+"""Both DAGs layer by layer, side by side where they fit, and the optimizer's reasons."""
 
 from collections.abc import Sequence
 
+from rich.columns import Columns
 from rich.console import Group, RenderableType
 from rich.panel import Panel
 from rich.table import Column, Table
@@ -10,26 +11,29 @@ from rich.text import Text
 from dagfuse.cli.views import parts
 from dagfuse.models.plan import DecisionView, LogicalTaskView, LogicalView, PhysicalTaskView, PhysicalView, PlanView
 
+_AFTER_COLUMNS = 24
 _VERDICTS = {"fusion": "fused", "overlap": "overlapped"}
 
 
 def plan_view(plan: PlanView) -> RenderableType:
     if not plan.logical.tasks:
         return Text("The plan is empty: the program has no tool call, operation or loop that can be planned.")
-    both = Table.grid(Column(), Column(), padding=(0, 1))
-    both.add_row(_dag("Logical", plan.logical), _dag(f"Physical ({plan.strategy})", plan.physical))
+    both = Columns([_dag("Logical", plan.logical), _dag("Physical", plan.physical, plan.strategy)])
     return Group(both, _reasons(plan.decisions)) if plan.decisions else both
 
 
-def _dag(title: str, dag: LogicalView | PhysicalView) -> Panel:
+def _dag(title: str, dag: LogicalView | PhysicalView, strategy: str | None = None) -> Panel:
     tasks: dict[str, LogicalTaskView | PhysicalTaskView] = {task.id: task for task in dag.tasks}
-    rows = parts.table(Column("layer", justify="right"), Column("task", no_wrap=True), "tool", "after")
+    rows = parts.table(
+        Column("", justify="right"), Column("task", no_wrap=True), "tool", Column("after", max_width=_AFTER_COLUMNS)
+    )
     for index, layer in enumerate(dag.layers):
         for task in map(tasks.__getitem__, layer):
             label = str(index) if task.id == layer[0] else ""
             rows.add_row(label, parts.task_name(task.id), _contents(task), _names(task.depends_on))
     size = f"{parts.count(len(tasks), 'task')} in {parts.count(len(dag.layers), 'layer')}"
-    return Panel(rows, title=Text(f"{title}: {size}", "bold not dim"), title_align="left", border_style="dim")
+    heading = Text(f"{title}: {size}", "bold not dim")
+    return Panel.fit(rows, title=heading, title_align="left", subtitle=strategy, border_style="dim")
 
 
 def _contents(task: LogicalTaskView | PhysicalTaskView) -> Text:

@@ -14,24 +14,21 @@ _BAR_CELLS = 20
 _MOST_CALLS = 40
 
 
-def runs_view(runs: Sequence[TraceSummary]) -> Table:
-    rows = parts.table(
-        Column("run", no_wrap=True, min_width=max(len(run.trace_id) for run in runs)),
-        "started",
-        Column("status", no_wrap=True),
-        _time_column(),
-        "intent or path",
-    )
-    for run in runs:
-        about = parts.line(run.intent or " → ".join(run.executed_path), chars=50)
-        rows.add_row(
-            run.trace_id,
-            parts.moment(run.started_at),
-            parts.status(run.status),
-            parts.duration(run.total_duration_ms),
-            about,
+def runs_view(runs: Sequence[TraceSummary]) -> RenderableType:
+    """One line a run. Its end is what a narrow terminal loses."""
+    status_width = max(len(run.status) for run in runs)
+    lines = [
+        Text("  ").join(
+            [
+                Text(run.trace_id),
+                Text(f"{run.started_at.astimezone():%b %d %H:%M}", "dim"),
+                parts.status(run.status) + " " * (status_width - len(run.status)),
+                parts.line(run.intent or " → ".join(run.executed_path)),
+            ]
         )
-    return rows
+        for run in runs
+    ]
+    return Group(Text("\n", no_wrap=True, overflow="ellipsis").join(lines))
 
 
 def trace_view(trace: Trace) -> RenderableType:
