@@ -1,5 +1,6 @@
 """Pages and the JSON API, as a client without JavaScript gets them."""
 
+import asyncio
 import re
 import uuid
 
@@ -64,6 +65,19 @@ async def test_a_run_shows_its_cards_plan_and_values(site, owner):
     assert (await owner.get(f"/traces/{average.trace_id}/code")).text == AVERAGE
     fused = (await owner.get(f"/api/traces/{average.trace_id}")).json()["task_results"][1]
     assert fused["logical_operations"][0]["tool_id"] == "code:filter"
+
+
+async def test_a_write_in_flight_is_not_shown_as_a_failure(site, owner):
+    async def yes(question):
+        return True
+
+    running = asyncio.create_task(site.fuse.execute("await mcp.db.slow_write({ ms: 60_000 })", approve=yes))
+    await until(site.log.sent)
+    [run] = (await owner.get("/api/traces?status=running")).json()["traces"]
+    text = text_of(await owner.get(f"/traces/{run['trace_id']}"))
+    running.cancel()
+    await asyncio.wait([running])
+    assert "Running" in text and "unfinished" in text and "failed" not in text
 
 
 async def test_many_calls_come_a_page_at_a_time(site, owner):

@@ -1,6 +1,6 @@
 """JSON values as HTML in which nothing can pass for something else.
 
-Strings are quoted and stay on their own line, hidden characters are spelt out, and what is long is folded in its
+Strings are quoted, line breaks and hidden characters are spelt out, and what is long is folded in its
 middle under a label that says how much is there. So no argument can push another out of sight.
 """
 
