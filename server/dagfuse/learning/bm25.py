@@ -26,10 +26,12 @@ class Bm25:
         for word, found in counts.items():
             places = np.fromiter(found, np.intp)
             frequency = np.fromiter(found.values(), np.float32)
-            weights = self._rarity(len(found)) * frequency * (_SATURATION + 1) / (frequency + damping[places])
+            rarity = self._rarity(len(found)) / self._rarity(1)
+            weights = rarity * frequency * (_SATURATION + 1) / (frequency + damping[places])
             self._postings[word] = places, weights
 
     def scores(self, query: Iterable[str]) -> Floats:
+        """In units of a word that only one document has, so that they do not grow with the number of documents."""
         scores = np.zeros(self._size, np.float32)
         for word in dict.fromkeys(query):
             if word in self._postings:

@@ -15,10 +15,10 @@ from dagfuse.learning.tool_index import ToolIndex
 from dagfuse.learning.words import words
 
 STEPS = 100
-_TEXT_TRUST = 0.6
+_TEXT_TRUST = 0.62
 _BATCH = 512
 _RATE = 0.3
-_DECAY = 0.02
+_DECAY = 0.025
 _MAX_WORDS = 2500
 # How much of what one tool learns passes to those with a like meaning, and to those with the same words in their names.
 _SHARED_BY_MEANING = 0.5

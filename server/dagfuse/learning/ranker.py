@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from dagfuse.learning.arrays import Floats, Indices, best_first
+from dagfuse.learning.arrays import Floats, Indices, best_first, log_softmax
 from dagfuse.learning.bm25 import Bm25
 from dagfuse.learning.examples import Reading
 from dagfuse.learning.model import Model
@@ -20,6 +20,8 @@ _NEAR_AN_INTENT = 0.35
 # Until a model has learned a new capability, its tools are lifted for intents that are much like its own.
 _SIMILAR = 0.45
 _UNLEARNED_LIFT = 30.0
+
+_UNTRIED_SHARE = 0.25
 
 _CAPABILITY_LIKENESS = 20.0
 _CAPABILITY_WORDS = 10.0
@@ -71,6 +73,7 @@ class Ranker:
             counts[: len(learned)] = model.paths.counts[self._learned_rows]
         self._learned_vectors = model.paths.vectors[self._learned_rows] if model else self._no_vectors
         self._chooser = PathChooser(paths, counts, index, steps)
+        self._is_untried = ~np.isin(np.arange(len(index.tools)), self._chooser.tools.members)
 
         # A capability whose path is not on offer has the place past the last.
         places = {path: place for place, path in enumerate(paths)}
@@ -87,7 +90,7 @@ class Ranker:
         tool_scores, path_residual = self._learned_scores(reading)
         tool_scores = tool_scores + self._lift(likeness, len(tool_scores))
         fit = self._chooser.fit(tool_scores) + path_residual
-        tools = best_first(tool_scores)
+        tools = best_first(self._with_untried(tool_scores, reading))
 
         fits = reading.closeness >= _NEAR_A_TOOL or likeness.max(initial=0) >= _NEAR_AN_INTENT
         path = self._chooser.suggest(tool_scores, self._chooser.scores(fit, likeness), likeness) if fits else []
@@ -116,6 +119,13 @@ class Ranker:
             tool_scores = tool_scores + to_tools
             path_residual[: len(self._learned_rows)] = to_paths[self._learned_rows]
         return tool_scores, path_residual
+
+    def _with_untried(self, tool_scores: Floats, reading: Reading) -> Floats:
+        """Traces say nothing against a tool that nobody has tried, so it keeps a part of the chance its text gave it."""
+        if self._model is None:
+            return tool_scores
+        own = np.where(self._is_untried, log_softmax(reading.text_scores) + np.log(_UNTRIED_SHARE), -np.inf)
+        return np.logaddexp(log_softmax(tool_scores), own)
 
     def _lift(self, likeness: Floats, size: int) -> Floats:
         excess = np.maximum(likeness - _SIMILAR, 0)

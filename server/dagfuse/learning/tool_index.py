@@ -14,7 +14,7 @@ from dagfuse.learning.words import words
 # The weight of each kind of evidence, in logits.
 _WHOLE = 1.4
 _PHRASE = 0.5
-_KEYWORDS = 0.25
+_KEYWORDS = 1.3
 _NEIGHBOURS = 0.3
 
 _HEADLINE_SHARE = 0.5

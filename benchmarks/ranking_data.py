@@ -1,0 +1,73 @@
+"""A data folder for judging `discover`, and the measures.
+
+The folder holds tools.json, a list of {name, description, inputSchema?, server?}, and train.jsonl (optional) and
+dev.jsonl, with an {intent, path} on each line. A path is a list of tools' names.
+"""
+
+import json
+import statistics
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import click
+
+from dagfuse.learning.examples import Example
+from dagfuse.learning.training import path_f1
+from dagfuse.textfile import decode_text
+
+TOP = 5
+
+folder_argument = click.argument("folder", type=click.Path(exists=True, file_okay=False, path_type=Path))
+split_option = click.option("--split", default="dev", show_default=True, help="Judge on SPLIT.jsonl.")
+bare_option = click.option("--bare", is_flag=True, help="Names and descriptions only: no schemas, and one server.")
+
+
+@dataclass(frozen=True)
+class DataSet:
+    tools: dict[str, dict[str, Any]]
+    """By id, as an MCP server lists them."""
+    train: list[Example]
+    test: list[Example]
+
+
+def read_data(folder: Path, split: str, *, bare: bool) -> DataSet:
+    def text_of(name: str) -> str:
+        return decode_text((folder / name).read_bytes())
+
+    def examples(name: str) -> list[Example]:
+        rows = [json.loads(line) for line in text_of(name).split("\n") if line.strip()]
+        return [Example(row["intent"], tuple(dict.fromkeys(ids[tool] for tool in row["path"]))) for row in rows]
+
+    try:
+        tools, ids = {}, {}
+        for tool in json.loads(text_of("tools.json")):
+            known = {} if bare else tool
+            ids[tool["name"]] = f"{known.get('server', folder.resolve().name)}:{tool['name']}"
+            tools[ids[tool["name"]]] = {
+                "name": tool["name"],
+                "description": tool.get("description") or "",
+                "inputSchema": known.get("inputSchema", {"type": "object"}),
+            }
+        train = examples("train.jsonl") if (folder / "train.jsonl").exists() else []
+        return DataSet(tools, train, examples(f"{split}.jsonl"))
+    except (OSError, ValueError, KeyError, TypeError) as error:
+        raise click.ClickException(f"{folder} is not a data folder: {error!r}") from error
+
+
+@dataclass
+class Tally:
+    recalls: list[float] = field(default_factory=list)
+    f1s: list[float] = field(default_factory=list)
+    unseen: list[bool] = field(default_factory=list)
+    """For each wanted tool that is in no trace, whether it was among the top."""
+
+    def add(self, example: Example, ranked: Sequence[str], path: Sequence[str], seen: Collection[str]) -> None:
+        found = {tool: tool in ranked[:TOP] for tool in example.path}
+        self.recalls.append(statistics.fmean(found.values()))
+        self.f1s.append(path_f1(path, example.path))
+        self.unseen += [hit for tool, hit in found.items() if tool not in seen]
+
+    def means(self) -> list[str]:
+        return [f"{statistics.fmean(values):.3f}" if values else "" for values in (self.recalls, self.f1s, self.unseen)]
