@@ -12,7 +12,7 @@ import { Probes } from "./probes.ts";
 import { Sites } from "./sites.ts";
 
 /** Each place in the script has its own, so that V8's messages say which place they mean. */
-type Tap = (value?: unknown, reads?: EarlyRead[]) => unknown;
+type Tap<Extra = never> = (value?: unknown, extra?: Extra) => unknown;
 
 export function createHooks(plan: HookPlan, support: Support) {
   const { nodes } = plan;
@@ -27,8 +27,8 @@ export function createHooks(plan: HookPlan, support: Support) {
     guard,
     /** What the last tap was handed. A long chain reads it back instead of nesting its hooks. */
     last: undefined as unknown,
-    begin: list<Tap>(),
-    end: list<Tap>(),
+    begin: list<Tap<EarlyRead[]>>(),
+    end: list<Tap<object>>(),
     through: list<Tap>(),
     pass: (value: unknown) => api.last = value,
 
@@ -87,9 +87,10 @@ export function createHooks(plan: HookPlan, support: Support) {
       if (kind === "loop") loops.enter(node, value, reads);
       return api.last = value;
     };
-    api.end[node] = (value) => {
+    api.end[node] = (value, variables) => {
       if (chain) endChain(node, value);
-      else probes.end(node, value, kind === "loop" ? loops.leave(node) : undefined);
+      else if (kind === "loop") probes.end(node, variables, loops.leave(node));
+      else probes.end(node, value);
       return api.last = value;
     };
   }

@@ -37,6 +37,8 @@ PROGRAMS = [
     "let n = 0; for (const x of [1, 2]) {\n console.log(x)\n n += x\n 'a'.trim()\n } return n",
     "let t = 0; for (const x of [1]) t += x // one\nfor (const x of [2]) { t += x } // two\ntry { t += 1 } // three\nfinally { t++ } return t",
     "var let = 1, x; for (; false; ) let // a name\nx = 1 + 1; return x + [1].map(String).await + 1",
+    "let a = 0, b = 1; const c = a<!--b\n return c + 1 + /<!--/.source.length",
+    "const all = await Promise.all([1].map(async (x) => [await mcp.a.b(x), () => all])); return all.length",
     "return await mcp.a.b(1, () => {} // last\n)",
     "const a = 1 /*\n*/ const b = a + 1; return b",
     "var yield = 2, async = [1], of = async.length; return[yield].map(String).length+of",

@@ -42,6 +42,7 @@ async def test_fusion_removes_gates(pool):
     ("code", "early"),
     [
         (A + B + "[a, b]", [2]),
+        (f"async () => {{ {A} new Date(a).getDay(); {B} }}", [2]),
         (A + "const b = await mcp.read.x(a + 1), c = await mcp.read.x(3)", [3]),
         (A + "if (a) console.log(a); for (;;) break;" + B, [2]),
         (A + "const [b, c] = await Promise.all([mcp.read.x(2), mcp.read.x(3)])", [2, 3]),
@@ -84,6 +85,7 @@ def test_an_early_read_does_not_pull_forward_what_follows_it():
         (A + "await mcp.read.x(3);" + B, "thrown away"),
         ("const poll = () => mcp.read.x(3);" + A + "await poll();" + B, "a function"),
         (A + "const b = await mcp.read.x(1)", "repeats"),
+        ("const jobs = [() => { throw 1 }];" + A + "jobs[0]();" + B, "a function"),
         (A + "setTimeout(f);" + B, "a timer"),
         ("const sleep = () => new Promise((r) => setTimeout(r));" + A + "await sleep();" + B, "a timer"),
         (A + "await promise;" + B, "a wait"),

@@ -12,6 +12,7 @@ def tools(code):
     [
         ("1 + 2; a -= b ** 2; !a; a ??= b; -a; a++; a in b", "add power subtract not nullish"),
         ("Math.max(a.length, JSON.parse(s).n); a.push(b); console.log(`${a}`)", "get_length JSON.parse Math.max"),
+        ("let in_stock = 1\nin_stock += 1", "add"),
         ("const Math = m; Math.round(1)", ""),
         ("const a = { n: -1, l: ['x'] }; f({ a }); const b = { a }; return { b }", "object_literal object_literal"),
         ("xs.map((x) => x.trim() + 1); function f() { return 1 + 2 }", "map"),

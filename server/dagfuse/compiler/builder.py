@@ -15,7 +15,8 @@ from dagfuse.compiler.flow import FAN_IN, Barrier, Flow, Sources, distinct, merg
 from dagfuse.compiler.forms import Ending
 from dagfuse.compiler.nodes import Invocation, Kind, Node, Operation
 from dagfuse.compiler.origin import Origin
-from dagfuse.compiler.scopes import Function, Names, Symbol, bound_names
+from dagfuse.compiler.scopes import Names
+from dagfuse.compiler.symbols import Function, Symbol, bound_names
 from dagfuse.compiler.syntax import LITERALS, Syntax, field, parts
 
 MAX_DEPTH = 64
@@ -42,7 +43,9 @@ class StaticStructureBuilder:
         self.text = origin.javascript
         self.flow = Flow()
         self.aliases = Aliases(names)
-        self.has_effectful_functions = spread_effects(names, self.aliases)
+        spread_effects(names, self.aliases)
+        self.has_loose_effects = False
+        """A function that calls tools, throws or sets timers has been handed on, so any unknown call may run it."""
         self.quiet = 0
         """Above zero where only tool calls are nodes."""
         self.via: Invocation | None = None
@@ -146,6 +149,8 @@ class StaticStructureBuilder:
         if function is self.ending.entry:
             return self.plan_body(function, arguments) if use else ()
         flow, sources = self.flow, arguments
+        if use is None and call is None and (function.calls_tools or function.throws or function.sets_timers):
+            self.has_loose_effects = True
         for symbol in function.uses:
             sources = merged(sources, self.read(symbol))[-FAN_IN:]
         if function.calls_tools:

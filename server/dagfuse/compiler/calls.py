@@ -6,8 +6,15 @@ from dagfuse.compiler.builder import Rule, StaticStructureBuilder, Use
 from dagfuse.compiler.flow import Barrier, Sources, merged
 from dagfuse.compiler.loops import plan_callback_loop
 from dagfuse.compiler.nodes import Call, ToolPath
-from dagfuse.compiler.operations import FORKS, ITERATING_METHODS, METHODS, MUTATING_METHODS, NAMESPACES
-from dagfuse.compiler.scopes import Function, Keys, Symbol
+from dagfuse.compiler.operations import (
+    BUILT_IN_METHODS,
+    FORKS,
+    ITERATING_METHODS,
+    METHODS,
+    MUTATING_METHODS,
+    NAMESPACES,
+)
+from dagfuse.compiler.symbols import Function, Keys, Symbol
 from dagfuse.compiler.syntax import LINKS, Syntax, field, link_key, parts, unchain, unwrap
 
 _INHERITED = frozenset({"call", "apply", "bind", "toString", "valueOf", "hasOwnProperty", "toJSON", "constructor"})
@@ -86,11 +93,8 @@ class _Chain:
         link = self.links[place]
         if link.type == "subscript_expression":
             return merged(sources, self.builder.visit(field(link, "index")))
-        if (
-            name != "length"
-            or is_tool
-            or (link is not self.links[-1] and self.links[place + 1].type == "call_expression")
-        ):
+        is_called = link is not self.links[-1] and self.links[place + 1].type == "call_expression"
+        if name != "length" or is_tool or is_called:
             return sources
         return self._operation("get_length", link, sources, self._receiver_if_planned(link))
 
@@ -133,8 +137,8 @@ class _Chain:
             # Another object may have a method of that name, so its calls are not certain.
             sources = builder.run_function(method, sources, link if values else None)
         else:
-            self._unknown_call(is_builtin=is_global or name == "push")
-        if name in MUTATING_METHODS and self.symbol and not is_global and self._is_on_variable(place):
+            self._unknown_call(is_builtin=is_global or name in BUILT_IN_METHODS)
+        if name in MUTATING_METHODS and self.symbol and self._is_on_variable(place):
             builder.write(self.symbol, sources, replaces=False)
         return sources
 
@@ -142,7 +146,7 @@ class _Chain:
         return all(self.links[earlier].type != "call_expression" for earlier in range(place))
 
     def _unknown_call(self, *, is_builtin: bool) -> None:
-        if self.builder.has_effectful_functions and not is_builtin:
+        if self.builder.has_loose_effects and not is_builtin:
             self.builder.flow.barriers.append(Barrier.FUNCTION)
 
     def _callback_loop(

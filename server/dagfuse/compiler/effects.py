@@ -3,7 +3,8 @@
 from collections import defaultdict
 
 from dagfuse.compiler.operations import TIMERS
-from dagfuse.compiler.scopes import Function, Keys, Names, Symbol
+from dagfuse.compiler.scopes import Names
+from dagfuse.compiler.symbols import Function, Keys, Symbol
 from dagfuse.compiler.syntax import Syntax, link_key, unwrap
 
 _LONGEST_ALIAS_CHAIN = 8
@@ -35,8 +36,8 @@ class Aliases:
         return None if path is None else (*path, *(link_key(link, self._names.text) for link in reversed(links)))
 
 
-def spread_effects(names: Names, aliases: Aliases) -> bool:
-    """Gives each function the effects of those that it refers to. Returns whether any function has one."""
+def spread_effects(names: Names, aliases: Aliases) -> None:
+    """Gives each function the effects of those that it refers to."""
     users: defaultdict[Function, list[Function]] = defaultdict(list)
     for function in names.functions.values():
         for symbol in function.uses:
@@ -47,7 +48,6 @@ def spread_effects(names: Names, aliases: Aliases) -> bool:
             elif aliases.of_symbol(symbol) is not None:
                 function.calls_tools = True
     pending = [function for function in names.functions.values() if any(_effects(function))]
-    found = bool(pending)
     while pending:
         used = pending.pop()
         for user in users[used]:
@@ -57,7 +57,6 @@ def spread_effects(names: Names, aliases: Aliases) -> bool:
             user.sets_timers |= used.sets_timers
             if _effects(user) != before:
                 pending.append(user)
-    return found
 
 
 def _effects(function: Function) -> tuple[bool, bool, bool]:

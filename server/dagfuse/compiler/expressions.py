@@ -182,7 +182,7 @@ def _new(builder: StaticStructureBuilder, node: Syntax, _: Use) -> Sources:
     if arguments := node.child_by_field_name("arguments"):
         sources = merged(sources, builder.visit(arguments))
     symbol = builder.names.symbols.get(constructor.start_byte)
-    if builder.has_effectful_functions and (symbol is None or symbol.scope):
+    if builder.has_loose_effects and (symbol is None or symbol.scope):
         builder.flow.barriers.append(Barrier.FUNCTION)
     return sources
 

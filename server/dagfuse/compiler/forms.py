@@ -4,7 +4,8 @@ import re
 from dataclasses import dataclass
 
 from dagfuse.compiler.origin import Origin
-from dagfuse.compiler.scopes import Function, Names, bound_names
+from dagfuse.compiler.scopes import Names
+from dagfuse.compiler.symbols import Function, bound_names
 from dagfuse.compiler.syntax import (
     DECLARATIONS,
     FUNCTION_DECLARATIONS,

@@ -28,6 +28,11 @@ def _last_argument(call: Syntax) -> Syntax | None:
     return _value(values[-1]) if values else None
 
 
+def _variables(loop: Loop) -> str:
+    """An outermost loop's result."""
+    return "{}" if loop.loop else f"{{{','.join(loop.variables)}}}"
+
+
 class Instrumenter:
     def __init__(self, program: Program, overlaps: Overlaps, tasks: Sequence[PhysicalTask | None]) -> None:
         self._program, self._overlaps, self._hook = program, overlaps, program.hook
@@ -170,7 +175,7 @@ class Instrumenter:
         self._specs[loop.index]["callback"] = True
         if loop.wrappable:
             self._tap(_value(loop.collection), f"begin[{loop.index}]", Rank.OPERAND)
-            self._tap(call, f"end[{loop.index}]", Rank.VALUE)
+            self._tap(call, f"end[{loop.index}]", Rank.VALUE, extra=f",{_variables(loop)}")
         elif argument := _last_argument(call):
             self._tap(argument, f"begin[{loop.index}]", Rank.OPERAND)
 
@@ -187,8 +192,7 @@ class Instrumenter:
         # A local counter stays in a register; a loop that calls tools can afford a call.
         counter = f"{hook}turns{index}"
         self._wrap(body, Rank.BODY, f"{{{hook}.turn({index});" if has_calls else f"{{{counter}++;", "}")
-        variables = "" if loop.loop else ",".join(loop.variables)
-        leave = f"finally{{{hook}.leave({index},{counter},{{{variables}}})}}"
+        leave = f"finally{{{hook}.leave({index},{counter},{_variables(loop)})}}"
         before, after = f"{{let {counter}=0;{begin}try{{", f"}}{self._rethrow(f',{index}')}{leave}}}"
         self._wrappers.wrap(loop.statement_start, loop.end, Rank.STATEMENT, before, after)
 

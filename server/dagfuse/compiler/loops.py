@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from dagfuse.compiler.builder import Rule, StaticStructureBuilder, Use
 from dagfuse.compiler.flow import Barrier, Sources, distinct
 from dagfuse.compiler.nodes import Loop
-from dagfuse.compiler.scopes import Function, Symbol, bound_names
+from dagfuse.compiler.symbols import Function, Symbol, bound_names
 from dagfuse.compiler.syntax import Syntax, field, parts, unwrap
 
 
@@ -22,8 +22,10 @@ def _new_loop(builder: StaticStructureBuilder, node: Syntax, loop_type: str, con
 
 
 def _exists_after(symbol: Symbol, loop: Loop) -> bool:
-    """A `case` can be entered past the declarations of the one before it."""
-    return bool(symbol.scope and not symbol.scope.is_switch and symbol.is_variable and symbol.declared_at < loop.start)
+    # A `case` can be entered past the declarations of the one before it.
+    if symbol.scope is None or symbol.scope.is_switch or not symbol.is_variable:
+        return False
+    return (symbol.value.end_byte if symbol.value else symbol.declared_at) <= loop.start
 
 
 @contextmanager
@@ -119,6 +121,8 @@ def plan_callback_loop(
     loop = _new_loop(builder, call, "forOf", f"for({item} of {builder.quote(unwrap(collection))})", sources)
     loop.collection, loop.wrappable = collection, wrappable
     used, builder.used = builder.used, {}
+    if holder := builder.names.symbols.get(collection.start_byte):
+        builder.read(holder)
     with _planning(builder, loop, used, awaited=False):
         builder.run_function(callback, sources, call)
     return (loop,)

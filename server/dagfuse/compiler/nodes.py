@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from dagfuse.compiler.origin import Origin
-from dagfuse.compiler.scopes import Function, Symbol
+from dagfuse.compiler.symbols import Function, Symbol
 from dagfuse.compiler.syntax import Syntax
 
 Kind = Literal["call", "operation", "loop", "decision", "fork", "join"]

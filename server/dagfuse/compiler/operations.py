@@ -49,6 +49,9 @@ METHODS = ITERATING_METHODS | _names(
 
 MUTATING_METHODS = _names("push pop shift unshift splice sort reverse fill copyWithin set add delete clear")
 
+BUILT_IN_METHODS = MUTATING_METHODS | _names("get has test exec toFixed toString toISOString toLocaleString getTime")
+"""No nodes, but taken to be the language's own unless the program has a method of that name."""
+
 NAMESPACES = _names("Math Object JSON Array Number String")
 """Each of their static functions is an operation, such as `Math.round`."""
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
+from dagfuse.compiler.collector import collector_paused
 from dagfuse.compiler.dag import Dag, LogicalTask, PhysicalTask, logical_dag, physical_dag, task_needs
 from dagfuse.compiler.decision import Decision
 from dagfuse.compiler.fusion import fuse
@@ -82,6 +83,7 @@ def _named(node: Node, facts: Mapping[ToolPath, ToolFacts]) -> Node:
     return replace(node, tool=facts[node.path].id if node.path in facts else ":".join(node.path[:2]))
 
 
+@collector_paused()
 def build_plan(program: Program, facts: Mapping[ToolPath, ToolFacts], options: OptimizationConfig) -> Plan:
     strategy = options.strategy if options.enabled else "none"
     nodes = [_named(node, facts) for node in program.nodes]

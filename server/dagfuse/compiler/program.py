@@ -5,13 +5,15 @@ from dataclasses import dataclass, field
 
 from dagfuse.compiler import calls, expressions, loops, statements
 from dagfuse.compiler.builder import StaticStructureBuilder
+from dagfuse.compiler.collector import collector_paused
 from dagfuse.compiler.flow import Barrier
 from dagfuse.compiler.forms import Ending, find_ending
 from dagfuse.compiler.nodes import Call, CallSite, Node, ToolPath
 from dagfuse.compiler.order import put_in_plan_order
 from dagfuse.compiler.origin import Origin
-from dagfuse.compiler.scopes import Names, Symbol, unescape
+from dagfuse.compiler.scopes import Names
 from dagfuse.compiler.source import Source
+from dagfuse.compiler.symbols import Symbol, unescape
 from dagfuse.compiler.syntax import Syntax, parse_javascript
 
 _RULES = statements.RULES | expressions.RULES | calls.RULES | loops.RULES
@@ -54,6 +56,7 @@ def _unused_name(text: str) -> str:
     return name
 
 
+@collector_paused()
 def analyse(source: Source, javascript: str, source_map: str | None) -> Program:
     """`javascript` is `source.text` without its types, and V8 has accepted it."""
     origin = Origin(source, javascript, source_map)

@@ -11,7 +11,7 @@ from collections.abc import Callable, Mapping
 from dagfuse.compiler.nodes import Call, Invocation
 from dagfuse.compiler.operations import SHORT_CIRCUITS
 from dagfuse.compiler.program import Program
-from dagfuse.compiler.scopes import Keys, Symbol, bound_names
+from dagfuse.compiler.symbols import Keys, Symbol, bound_names
 from dagfuse.compiler.syntax import LITERALS, Syntax, field, link_key, parts, text_of
 
 _MAX_STEPS = 400

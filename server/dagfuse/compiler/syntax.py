@@ -25,10 +25,13 @@ _UNUSUAL = re.compile(r"[^\t\n\r -~]|\r(?!\n)")
 _GAP = r"(?:\s++|//[^\n]*+|/\*(?s:.{0,2000}?)\*/){1,24}+"
 # tree-sitter reads `await (x).y` as a call of a function named await. `void` binds alike, and is never a name.
 _AWAIT = re.compile(r"await(?<![\w$#]await)(?<![^.]\.await)(?=\s*[(\[`+\-/])")
+# At the start of a line, `in_stock` is taken for the operator `in`.
+_IN_NAME = re.compile(r"in(?<=\sin)(?=[_$0-9])")
 _FOR = re.compile(r"\bfor[ \t]+\Z")
 _LINE_END = re.compile(
     rf"(return|yield|break|continue|let)(?=[ \t]*[\r\n/])({_GAP})|(\+\+|--|\}})({_GAP})(?=[(\[`+/-])"
 )
+_HTML_COMMENT = re.compile("<!--")
 _STATEMENT_LISTS = ("program", "statement_block", "switch_case", "switch_default")
 
 
@@ -58,10 +61,14 @@ def parse_typescript(text: str) -> Syntax:
 
 def parse_javascript(text: str) -> tuple[Syntax, list[int]]:
     """Gives the tree, and the offsets where V8 ends a statement that tree-sitter would have carried on."""
-    mask = _AWAIT.sub(_as_void, _UNUSUAL.sub(_stand_in, text))
+    mask = _AWAIT.sub(_as_void, _IN_NAME.sub("_n", _UNUSUAL.sub(_stand_in, text)))
     parser = Parser(_JAVASCRIPT)
-    root = parser.parse(mask.encode()).root_node
-    mended, semicolons = None, []
+    root = parser.parse(shown := mask.encode()).root_node
+    mended, semicolons = bytearray(shown), []
+    for found in _HTML_COMMENT.finditer(mask):
+        token = root.descendant_for_byte_range(found.start(), found.start() + 1)
+        if token and token.type == "<":
+            mended[found.start() : found.end()] = b"//--"
     for found in _LINE_END.finditer(mask):
         group = 1 if found[1] else 3
         start, end = found.span(group + 1)
@@ -69,10 +76,9 @@ def parse_javascript(text: str) -> tuple[Syntax, list[int]]:
         if "\n" in found[group + 1] and token and token.byte_range == found.span(group):
             joins = _is_split_declaration(token)
             if joins or _ends_statement(token):
-                mended = mended or bytearray(mask.encode())
                 mended[start:end] = (b" " if joins else b";").rjust(end - start)
                 semicolons += [] if joins else [end]
-    return (parser.parse(bytes(mended)).root_node if mended else root), semicolons
+    return (parser.parse(bytes(mended)).root_node if mended != shown else root), semicolons
 
 
 def _is_split_declaration(token: Syntax) -> bool:

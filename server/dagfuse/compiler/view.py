@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
+from dagfuse.compiler.collector import collector_paused
 from dagfuse.compiler.dag import PhysicalTask
 from dagfuse.compiler.nodes import Loop, Node
 from dagfuse.models.plan import PlanView
@@ -59,6 +60,7 @@ def _physical_task(task: PhysicalTask) -> Fields:
     return fields
 
 
+@collector_paused()
 def plan_view(plan: Plan, full: bool) -> PlanView:
     logical = [_task(task.id, task.node, task.node.tool, task.depends_on) for task in plan.logical.tasks]
     if full:
