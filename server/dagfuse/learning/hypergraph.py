@@ -24,32 +24,36 @@ class Hypergraph:
         """`operations` has the embedding of each operation within `paths`."""
         self.vertices: Floats = np.vstack([index.vectors, *operations.values()])
         self._steps = steps
+        self._vertices = {step: node for node, step in enumerate([*index.places, *operations])}
         self._heights: dict[Path, int] = {}
         for path in paths.paths:
-            self._measure(path, MAX_NESTING)
+            self._measure(path)
 
-        vertices = {step: node for node, step in enumerate([*index.places, *operations])}
         texts = dict(zip(paths.paths, paths.vectors, strict=True))
         untold = np.zeros_like(self.vertices[0])  # a capability that is only ever called by others
         edges: dict[Path, int] = {}
         self.levels: list[Level] = []
         for height in sorted(set(self._heights.values())):
             level = [path for path in self._heights if self._heights[path] == height]
-            members = Groups([self._members(path, vertices, edges) for path in level])
+            members = Groups([self._members(path, edges) for path in level])
             self.levels.append(Level(np.array([texts.get(path, untold) for path in level]), members))
-            edges |= {path: len(vertices) + len(edges) + place for place, path in enumerate(level)}
+            edges |= {path: len(self._vertices) + len(edges) + place for place, path in enumerate(level)}
         self.path_nodes = np.array([edges[path] for path in paths.paths], np.intp)
         self.is_used = np.isin(np.arange(len(index.tools)), np.hstack([level.members.members for level in self.levels]))
 
-    def _measure(self, path: Path, depth_left: int) -> int:
+    def _measure(self, path: Path, callers: tuple[Path, ...] = ()) -> int:
+        """0 for a path with nothing in it, which is left out. A ring of capabilities is cut where it closes."""
+        if path in callers or len(callers) > MAX_NESTING:
+            return 0
         if path not in self._heights:
-            self._heights[path] = 0  # where capabilities call each other in a ring, the ring is cut here
-            called = self._called(path) if depth_left else []
-            self._heights[path] = 1 + max((self._measure(inner, depth_left - 1) for inner in called), default=0)
+            below = max((self._measure(inner, (*callers, path)) for inner in self._called(path)), default=0)
+            if not below and not any(step in self._vertices for step in path):
+                return 0
+            self._heights[path] = below + 1
         return self._heights[path]
 
-    def _members(self, path: Path, vertices: Mapping[str, int], edges: Mapping[Path, int]) -> Sequence[int]:
-        own = {vertices[step] for step in path if step in vertices}
+    def _members(self, path: Path, edges: Mapping[Path, int]) -> Sequence[int]:
+        own = {self._vertices[step] for step in path if step in self._vertices}
         return sorted(own | {edges[inner] for inner in self._called(path) if inner in edges})
 
     def _called(self, path: Path) -> list[Path]:

@@ -15,10 +15,10 @@ from dagfuse.learning.tool_index import ToolIndex
 from dagfuse.learning.words import words
 
 STEPS = 100
+DECAY = 0.025
 _TEXT_TRUST = 0.62
 _BATCH = 512
 _RATE = 0.3
-_DECAY = 0.025
 _MAX_WORDS = 2500
 # How much of what one tool learns passes to those with a like meaning, and to those with the same words in their names.
 _SHARED_BY_MEANING = 0.5
@@ -74,9 +74,6 @@ class ProbeObjective:
         features = len(self._samples[0].reading.vector) + len(self._vocabulary.words)
         return {"offsets": np.zeros((features, len(self._sharing)), np.float32)}
 
-    def loss(self, weights: Weights, drawn: Indices, shares: Floats) -> float:
-        return float(self.gradient(weights, drawn, shares)[0] @ shares + _DECAY / 2 * (weights["offsets"] ** 2).sum())
-
     def gradient(self, weights: Weights, drawn: Indices, shares: Floats) -> tuple[Floats, Weights]:
         batch = [self._samples[place] for place in drawn]
         read = [sample.reading for sample in batch]
@@ -85,9 +82,7 @@ class ProbeObjective:
             _TEXT_TRUST * np.array([one.text_scores for one in read]) + features @ weights["offsets"] @ self._sharing
         )
         losses, slopes = info_nce(scores, targets([one.tools for one in batch], len(self._sharing)))
-        return losses, {
-            "offsets": features.T @ (slopes * shares[:, None] @ self._sharing) + _DECAY * weights["offsets"]
-        }
+        return losses, {"offsets": features.T @ (slopes * shares[:, None] @ self._sharing) + DECAY * weights["offsets"]}
 
     def probe(self, weights: Weights) -> Probe:
         return Probe(self._vocabulary, weights["offsets"] @ self._sharing)

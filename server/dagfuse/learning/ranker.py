@@ -121,7 +121,7 @@ class Ranker:
         return tool_scores, path_residual
 
     def _with_untried(self, tool_scores: Floats, reading: Reading) -> Floats:
-        """Traces say nothing against a tool that nobody has tried, so it keeps a part of the chance its text gave it."""
+        """Traces say nothing against a tool that nobody has tried, so it keeps part of the chance its text gave it."""
         if self._model is None:
             return tool_scores
         own = np.where(self._is_untried, log_softmax(reading.text_scores) + np.log(_UNTRIED_SHARE), -np.inf)

@@ -15,7 +15,8 @@ from dagfuse.learning.words import words
 _WHOLE = 1.4
 _PHRASE = 0.5
 _KEYWORDS = 1.3
-_NEIGHBOURS = 0.3
+_NEIGHBOURS = 0.4
+_KEYWORDS_ALONE = 6.0
 
 _HEADLINE_SHARE = 0.5
 _NEIGHBOUR_TEMPERATURE = 0.05
@@ -53,7 +54,7 @@ class ToolIndex:
     def scores(self, intent: Intent) -> Floats:
         """A logit for each tool."""
         if intent.embedding is None:
-            return self.bm25.scores(intent.keywords)
+            return _KEYWORDS_ALONE * self.bm25.scores(intent.keywords)
         own = self._evidence(intent.embedding.whole, intent.embedding.phrases, intent.keywords)
         # A task stays among related tools, so a tool gains from the scores of those most like it.
         scores = log_softmax(own + _NEIGHBOURS * (self._neighbours @ own))

@@ -1,32 +1,25 @@
 """The trainer's process: one order in on stdin, lines of JSON out on stdout."""
 
 import asyncio
-import contextlib
 import json
 import os
 import sys
 import threading
 from pathlib import Path
 
-import psutil
-
 from dagfuse.errors import DagfuseError
+from dagfuse.learning.session import learn
 from dagfuse.store import Database
 from dagfuse.store.learning import LearningStore
 
 
 def main() -> None:
     order = json.loads(sys.stdin.readline())
-    if order["in_background"]:
-        with contextlib.suppress(psutil.Error):
-            psutil.Process().nice(getattr(psutil, "IDLE_PRIORITY_CLASS", 19))
     threading.Thread(target=_end_with_parent, daemon=True).start()
     asyncio.run(_train(Database(Path(order["home"]), order["url"]), order["model"]))
 
 
 async def _train(database: Database, model: str) -> None:
-    from dagfuse.learning.session import learn  # once the priority is lowered: the imports are work too
-
     try:
         report = await learn(LearningStore(database, model), model, lambda *progress: _say(progress=progress))
         outcome: dict[str, object] = {"report": report.snake()}

@@ -6,6 +6,8 @@ import json
 import os
 import sys
 
+import psutil
+
 from dagfuse.errors import DagfuseError
 from dagfuse.learning.report import LearnReport, OnProgress
 from dagfuse.store import Database
@@ -19,16 +21,19 @@ async def train_in_child(
     database: Database, model: str, on_progress: OnProgress | None, *, in_background: bool
 ) -> LearnReport:
     """The order goes by stdin, since the URL may hold a password. The child ends when that pipe closes."""
-    order = {"home": str(database.home), "url": database.url, "model": model, "in_background": in_background}
+    order = {"home": str(database.home), "url": database.url, "model": model}
     child = await asyncio.create_subprocess_exec(
         *(sys.executable, "-P", "-m", "dagfuse.learning.worker"),
         stdin=asyncio.subprocess.PIPE,
         stdout=asyncio.subprocess.PIPE,
         env=os.environ | _ONE_THREAD,
-        start_new_session=True,  # Ctrl-C is the parent's to handle
+        process_group=0,  # Ctrl-C is the parent's to handle. In a session of its own, Linux would ignore its niceness.
     )
     assert child.stdin and child.stdout
     try:
+        if in_background:
+            with contextlib.suppress(psutil.Error):
+                psutil.Process(child.pid).nice(getattr(psutil, "IDLE_PRIORITY_CLASS", 19))
         child.stdin.write(json.dumps(order).encode() + b"\n")
         async for line in child.stdout:
             match json.loads(line):

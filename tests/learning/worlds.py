@@ -1,0 +1,54 @@
+"""Small corpora whose embeddings are sums of a random vector for each word: exact, quick and with no model."""
+
+import zlib
+
+import numpy as np
+
+from dagfuse.learning.arrays import unit
+from dagfuse.learning.corpus import read_corpus
+from dagfuse.learning.examples import Example, Reading
+from dagfuse.learning.intent import Embedding, Intent
+from dagfuse.learning.tool_text import ToolText
+from dagfuse.learning.training import Trainer
+
+TOOLS = [
+    ToolText("db:query", "run sql rows"),
+    ToolText("db:drop", "remove table"),
+    ToolText("email:send", "deliver message"),
+    ToolText("log:info", "write line"),
+    ToolText("web:click", "press button"),
+    ToolText("web:open", "load page"),
+    ToolText("time:now", "current clock"),
+]
+PATHS = {
+    "census": ("db:query", "code:filter", "code:reduce"),
+    "newsletter": ("db:query", "loop:forOf", "email:send"),
+    "ritual": ("web:open", "web:click"),
+    "cleanup": ("db:drop",),
+}
+
+
+def encode(text):
+    words = np.array([np.random.default_rng(zlib.crc32(word.encode())).normal(size=64) for word in text.split()])
+    return Embedding(unit(words.mean(0)), unit(words))
+
+
+def jargon(count, paths=PATHS, *, is_new=True):
+    """Intents that share no word with any tool: only traces can tell what they mean."""
+    names = list(paths)
+    chosen = [names[number % len(names)] for number in range(count)]
+    return [Example(f"{name} {name} case{n}", paths[name], is_new=is_new) for n, name in enumerate(chosen)]
+
+
+async def corpus_of(examples, capabilities=None):
+    return await read_corpus(examples, TOOLS, capabilities or {}, encode, None, lambda *_: None)
+
+
+def trainer_of(corpus, **options):
+    return Trainer(corpus.index, corpus.operations, corpus.steps, **options)
+
+
+def ask(ranker, corpus, text):
+    """The tools' ids, best first, and the suggested path."""
+    ranking = ranker.rank(Reading.of(Intent.of(text, encode(text)), corpus.index))
+    return [corpus.index.tools[place].id for place in ranking.tools], ranking.path
