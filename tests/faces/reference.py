@@ -40,7 +40,8 @@ def _section(context, heading):
     if not isinstance(command, click.Group):
         yield f"```\n{context.command_path} {' '.join(command.collect_usage_pieces(context))}\n```"
     yield inspect.cleandoc(command.help).replace("\b\n", "")
-    records = [param.get_help_record(context) for param in command.params if param.name != "config_path"]
+    options = [param for param in command.params if isinstance(param, click.Option) and param.name != "config_path"]
+    records = [option.get_help_record(context) for option in options]
     rows = [[cell.replace("|", "\\|") for cell in record] for record in records if record]
     if rows:
         yield "\n".join(["| option | |", "|---|---|", *(f"| `{names}` | {text} |" for names, text in rows)])

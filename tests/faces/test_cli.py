@@ -7,6 +7,7 @@ import sys
 
 import pytest
 
+from dagfuse.cli.common import progress_bar
 from tests.conftest import administer
 from tests.faces.site import AVERAGE, SEND
 
@@ -138,6 +139,18 @@ def test_demo_shows_results_plans_and_stored_traces(cli):
     shown = cli("demo").stdout
     for words in ('"city": "Nairobi"', "Greeted 3 users", "6 tasks in 5 layers", "for(user of users), 3 iterations"):
         assert words in shown
+
+
+@pytest.mark.parametrize("on_terminal", [True, False])
+def test_a_download_shows_a_bar_on_a_terminal_and_one_line_elsewhere(capsys, monkeypatch, on_terminal):
+    monkeypatch.setattr(sys.stderr, "isatty", lambda: on_terminal)
+    monkeypatch.setenv("TERM", "xterm")
+    with progress_bar(in_bytes=True) as report:
+        for megabytes in (0, 21, 42, 42):
+            report("PostgreSQL 18", megabytes * 10**6, 42 * 10**6)
+    shown = capsys.readouterr()
+    assert shown.out == ""
+    assert "42.0/42.0 MB" in shown.err if on_terminal else shown.err == "Downloading PostgreSQL 18...\n"
 
 
 async def test_db_url_starts_the_private_database_unless_another_is_named(cli, site, home):

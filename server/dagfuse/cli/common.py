@@ -100,7 +100,10 @@ def run_async(work: Coroutine[Any, Any, T]) -> T:
 
 @contextlib.contextmanager
 def progress_bar(*, in_bytes: bool = False) -> Iterator[OnProgress]:
-    """Gives `report(label, done, total)`, which draws one bar a label on stderr. Nothing shows until it is called."""
+    """Gives `report(label, done, total)`, which draws one bar a label on stderr. Nothing shows until it is called.
+
+    With `in_bytes` it is a download, and the label names what is fetched.
+    """
     bars = _Bars(in_bytes)
     try:
         yield bars.report
@@ -116,14 +119,17 @@ class _Bars:
         self._announced: set[str] = set()
 
     def report(self, label: str, done: int, total: int | None) -> None:
+        if done == total and label not in self._tasks:
+            return
+        title = safe(f"Downloading {label}" if self._in_bytes else label)
         if not sys.stderr.isatty():
             if label not in self._announced:
                 self._announced.add(label)
-                click.echo(f"{safe(label)}...", err=True)
+                click.echo(f"{title}...", err=True)
             return
         progress = self._progress or self._open()
         if label not in self._tasks:
-            self._tasks[label] = progress.add_task(safe(label))
+            self._tasks[label] = progress.add_task(title)
         progress.update(self._tasks[label], completed=done, total=total)
         # A live display would draw over whatever the command prints next.
         if progress.finished:

@@ -28,6 +28,7 @@ def demo(config_path: str | None) -> None:
 async def _show_all(config: "Config") -> None:
     async with opened(config) as fuse:
         fuse.upstreams.connect_all()
+        await fuse.traces(limit=1)  # a first download's progress bar must be gone before anything is printed
         for example in examples():
             await _show(fuse, example)
     click.echo("Next: `dagfuse ui` shows these runs in a browser, and `dagfuse init` connects your own servers.")

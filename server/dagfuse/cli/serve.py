@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import functools
 import gc
 import importlib
 import logging
@@ -120,6 +121,10 @@ def _starting_up() -> Iterator[None]:
         gc.enable()
 
 
-def _log_download(label: str, done: int, total: int | None) -> None:
-    if done in (0, total):
-        logger.info("%s: %s", label, "done" if done else "started")
+def _log_download(label: str, _done: int, _total: int | None) -> None:
+    _log_once(f"Downloading {label}")
+
+
+@functools.cache
+def _log_once(message: str) -> None:
+    logger.info(message)
