@@ -3,6 +3,8 @@
 import { install, isObject, isSafeInteger, parse, regExpExec, stringify, weakGet, weakSet } from "./intrinsics.ts";
 
 const toBigInt = BigInt;
+const UNSAFE_DIGITS = 16;
+// The digits are spelt out because V8 skips ahead faster on those than on a counted repeat.
 const LONG_INTEGER = /(?:^|[\s,:[-])\d\d\d\d\d\d\d\d\d\d\d\d\d\d\d\d+(?:$|[\s,\]}])/;
 const INTEGER = /^-?\d+$/;
 
@@ -10,7 +12,7 @@ const toolResults = new WeakMap<object, true>();
 
 /** Integers past 2^53 become BigInt. A reviver is many times slower, so it is used only where there may be one. */
 export function readJson(text: string): unknown {
-  return regExpExec(LONG_INTEGER, text) ? parse(text, keepDigits) : parse(text);
+  return text.length >= UNSAFE_DIGITS && regExpExec(LONG_INTEGER, text) ? parse(text, keepDigits) : parse(text);
 }
 
 function keepDigits(_key: string, value: unknown, context?: { source: string }): unknown {

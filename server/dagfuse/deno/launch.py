@@ -17,7 +17,11 @@ _REALM_FOLDERS = ("realm", "hooks")
 
 
 def command(limits: LimitsConfig) -> list[str]:
-    v8_flags = ["--disallow-code-generation-from-strings", f"--max-old-space-size={limits.memory_mb}"]
+    v8_flags = [
+        "--disallow-code-generation-from-strings",
+        f"--max-old-space-size={limits.memory_mb}",
+        "--no-compilation-cache",  # it would keep every program for minutes after its run
+    ]
     return [
         find_deno_bin(),
         "run",
