@@ -109,7 +109,7 @@ class Search:
         return Matches(tools, sorted(offered, key=lambda saved: -saved.success_count), [])
 
     async def find(self, query: str) -> Matches:
-        if not self._tools():
+        if not self._upstreams.known_tools():
             return Matches([], [], [])
         loaded, _ = await asyncio.gather(self._load_encoder(), self._known.refresh())
         encoder = None if isinstance(loaded, str) else loaded

@@ -1,7 +1,6 @@
 """From examples to a model, through the held-out gate. Pure: no database, no processes."""
 
 import dataclasses
-import functools
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
@@ -22,8 +21,6 @@ _HELD_OUT_SHARE = 0.2
 _MOST_HELD_OUT = 500
 _FEWEST_HELD_OUT = 10
 """Fewer cannot tell two models apart."""
-_PROBES = 4
-"""One for the gate, one for each half that SHGAT learns from, and the one that is served."""
 
 
 @dataclass(frozen=True)
@@ -50,14 +47,16 @@ class Trainer:
         self._rng = np.random.default_rng(seed)
         self._on_progress = on_progress
         self._steps_done = 0
+        self._steps_in_all = probe.STEPS
 
     def train(self, samples: Sequence[Sample], in_service: Model | None) -> Outcome:
         kept, held_out = self._split(samples)
         if len(held_out) < _FEWEST_HELD_OUT:
             # Weight decay keeps the probe near the text's own ranking, so it is safe unjudged. SHGAT is not.
             return Outcome(self.probe_model(samples), None)
+        self._steps_in_all += 3 * probe.STEPS + shgat.STEPS  # a probe for each of SHGAT's lessons, and the gate's
         network = self.network(kept)
-        verdict = self._judge(self.probe_model(kept), network, held_out, in_service)
+        verdict = self._judge(kept, held_out, network, in_service)
         if not verdict.accepted:
             return Outcome(None, verdict)
         model = self.probe_model(samples)
@@ -106,18 +105,23 @@ class Trainer:
         count = min(int(len(samples) * _HELD_OUT_SHARE), _MOST_HELD_OUT)
         return candidates[count:], candidates[:count]
 
-    def _judge(self, plain: Model, network: shgat.Shgat, held_out: list[Sample], in_service: Model | None) -> Verdict:
-        marks = functools.partial(self._marks, samples=held_out)
-        without, with_shgat = marks(plain), marks(self.with_residual(plain, network))
-        uses_shgat = _clearly_beats(with_shgat, without)
+    def _judge(self, kept: list[Sample], held_out: list[Sample], network: shgat.Shgat, before: Model | None) -> Verdict:
+        plain = self.probe_model(kept)
+        without, with_shgat = (self._marks(model, held_out) for model in (plain, self.with_residual(plain, network)))
+        uses_shgat = _beats(with_shgat, without, standard_errors=1)
         verdict = Verdict(held_out=len(held_out), probe=without.mean(), shgat=with_shgat.mean(), uses_shgat=uses_shgat)
-        is_new = np.array([sample.example.is_new for sample in held_out])
-        if is_new.sum() < _FEWEST_HELD_OUT:
+
+        new = [sample for sample in held_out if sample.example.is_new]
+        if len(new) < _FEWEST_HELD_OUT:
             return verdict
-        before, after = marks(in_service)[is_new], (with_shgat if uses_shgat else without)[is_new]
-        # A tie goes to the rival, which will also be trained on the traces that were held out.
-        verdict.accepted = not _clearly_beats(before, after)
-        verdict.before, verdict.after = float(before.mean()), float(after.mean())
+        if old := [sample for sample in held_out if not sample.example.is_new]:
+            self._steps_in_all += probe.STEPS
+            plain = self.probe_model(kept + old)  # the model in service had these, so its rival must too
+        theirs = self._marks(before, new)
+        ours = self._marks(self.with_residual(plain, network) if uses_shgat else plain, new)
+        # What cannot be told from a tie goes to the rival, which will also be trained on the traces held out.
+        verdict.accepted = not _beats(theirs, ours, standard_errors=2)
+        verdict.before, verdict.after = float(theirs.mean()), float(ours.mean())
         return verdict
 
     def _marks(self, model: Model | None, samples: Sequence[Sample]) -> Floats:
@@ -132,14 +136,13 @@ class Trainer:
 
     def _note_step(self) -> None:
         self._steps_done += 1
-        self._on_progress(self._steps_done, _PROBES * probe.STEPS + shgat.STEPS)
+        self._on_progress(self._steps_done, self._steps_in_all)
 
 
 def path_f1(suggested: Sequence[str], wanted: Sequence[str]) -> float:
     return 2 * len(set(suggested) & set(wanted)) / (len(set(suggested)) + len(set(wanted)))
 
 
-def _clearly_beats(marks: Floats, others: Floats) -> bool:
-    """By more than the standard error of the paired difference."""
+def _beats(marks: Floats, others: Floats, *, standard_errors: float) -> bool:
     gains = marks - others
-    return bool(gains.mean() > gains.std(ddof=1) / np.sqrt(len(gains)))
+    return bool(gains.mean() > standard_errors * gains.std(ddof=1) / np.sqrt(len(gains)))
