@@ -77,9 +77,10 @@ class StaticStructureBuilder:
         return sources
 
     def visit_all(self, nodes: Sequence[Syntax], use: Use = Use.OPERAND) -> Sources:
-        if len(nodes) == 1:
-            return self.visit(nodes[0], use)
-        return distinct([source for node in nodes for source in self.visit(node, use)])
+        sources: list[Node] = []
+        for node in nodes:
+            sources += self.visit(node, use)
+        return distinct(sources) if len(sources) > 1 else tuple(sources)
 
     def visit_quietly(self, node: Syntax | None, use: Use = Use.OPERAND) -> Sources:
         self.quiet += 1
@@ -114,7 +115,7 @@ class StaticStructureBuilder:
     def quote(self, first: Syntax, last: Syntax | None = None) -> str:
         """As the user typed it, on one line."""
         typed = self.origin.typed(first.start_byte, (last or first).end_byte, 200)
-        return " ".join(line.strip() for line in typed.splitlines())
+        return " ".join(map(str.strip, typed.splitlines()))
 
     def read(self, symbol: Symbol) -> Sources:
         if self.via is None:

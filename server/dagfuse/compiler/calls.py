@@ -22,7 +22,7 @@ _INHERITED = frozenset({"call", "apply", "bind", "toString", "valueOf", "hasOwnP
 
 
 def _static_path(keys: Keys) -> ToolPath | None:
-    path = tuple(key for key in keys if key is not None)
+    path = tuple([key for key in keys if key is not None])
     fits = len(path) <= 2 or (len(path) == 3 and path[2] == "raw")
     return path if len(path) == len(keys) and fits and path[-1] not in _INHERITED else None
 
@@ -47,7 +47,7 @@ class _Chain:
         keys = builder.aliases.of_symbol(self.symbol) if self.symbol else builder.aliases.of_expression(self.base)
         called = links[0].type == "call_expression"
         helper = self._function(self.base) if called else None
-        sources = () if helper else builder.visit(self.base, Use.REFERENCE if called else Use.OPERAND)
+        sources = () if helper or keys == () else builder.visit(self.base, Use.REFERENCE if called else Use.OPERAND)
         skippable: ExitStack | None = None
         for place, link in enumerate(links):
             if skippable is None and link.child_by_field_name("optional_chain"):
@@ -182,6 +182,10 @@ class _Chain:
 
 
 def _chain(builder: StaticStructureBuilder, node: Syntax, use: Use) -> Sources:
+    if node.type == "member_expression" and not builder.text.endswith("length", 0, node.end_byte):
+        holder = node.children[0]
+        if holder.type == "identifier":  # the commonest chain by far, and it adds nothing
+            return builder.visit(holder)
     return _Chain(builder, node, use).visit()
 
 

@@ -41,6 +41,10 @@ def _sequence(builder: StaticStructureBuilder, node: Syntax, use: Use) -> Source
     return builder.visit(last, use)
 
 
+def _pair(builder: StaticStructureBuilder, node: Syntax, _: Use) -> Sources:
+    return merged(builder.visit(node.children[0]), builder.visit(field(node, "value")))
+
+
 def _array(builder: StaticStructureBuilder, node: Syntax, use: Use) -> Sources:
     return builder.visit_all(node.named_children, use if use is Use.DISCARDED else Use.OPERAND)
 
@@ -194,6 +198,7 @@ RULES: dict[str, Rule] = {
     **dict.fromkeys(("await_expression", "yield_expression"), _await),
     "parenthesized_expression": _parenthesized,
     "sequence_expression": _sequence,
+    "pair": _pair,
     "array": _array,
     "object": _object,
     "binary_expression": _binary,

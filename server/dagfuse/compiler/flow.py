@@ -140,17 +140,8 @@ class Flow:
         self.reachable = False
         self.exits += barrier in (Barrier.RETURN, Barrier.THROW)
 
-    @contextmanager
-    def region(self, *, conditional: bool = True) -> Iterator[None]:
-        """Code that a read may not be moved out of."""
-        outer, run = self._region, self._run
-        self._region = self._stretch = next(self._numbers)
-        self.branches += conditional
-        yield
-        self.branches -= conditional
-        self._region, self._stretch = outer, next(self._numbers)
-        if self._run != run:
-            self._end_run()
+    def region(self, *, conditional: bool = True) -> Region:
+        return Region(self, conditional)
 
     @contextmanager
     def jump_target(self, *jumps: Barrier) -> Iterator[None]:
@@ -203,6 +194,26 @@ class Flow:
         self.reachable, self.exits, self._awaits = reachable, exits, awaits
 
 
+class Region:
+    """Code that a read may not be moved out of."""
+
+    def __init__(self, flow: Flow, conditional: bool) -> None:
+        self._flow, self._conditional = flow, conditional
+        self._outer, self._run = flow._region, flow._run
+
+    def __enter__(self) -> None:
+        flow = self._flow
+        flow._region = flow._stretch = next(flow._numbers)
+        flow.branches += self._conditional
+
+    def __exit__(self, *_: object) -> None:
+        flow = self._flow
+        flow.branches -= self._conditional
+        flow._region, flow._stretch = self._outer, next(flow._numbers)
+        if flow._run != self._run:
+            flow._end_run()
+
+
 class Branching:
     """Alternatives that start from one decision, and that the code after them follows together."""
 
@@ -226,7 +237,7 @@ class Branching:
             yield
         if flow._anchor is not anchor and flow.suspensions != self._calls:
             self._anchor = flow._anchor
-        self._ends.update(dict.fromkeys(node for node in flow._latest() if node not in start))
+        self._ends |= {node: None for node in flow._latest() if node not in start}
         if alternative:
             flow._continue_from(start, anchor)
 

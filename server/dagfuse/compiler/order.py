@@ -1,6 +1,5 @@
 """Plan order: evaluation order, except that a straight run of operations is listed result by result."""
 
-from collections import Counter
 from collections.abc import Iterator, Sequence
 from itertools import groupby
 
@@ -33,7 +32,7 @@ def put_in_plan_order(evaluated: Sequence[Node]) -> list[Node]:
     for stretch, group in groupby(evaluated, lambda node: node.stretch if isinstance(node, Operation) else None):
         members = list(group)
         nodes += members if stretch is None or len(members) == 1 else _result_by_result(members)
-    counts: Counter[str] = Counter()
+    counts = dict.fromkeys(_LETTERS, 0)
     for index, node in enumerate(nodes):
         counts[node.kind] += 1
         node.index, node.id = index, f"{_LETTERS[node.kind]}{counts[node.kind]}"

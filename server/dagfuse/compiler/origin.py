@@ -45,6 +45,7 @@ class Origin:
         self._mapped = _mapped_offsets(source_map, self._lines, source.text_lines) if source_map else None
         self.reformatted = bool(source_map)
         self._aligned = not source_map and len(javascript) == len(source.text)
+        self._unmoved = self._aligned and source.text == source.code
 
     def offset(self, offset: int) -> int:
         if self._mapped:
@@ -59,6 +60,8 @@ class Origin:
         return self.source.spliced.original_offset(offset)
 
     def span(self, start: int, end: int) -> Span:
+        if self._unmoved:
+            return start, end
         first = self.offset(start)
         return first, max(first, self.offset(end - 1) + 1)
 

@@ -1,8 +1,9 @@
 """A program, the facts about its tools and the options, made into something that can run."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields
 from functools import cached_property
+from operator import attrgetter
 from typing import Any
 
 from dagfuse.compiler.collector import collector_paused
@@ -20,6 +21,8 @@ from dagfuse.compiler.view import plan_view
 from dagfuse.config.sections import OptimizationConfig
 from dagfuse.models.base import Strategy
 from dagfuse.models.plan import DecisionView, PlanView
+
+_call_fields = attrgetter(*(field.name for field in fields(Call)))
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -80,7 +83,9 @@ def _named(node: Node, facts: Mapping[ToolPath, ToolFacts]) -> Node:
     """A copy of a call, with its tool's real name: one program may have many plans."""
     if not isinstance(node, Call) or node.path is None:
         return node
-    return replace(node, tool=facts[node.path].id if node.path in facts else ":".join(node.path[:2]))
+    copy = Call(*_call_fields(node))
+    copy.tool = facts[node.path].id if node.path in facts else ":".join(node.path[:2])
+    return copy
 
 
 @collector_paused()

@@ -15,7 +15,6 @@ _DEFAULT_EXPORT = "$default"
 
 _OPENING = re.compile(r"\ufeff?(?:\s*(?P<fence>`{3,}|~{3,})(?:[\w+-]*[ \t]*(?=[\r\n])|(?:ts|js|\w+script)\b)?|#!.*)?")
 _NAMELESS_FUNCTION = re.compile(r"(?:\s|//.*\n|/\*(?s:.*?)\*/)*+(?:async\s+)?function(?=\s*[(<])")
-_MODULE_WORD = re.compile(r"\b(?:import|export)\b")
 _NOT_A_BREAK = re.compile(r"[^\r\n]")
 _BRACKET_OR_TEXT = re.compile(
     r"""(?P<open>[(\[{])(?!\s*/[^/*])|(?P<close>[)\]}])
@@ -55,7 +54,8 @@ def read_source(code: str, max_bytes: int) -> Source:
     lines = Lines(code)
     start, end = inside_fence(code)
     _check_nesting(lines, start, end)
-    edits, default_export = _module_edits(lines, start, end) if _MODULE_WORD.search(code) else ([], None)
+    is_module = "import" in code or "export" in code
+    edits, default_export = _module_edits(lines, start, end) if is_module else ([], None)
     if nameless := _NAMELESS_FUNCTION.match(code, start, end):
         edits.insert(0, (nameless.end(), nameless.end(), f" {_DEFAULT_EXPORT}"))
     if start:

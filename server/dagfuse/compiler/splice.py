@@ -67,7 +67,7 @@ class Wrappers:
         pieces = [(start, 1, -end, +rank, before) for start, end, rank, before, _ in wrappers]
         pieces += [(end, 0, -start, -rank, after) for start, end, rank, _, after in wrappers]
         # tree-sitter counts a comment after a block as part of it, and text put at a comment's end would be lost in it.
-        comment_ends = {found.end() for found in _LINE_COMMENT.finditer(self._text)}
-        pieces += [(end, -1, 0, 0, "\n") for end in comment_ends & {wrapper.end for wrapper in wrappers}]
+        if comment_ends := {found.end() for found in _LINE_COMMENT.finditer(self._text)}:
+            pieces += [(end, -1, 0, 0, "\n") for end in comment_ends & {wrapper.end for wrapper in wrappers}]
         pieces.sort()
         return [(piece[0], piece[0], piece[4]) for piece in pieces]

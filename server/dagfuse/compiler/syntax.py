@@ -5,6 +5,7 @@ Python string. Names and literals are always read from the text itself.
 """
 
 import re
+import threading
 from functools import cache
 
 import tree_sitter_javascript
@@ -19,8 +20,7 @@ LOOPS = frozenset({"for_statement", "for_in_statement", "while_statement", "do_s
 LINKS = frozenset({"member_expression", "subscript_expression", "call_expression"})
 LITERALS = frozenset({"number", "string", "true", "false", "null", "undefined"})
 
-_JAVASCRIPT = Language(tree_sitter_javascript.language())
-_UNUSUAL = re.compile(r"[^\t\n\r -~]|\r(?!\n)")
+_UNUSUAL = re.compile(r"[^\t\n -~]")
 # Bounded, or each `}` in a long stretch of commented-out code would be followed to its end.
 _GAP = r"(?:\s++|//[^\n]*+|/\*(?s:.{0,2000}?)\*/){1,24}+"
 # tree-sitter reads `await (x).y` as a call of a function named await. `void` binds alike, and is never a name.
@@ -35,10 +35,18 @@ _HTML_COMMENT = re.compile("<!--")
 _STATEMENT_LISTS = ("program", "statement_block", "switch_case", "switch_default")
 
 
+class _Parsers(threading.local):
+    def __init__(self) -> None:
+        self.javascript = Parser(Language(tree_sitter_javascript.language()))
+
+
+_PARSERS = _Parsers()
+
+
 def _stand_in(found: re.Match[str]) -> str:
     character = found[0]
     if character == "\r":
-        return "\n"
+        return " " if found.string.startswith("\n", found.end()) else "\n"
     return " " if character.isspace() or character == "\ufeff" else "_"
 
 
@@ -62,7 +70,7 @@ def parse_typescript(text: str) -> Syntax:
 def parse_javascript(text: str) -> tuple[Syntax, list[int]]:
     """Gives the tree, and the offsets where V8 ends a statement that tree-sitter would have carried on."""
     mask = _AWAIT.sub(_as_void, _IN_NAME.sub("_n", _UNUSUAL.sub(_stand_in, text)))
-    parser = Parser(_JAVASCRIPT)
+    parser = _PARSERS.javascript
     root = parser.parse(shown := mask.encode()).root_node
     mended, semicolons = bytearray(shown), []
     for found in _HTML_COMMENT.finditer(mask):
@@ -118,7 +126,11 @@ def field(node: Syntax, name: str) -> Syntax:
 
 def parts(node: Syntax) -> list[Syntax]:
     """The named children, comments left out."""
-    return [child for child in node.named_children if not child.is_extra]
+    children = node.named_children
+    for child in children:
+        if child.is_extra:
+            return [child for child in children if not child.is_extra]
+    return children
 
 
 def unwrap(node: Syntax) -> Syntax:
