@@ -59,6 +59,8 @@ export function createHooks(plan: HookPlan, support: Support) {
       return error;
     },
 
+    handler: (handle: unknown) => typeof handle === "function" ? (error: unknown) => handle(api.caught(error)) : handle,
+
     variables(all: Record<string, unknown>): object {
       const names = keys(all);
       for (let i = 0; i < names.length; i++) if (typeof all[names[i]] === "function") delete all[names[i]];

@@ -39,6 +39,9 @@ PROGRAMS = [
     "var let = 1, x; for (; false; ) let // a name\nx = 1 + 1; return x + [1].map(String).await + 1",
     "let a = 0, b = 1; const c = a<!--b\n return c + 1 + /<!--/.source.length",
     "const all = await Promise.all([1].map(async (x) => [await mcp.a.b(x), () => all])); return all.length",
+    "var yield = 2, x = 1; return x + yield + x",
+    "function main() { var await = '2', x = 1; return x + await + x } return main()",
+    "async function main() { [1].slice(0).nope() } return main().then(null).catch((e) => e.message)",
     "return await mcp.a.b(1, () => {} // last\n)",
     "const a = 1 /*\n*/ const b = a + 1; return b",
     "var yield = 2, async = [1], of = async.length; return[yield].map(String).length+of",
@@ -74,6 +77,7 @@ PROGRAMS = [
             "for (const s of ['x']) { const r = s.trim().missing() }",
             "for (const n of [1]) { const r = (n * 2).missing() }",
             "mcp.a.b().missing()",
+            "let i = 0; const l = ['x']; [...l, i++, /r/, `${i}`, i != 1, i ? 1 : 2].slice().missing()",
         )
         for form in ("BODY", "try { BODY } catch ({ message }) { return message }")
     ),

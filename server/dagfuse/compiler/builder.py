@@ -59,6 +59,8 @@ class StaticStructureBuilder:
         """Where the expression of each expression statement ends, by where it starts."""
         self.labels: list[Syntax] = []
         self.try_blocks: list[Syntax] = []
+        self.handlers: list[Syntax] = []
+        """As in `main().catch(handler)`: with the try blocks, all that can see an error of the planned code."""
         self._sources: dict[Symbol, Sources] = {}
         self._depth = 0
         # Helpers that call helpers multiply. Past this many characters of them, their calls are found at run time.

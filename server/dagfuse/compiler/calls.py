@@ -15,7 +15,7 @@ from dagfuse.compiler.operations import (
     NAMESPACES,
 )
 from dagfuse.compiler.symbols import Function, Keys, Symbol
-from dagfuse.compiler.syntax import LINKS, Syntax, field, link_key, parts, unchain, unwrap
+from dagfuse.compiler.syntax import FUNCTIONS, LINKS, Syntax, field, link_key, parts, unchain, unwrap
 
 _INHERITED = frozenset({"call", "apply", "bind", "toString", "valueOf", "hasOwnProperty", "toJSON", "constructor"})
 """`mcp.click.call(…)` may be no tool named `call`, so such a path is left for the host to see at run time."""
@@ -65,8 +65,16 @@ class _Chain:
                 sources, keys = self._call(place, names[place - 1] if place else None, sources), None
         if skippable:
             skippable.close()
+        if helper and helper is builder.ending.entry:
+            self._note_handlers(names)
         builder.flow.guards -= handled
         return sources
+
+    def _note_handlers(self, names: list[str | None]) -> None:
+        for name, link in zip(names, self.links[1:], strict=False):
+            if name in ("catch", "then") and link.type == "call_expression":
+                handlers = parts(field(link, "arguments"))[name == "then" :][:1]
+                self.builder.handlers += [each for each in handlers if each.type in (*FUNCTIONS, *LINKS, "identifier")]
 
     def _use_of(self, link: Syntax) -> Use:
         return Use.DISCARDED if self.use is Use.DISCARDED and link is self.links[-1] else Use.OPERAND

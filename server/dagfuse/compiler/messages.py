@@ -28,7 +28,7 @@ def printed(node: Syntax, text: str, depth: int = _DEEPEST) -> str:
 
     if kind == "string":
         return f'"{text_of(node, text)[1:-1]}"'
-    if kind in LITERALS or kind in ("identifier", "this"):
+    if kind in LITERALS or kind in ("identifier", "this", "regex"):
         return text_of(node, text)
     if kind in LINKS:
         holder, optional = inner(node.children[0]), "?." if node.child_by_field_name("optional_chain") else ""
@@ -42,11 +42,22 @@ def printed(node: Syntax, text: str, depth: int = _DEEPEST) -> str:
         return f"{holder}{optional}[{inner(index)}]"
     if kind == "binary_expression":
         operator, left = field(node, "operator").type, field(node, "left")
-        flattens = left.type == kind and field(left, "operator").type == operator and operator[0] not in "=!<>i"
+        if operator in ("!=", "!=="):
+            return f"(!({inner(left)} ={operator[1:]} {inner(field(node, 'right'))}))"
+        flattens = left.type == kind and field(left, "operator").type == operator and operator[0] not in "=<>i"
         return f"({inner(left)[1:-1] if flattens and depth else inner(left)} {operator} {inner(field(node, 'right'))})"
     if kind == "unary_expression" and not text.startswith("await", node.start_byte):
         operator = node.children[0].type
         return f"({operator}{' ' * operator.isalpha()}{inner(field(node, 'argument'))})"
+    if kind == "update_expression":
+        return f"({''.join(inner(child) if child.is_named else child.type for child in node.children)})"
+    if kind == "spread_element":
+        return f"(...{inner(parts(node)[0])})"
+    if kind == "template_string":
+        values = [inner(parts(part)[0]) for part in parts(node) if part.type == "template_substitution"]
+        return "".join(values) or f'"{text_of(node, text)[1:-1]}"'
+    if kind == "ternary_expression":
+        return _OPAQUE * 3
     if kind == "array":
         return f"[{','.join(map(inner, parts(node)[:_DEEPEST]))}]"
     if kind == "object":

@@ -46,7 +46,7 @@ class Plan:
     @cached_property
     def hooks(self) -> dict[str, Any]:
         """What `createHooks` is given."""
-        can_catch = self.program.try_blocks
+        can_catch = self.program.try_blocks or self.program.handlers
         return {**self._table, "labels": {hook: self.label(hook) for hook in self._tapped} if can_catch else {}}
 
     @cached_property

@@ -32,6 +32,7 @@ class Program:
     barriers: Sequence[Barrier] = ()
     statements: Mapping[int, int] = field(default_factory=dict)
     try_blocks: Sequence[Syntax] = ()
+    handlers: Sequence[Syntax] = ()
 
     @property
     def calls(self) -> list[Call]:
@@ -63,8 +64,7 @@ def analyse(source: Source, javascript: str, source_map: str | None) -> Program:
     root, semicolons = parse_javascript(javascript)
     names = None if root.has_error else Names(root, javascript)
     ending, hook = find_ending(root, names, origin), _unused_name(javascript)
-    # Inside `with`, any name may be a property, and looking up a hook could run a proxy's trap.
-    if names is None or names.has_with:
+    if names is None or not names.plannable:
         return Program(origin, ending, semicolons if names else (), hook)
     builder = StaticStructureBuilder(origin, names, ending, _RULES)
     for statement in root.named_children:
@@ -82,4 +82,5 @@ def analyse(source: Source, javascript: str, source_map: str | None) -> Program:
         builder.flow.barriers,
         builder.statements,
         builder.try_blocks,
+        builder.handlers,
     )

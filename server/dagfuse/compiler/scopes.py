@@ -30,7 +30,8 @@ class Names:
         """By the offset of the identifier."""
         self.functions: dict[int, Function] = {}
         """By the id of the syntax node."""
-        self.has_with = False
+        self.plannable = True
+        """False where a hook could change the meaning: with `with`, or with `yield` or `await` as a name."""
         self._references: list[tuple[Syntax, Scope]] = []
         self._changes: list[tuple[Syntax, Scope, bool]] = []
         self._named_values: list[tuple[Symbol, Syntax]] = []
@@ -95,6 +96,8 @@ class Names:
             self._pending.append((expression, scope))
         for target, keys in targets:
             name = unescape(self.text[target.start_byte : target.end_byte])
+            if name == "await":
+                self.plannable = False
             if symbol := home.symbols.get(name):
                 symbol.reassigned = True
             else:
@@ -203,8 +206,13 @@ class Names:
             function = function.parent
         self._descend(node, scope)
 
+    def _yield(self, node: Syntax, scope: Scope) -> None:
+        if not (scope.function and scope.function.is_generator):
+            self.plannable = False
+        self._descend(node, scope)
+
     def _with(self, node: Syntax, scope: Scope) -> None:
-        self.has_with = True
+        self.plannable = False  # looking up a hook could run a proxy's trap
         self._descend(node, scope)
 
 
@@ -220,5 +228,6 @@ _VISITS: dict[str, Callable[[Names, Syntax, Scope], None]] = {
     "call_expression": Names._call,
     "pair": Names._pair,
     "throw_statement": Names._throw,
+    "yield_expression": Names._yield,
     "with_statement": Names._with,
 }
