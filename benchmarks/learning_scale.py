@@ -85,7 +85,7 @@ async def measure(data: DataSet, traces: int, capabilities: int) -> None:
         await time_discover(fuse, f"warm discover, {len(data.tools)} tools, {capabilities} capabilities", queries)
         history.record(fuse, traces, capabilities)
         await time_discover(fuse, "first discover after a new capability", queries[:1])
-        await time_learn(fuse, "learn again")
+        await time_learn(fuse, "learn again, with the embeddings stored")
 
 
 @click.command(help=__doc__)

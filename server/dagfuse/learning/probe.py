@@ -17,7 +17,7 @@ from dagfuse.learning.words import words
 STEPS = 100
 DECAY = 0.025
 _TEXT_TRUST = 0.62
-_BATCH = 512
+_BATCH = 256
 _RATE = 0.3
 _MAX_WORDS = 2500
 # How much of what one tool learns passes to those with a like meaning, and to those with the same words in their names.
@@ -89,12 +89,13 @@ class ProbeObjective:
 
 
 def train_probe(
-    samples: Sequence[Sample], index: ToolIndex, rng: np.random.Generator, on_step: Callable[[], None]
+    samples: Sequence[Sample], index: ToolIndex, steps: int, rng: np.random.Generator, on_step: Callable[[], None]
 ) -> Probe:
     objective = ProbeObjective(samples, index)
     weights = objective.start()
     replay = Replay(importance(samples), _BATCH, rng)
-    descend(weights, objective.gradient, replay, steps=STEPS, rate=_RATE, on_step=on_step)
+    rate = _RATE * min(1, _BATCH / len(samples)) ** (1 / 3)  # a gradient from a small part of the traces is noisy
+    descend(weights, objective.gradient, replay, steps=steps, rate=rate, on_step=on_step)
     return objective.probe(weights)
 
 

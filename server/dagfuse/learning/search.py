@@ -146,7 +146,7 @@ class Search:
         index = last.index if last and last.tools == tools and last.encoder is encoder else None
         texts = index.tools if index else await asyncio.to_thread(texts_of, tools)
         if encoder:
-            await self._embed([*passages(texts), *(wording(saved.intent) for saved in shelf.offered)], encoder)
+            await self._embed([*passages(texts), *(_wording(saved.intent) for saved in shelf.offered)], encoder)
 
         def build() -> _Ready:
             built = index or ToolIndex(texts, self._vectors if encoder else None)
@@ -164,9 +164,11 @@ class Search:
 
     def _as_saved(self, saved: Capability, *, embedded: bool) -> Saved:
         name = "" if saved.action.startswith("exec_") else saved.name
-        text = " ".join([wording(saved.intent), name, *saved.tools_used, *(one.name for one in saved.parameters)])
-        vector = self._vectors[wording(saved.intent)] if embedded else np.zeros(0, np.float32)
+        text = " ".join([_wording(saved.intent), name, *saved.tools_used, *(one.name for one in saved.parameters)])
+        vector = self._vectors[_wording(saved.intent)] if embedded else np.zeros(0, np.float32)
         return Saved(tuple(saved.executed_path), _keywords(text), vector)
 
 
+# Every new capability means a new ranker, over texts that are otherwise the same.
 _keywords = functools.lru_cache(20_000)(words)
+_wording = functools.lru_cache(20_000)(wording)

@@ -54,7 +54,7 @@ class Trainer:
         if len(held_out) < _FEWEST_HELD_OUT:
             # Weight decay keeps the probe near the text's own ranking, so it is safe unjudged. SHGAT is not.
             return Outcome(self.probe_model(samples), None)
-        self._steps_in_all += 3 * probe.STEPS + shgat.STEPS  # a probe for each of SHGAT's lessons, and the gate's
+        self._steps_in_all += 2 * probe.STEPS + shgat.STEPS  # half a probe for each lesson, and the gate's
         network = self.network(kept)
         verdict = self._judge(kept, held_out, network, in_service)
         if not verdict.accepted:
@@ -62,8 +62,8 @@ class Trainer:
         model = self.probe_model(samples)
         return Outcome(self.with_residual(model, network) if verdict.uses_shgat else model, verdict)
 
-    def probe_model(self, samples: Sequence[Sample]) -> Model:
-        trained = probe.train_probe(samples, self._index, self._rng, self._note_step)
+    def probe_model(self, samples: Sequence[Sample], effort: float = 1) -> Model:
+        trained = probe.train_probe(samples, self._index, int(effort * probe.STEPS), self._rng, self._note_step)
         return Model(list(self._index.places), trained, Paths.of(samples))
 
     def network(self, samples: Sequence[Sample]) -> shgat.Shgat:
@@ -79,7 +79,7 @@ class Trainer:
         return dataclasses.replace(model, residual=network.residual(self._graph(model.paths)))
 
     def lesson(self, known: Sequence[Sample], asked: Sequence[Sample]) -> shgat.Lesson:
-        model = self.probe_model(known)
+        model = self.probe_model(known, effort=0.5)
         chooser = PathChooser(model.paths.paths, model.paths.counts, self._index, self._steps)
         places = {path: np.array([place]) for place, path in enumerate(model.paths.paths)}
         vectors = np.array([sample.reading.vector for sample in asked])
