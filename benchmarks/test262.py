@@ -82,7 +82,7 @@ class Runner:
                 program = analyse(source, prepared.javascript, prepared.source_map)
                 self.nodes += len(program.nodes)
                 outcome = await _execute(sandbox, case, build_plan(program, {}, OPTIONS))
-                return outcome, Verdict.PASSED if program.symbols else Verdict.UNPLANNED
+                return outcome, Verdict.PASSED if program.planned else Verdict.UNPLANNED
         except Exception as error:  # a crash of the compiler is one test's failure, and the others go on
             if isinstance(error, RunError) and error.kind == "syntax":
                 return Outcome([], phase="parse", error=f"SyntaxError: {error.message}"), Verdict.REFUSED

@@ -46,7 +46,7 @@ def find_ending(root: Syntax, names: Names | None, origin: Origin) -> Ending:
         return wrapped
     if names is None and (wrapped := _unparsed_entry(statements, origin)):
         return wrapped
-    if last is None or last.has_error or root.is_error or (last.prev_sibling or last).is_error:
+    if last is None or (names is None and not _is_sound_ending(root, last)):
         return Ending()
     if last.type == "expression_statement":
         expression = parts(last)[0]
@@ -69,6 +69,18 @@ def find_ending(root: Syntax, names: Names | None, origin: Origin) -> Ending:
 def _declared(declaration: Syntax, text: str) -> list[str]:
     patterns = (field(declarator, "name") for declarator in parts(declaration))
     return [text_of(name, text) for pattern in patterns for name, _ in bound_names(pattern, text)[0]]
+
+
+def _is_sound_ending(root: Syntax, last: Syntax) -> bool:
+    """An error after a statement may hide the real last one, and an error just before it may be the head of a loop."""
+    pieces = [piece for piece in root.children if piece.type != "comment"]
+    place = pieces.index(last)
+    if root.is_error or any(piece.has_error for piece in pieces[place:]):
+        return False
+    before = pieces[place - 1] if place else last
+    while before.has_error and not before.is_error and before.child_count:
+        before = before.children[-1]
+    return not before.has_error
 
 
 def _unparsed_entry(statements: list[Syntax], origin: Origin) -> Ending | None:

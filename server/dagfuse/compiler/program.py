@@ -26,6 +26,8 @@ class Program:
     semicolons: Sequence[int]
     hook: str
     """The variable that holds the hooks. No name in the program starts with it."""
+    planned: bool = False
+    """If not, it runs with no hooks, and its tool calls are found as it makes them."""
     nodes: Sequence[Node] = ()
     symbols: Mapping[int, Symbol] = field(default_factory=dict)
     changes: Mapping[Symbol, Sequence[int]] = field(default_factory=dict)
@@ -76,11 +78,12 @@ def analyse(source: Source, javascript: str, source_map: str | None) -> Program:
         ending,
         semicolons,
         hook,
-        put_in_plan_order(builder.flow.nodes),
-        names.symbols,
-        dict(builder.changes),
-        builder.flow.barriers,
-        builder.statements,
-        builder.try_blocks,
-        builder.handlers,
+        planned=True,
+        nodes=put_in_plan_order(builder.flow.nodes),
+        symbols=names.symbols,
+        changes=dict(builder.changes),
+        barriers=builder.flow.barriers,
+        statements=builder.statements,
+        try_blocks=builder.try_blocks,
+        handlers=builder.handlers,
     )

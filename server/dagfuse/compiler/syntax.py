@@ -23,8 +23,8 @@ LITERALS = frozenset({"number", "string", "true", "false", "null", "undefined"})
 _UNUSUAL = re.compile(r"[^\t\n -~]")
 # Bounded, or each `}` in a long stretch of commented-out code would be followed to its end.
 _GAP = r"(?:\s++|//[^\n]*+|/\*(?s:.{0,2000}?)\*/){1,24}+"
-# tree-sitter reads `await (x).y` as a call of a function named await. `void` binds alike, and is never a name.
-_AWAIT = re.compile(r"await(?<![\w$#]await)(?<![^.]\.await)(?=\s*[(\[`+\-/])")
+# tree-sitter takes `await` for a name in `await (x).y` and at the end of a line. `void` binds alike, and is no name.
+_AWAIT = re.compile(r"await(?<![\w$#]await)(?<![^.]\.await)(?=[ \t]*[\n(\[`+\-/])")
 # At the start of a line, `in_stock` is taken for the operator `in`.
 _IN_NAME = re.compile(r"in(?<=\sin)(?=[_$0-9])")
 _FOR = re.compile(r"\bfor[ \t]+\Z")
