@@ -95,6 +95,7 @@ def _options() -> argparse.Namespace:
     parser.add_argument("--only", default="", metavar="TEXT", help="the files with this in their path")
     parser.add_argument("--every", type=int, default=1, metavar="N", help="one file in N")
     parser.add_argument("--failures", action="store_true", help="the files that failed when they were last run")
+    parser.add_argument("--in-loop", action="store_true", help="put each test in a loop, where the hooks are others")
     parser.add_argument("--jobs", type=int, default=2, metavar="N", help="tests at one time (default 2)")
     default_cache = Path(tempfile.gettempdir(), "dagfuse-test262")
     parser.add_argument("--cache", type=Path, default=default_cache, help="for verdicts, plain Deno's too")
@@ -107,9 +108,9 @@ def _options() -> argparse.Namespace:
 async def main() -> int:
     options = _options()
     options.cache.mkdir(parents=True, exist_ok=True)
-    record = options.cache / "verdicts.json"
+    record = options.cache / ("verdicts-in-loop.json" if options.in_loop else "verdicts.json")
     earlier = json.loads(record.read_bytes()) if record.exists() else {}
-    checkout = Checkout(options.checkout)
+    checkout = Checkout(options.checkout, in_loop=options.in_loop)
     names = [name for name in checkout.names() if options.only in name]
     if options.failures:
         names = [name for name in names if earlier.get(name) == Verdict.WRONG.name]

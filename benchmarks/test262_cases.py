@@ -67,7 +67,8 @@ def _text(path: Path) -> str:
 
 
 class Checkout:
-    def __init__(self, root: Path) -> None:
+    def __init__(self, root: Path, *, in_loop: bool) -> None:
+        self._in_loop = in_loop
         self._harness, self._language = root / "harness", root / "test" / "language"
 
     def names(self) -> list[str]:
@@ -86,6 +87,8 @@ class Checkout:
         if "async" in flags:
             harness += f"\n{_text(self._harness / 'doneprintHandle.js')}\nthis.$DONE = $DONE;"
         negative = found.groups() if (found := _NEGATIVE.search(front_matter)) else None
+        if self._in_loop:
+            text = f"for (const $once of [0]) {{{text}\n}}"
         # An explicit result shows that the end was reached, and keeps the last statement's value from being read.
         body = text if negative else f'{text}\n;return "{FINISHED}";'
         if "onlyStrict" not in flags:

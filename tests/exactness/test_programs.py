@@ -1,0 +1,103 @@
+"""Generated programs do in dagfuse what they do in plain Deno. EXACTNESS_EXAMPLES and EXACTNESS_SEED try others."""
+
+import asyncio
+import os
+from collections import Counter
+
+import pytest
+from hypothesis import HealthCheck, Phase, given, seed, settings
+
+from dagfuse.compiler.flow import Flow
+from dagfuse.engine.dispatcher import Dispatcher
+from dagfuse.engine.prefetcher import Prefetcher
+from tests.exactness.comparison import Difference, open_comparison
+from tests.exactness.programs import programs
+
+EXAMPLES = int(os.environ.get("EXACTNESS_EXAMPLES", "80"))
+SEED = int(os.environ.get("EXACTNESS_SEED", "0"))
+
+
+@pytest.fixture
+def policy():
+    return {"allow": ["*"]}
+
+
+@pytest.fixture
+async def comparison(home, database_url, monkeypatch, policy):
+    monkeypatch.setenv("DAGFUSE_DATABASE_URL", database_url)
+    async with open_comparison(policy) as opened:
+        yield opened
+
+
+async def check_many(comparison, examples, *, shrink):
+    """Gives what plain Deno did with each program. Hypothesis cannot await, so it has a thread of its own."""
+    loop, outcomes = asyncio.get_running_loop(), []
+
+    @seed(SEED)
+    @settings(
+        max_examples=examples,
+        phases=[Phase.generate, Phase.shrink] if shrink else [Phase.generate],
+        report_multiple_bugs=False,
+        suppress_health_check=list(HealthCheck),
+        deadline=None,
+        database=None,
+    )
+    @given(programs())
+    def check(program):
+        outcomes.append(asyncio.run_coroutine_threadsafe(comparison.check(program), loop).result())
+
+    await asyncio.to_thread(check)
+    return outcomes
+
+
+def count_calls(monkeypatch, owner, *names):
+    counts = Counter()
+
+    def counting(name, method):
+        def counted(*values):
+            counts[name] += 1
+            return method(*values)
+
+        return counted
+
+    for name in names:
+        monkeypatch.setattr(owner, name, counting(name, getattr(owner, name)))
+    return counts
+
+
+async def test_programs_do_what_they_do_in_plain_deno(comparison, monkeypatch):
+    early_reads = count_calls(monkeypatch, Dispatcher, "send_early", "adopt")
+
+    outcomes = await check_many(comparison, EXAMPLES, shrink=True)
+
+    # Agreement would mean little if the programs did little, or died young.
+    provoked = {
+        "early reads that were taken": early_reads["adopt"],
+        "early reads that went unused": early_reads["send_early"] - early_reads["adopt"],
+        "programs that wrote": sum(bool(outcome["writes"]) for outcome in outcomes),
+        "programs that logged": sum(bool(outcome["logs"]) for outcome in outcomes),
+    }
+    print(f"{len(outcomes)} programs: {provoked}")
+    assert min(provoked.values()) > EXAMPLES / 5
+    assert sum(outcome["error"] is None for outcome in outcomes) > EXAMPLES * 0.9
+
+
+@pytest.mark.parametrize("policy", [{"ask": ["db:set", "db:increment", "db:send"]}])
+async def test_programs_do_the_same_when_each_write_stops_them_and_they_are_replayed(comparison):
+    outcomes = await check_many(comparison, EXAMPLES // 8, shrink=True)
+
+    assert comparison.resumptions > len(outcomes)
+
+
+async def test_it_catches_an_early_answer_that_is_kept_after_a_write(comparison, monkeypatch):
+    monkeypatch.setattr(Prefetcher, "discard", lambda prefetcher: None)
+
+    with pytest.raises(Difference):
+        await check_many(comparison, 500, shrink=False)
+
+
+async def test_it_catches_a_read_that_is_planned_across_a_jump(comparison, monkeypatch):
+    monkeypatch.setattr(Flow, "leave", lambda flow, barrier: None)
+
+    with pytest.raises(Difference, match=r"(?s)^writes .*tripwire"):
+        await check_many(comparison, 500, shrink=False)
