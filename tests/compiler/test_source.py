@@ -39,6 +39,21 @@ async def test_each_form_has_its_body_planned_and_run_once(pool, code):
 
 
 @pytest.mark.parametrize(
+    "code",
+    [
+        "async function go() { BODY }\nconst n = await go()\nexport default go",
+        "const go = async () => { BODY }\nconst start = () => go()\nexport default go\nawait start()",
+        "export default async function go(again) { if (again === true) go(); BODY }\nconst n = await go(); n",
+        "export default async function go() { BODY }\nfunction retry() { return go() }",
+        "async function go() { BODY }\ngo.description = 'Gives six'\nexport default go",
+    ],
+)
+async def test_an_exported_function_is_called_unless_the_program_calls_it(pool, code):
+    run = await run_planned(pool, code.replace("BODY", BODY))
+    assert (run.result, len(run.calls)) == (6, 1)
+
+
+@pytest.mark.parametrize(
     ("code", "result"),
     [
         ("1; 2 // two", 2),

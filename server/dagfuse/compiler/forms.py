@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from dagfuse.compiler.origin import Origin
 from dagfuse.compiler.scopes import Names
-from dagfuse.compiler.symbols import Function, bound_names
+from dagfuse.compiler.symbols import Function, Symbol, bound_names
 from dagfuse.compiler.syntax import (
     DECLARATIONS,
     FUNCTION_DECLARATIONS,
@@ -21,6 +21,7 @@ from dagfuse.compiler.syntax import (
 )
 
 _ENUM = re.compile(r"(?:export\s+)?(?:const\s+)?(?:enum|namespace)\s+[\w$]")
+_PROPERTY_ASSIGNMENT = re.compile(r"[\w$]+\.[\w$]+\s*=")
 
 
 @dataclass(frozen=True, slots=True)
@@ -41,8 +42,13 @@ def find_ending(root: Syntax, names: Names | None, origin: Origin) -> Ending:
     """`names` is None for a tree with errors, of which only a sound last statement is trusted."""
     text = origin.javascript
     statements = [part for part in parts(root) if part.type != "empty_statement" and not _is_enum(part, origin)]
+    if names and (export := names.top.symbols.get(origin.source.default_export or "")):
+        if wrapped := _exported_entry(export, names):
+            return wrapped
+        if export.value and export.value.type == "identifier":
+            statements = [part for part in statements if export.declared_at not in range(*part.byte_range)]
     last = next((part for part in reversed(statements) if part.type not in FUNCTION_DECLARATIONS), None)
-    if names and (wrapped := _uncalled_entry(statements, last, names, origin.source.default_export)):
+    if names and (wrapped := _uncalled_entry(statements, names)):
         return wrapped
     if names is None and (wrapped := _unparsed_entry(statements, origin)):
         return wrapped
@@ -103,19 +109,39 @@ def _plannable(function: Function | None) -> Function | None:
     return None if function is None or function.is_generator else function
 
 
-def _uncalled_entry(statements: list[Syntax], last: Syntax | None, names: Names, export: str | None) -> Ending | None:
-    """A default export, a lone function, or a `main` among nothing but functions."""
-    if export and (symbol := names.top.symbols.get(export)):
-        if symbol.value and symbol.value.type == "identifier":  # export default main
-            named = names.symbols[symbol.value.start_byte]
-            entry = _plannable(named.function) if named.references == 1 else None
-            return Ending(appended=export, entry=entry, calls_entry=named.function is not None)
-        if not symbol.references:
-            function = _plannable(symbol.function)
-            return Ending(appended=export, entry=function, calls_entry=function is not None)
-        # An export that only calls itself is still the entry. One that the top level calls has run already.
-        if symbol.function and symbol in symbol.function.uses and not (last and _calls(last, export, names)):
-            return Ending(appended=export, calls_entry=True)
+def _exported_entry(export: Symbol, names: Names) -> Ending | None:
+    """None if the program runs its exported function itself, which must then not run again."""
+    alias = export.value if export.value and export.value.type == "identifier" else None  # export default main
+    symbol = names.symbols[alias.start_byte] if alias else export
+    if symbol.function is None:
+        return Ending(appended=export.name) if alias or not symbol.references else None
+    if symbol.references == (1 if alias else 0):
+        return Ending(appended=export.name, entry=_plannable(symbol.function), calls_entry=True)
+    return None if symbol in _reached(names, alias) else Ending(appended=export.name, calls_entry=True)
+
+
+def _reached(names: Names, ignored: Syntax | None) -> set[Symbol]:
+    """The top-level functions that the code between them may run, however indirectly."""
+    functions = {symbol: symbol.function for symbol in names.top.symbols.values() if symbol.function}
+    bodies = [range(*function.syntax.byte_range) for function in functions.values()]
+    pending = [
+        symbol
+        for offset, symbol in names.symbols.items()
+        if symbol in functions
+        and offset not in (symbol.declared_at, ignored and ignored.start_byte)
+        and not _PROPERTY_ASSIGNMENT.match(names.text, offset)
+        and not any(offset in body for body in bodies)
+    ]
+    reached: set[Symbol] = set()
+    while pending:
+        if (symbol := pending.pop()) in functions and symbol not in reached:
+            reached.add(symbol)
+            pending += functions[symbol].uses
+    return reached
+
+
+def _uncalled_entry(statements: list[Syntax], names: Names) -> Ending | None:
+    """A lone function, or a `main` among nothing but functions."""
     work = [part for part in statements if part.type != "expression_statement" or parts(part)[0].type != "string"]
     if len(work) == 1 and work[0].type == "expression_statement":
         expression = parts(work[0])[0]
@@ -142,11 +168,6 @@ def _call_at_root(expression: Syntax, text: str) -> Syntax | None:
         link.type == "call_expression" or link_key(link, text) in ("then", "catch", "finally") for link in links
     )
     return unwrap(base) if all(handlers) else None
-
-
-def _calls(statement: Syntax, name: str, names: Names) -> bool:
-    callees = (_call_at_root(part, names.text) for part in parts(statement))
-    return any(callee and text_of(callee, names.text) == name for callee in callees)
 
 
 def _called_entry(expression: Syntax, names: Names) -> Function | None:
