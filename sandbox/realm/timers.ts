@@ -71,7 +71,8 @@ export class Timers {
     if (typeof callback !== "function") throw new NativeTypeError("A timer's callback must be a function.");
     if (this.pending >= MAX_PENDING) this.#bridge.refuse(`The program has more than ${MAX_PENDING} timers pending.`);
     const milliseconds = +wanted!;
-    const delay = milliseconds > 0 && milliseconds <= MAX_DELAY_MS ? milliseconds : 0;
+    // As in Deno, no delay is shorter than 1, so a timer of 0 does not pass an earlier one of 1.
+    const delay = milliseconds >= 1 && milliseconds <= MAX_DELAY_MS ? milliseconds - milliseconds % 1 : 1;
     const timer = { handle: this.#count + 1, id: 0, callback, values, delay, repeats };
     this.#arm(timer);
     return timer.handle;
