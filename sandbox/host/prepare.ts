@@ -11,6 +11,8 @@ const SOURCE_MAP = "\n//# sourceMappingURL=data:application/json;base64,";
 const LINE_BREAK = /\r\n|[\n\r\u2028\u2029]/;
 /** JavaScript would take `f<T>(x)` for two comparisons. */
 const TYPE_ARGUMENTS = /<[^]*?[^=]>\s*(?:\?\.\s*)?[(`]/y;
+/** No type can cause these, and the type stripper would drop a getter's parameter or unescape `\u0023`. */
+const NOT_ABOUT_TYPES = /^(?:Getter must not have any formal parameters|Invalid or unexpected token)/;
 
 const wrap = (body: string) => `${OPENING}\n${body}\n}`;
 const unwrap = (code: string) => code.slice(OPENING.length + 1, -2);
@@ -19,6 +21,9 @@ export function prepare(text: string): Prepared | Refusal {
   const asJavaScript = check(text);
   TYPE_ARGUMENTS.lastIndex = text.indexOf("<");
   if (!asJavaScript && !TYPE_ARGUMENTS.test(text)) return { javascript: text };
+  if (asJavaScript && NOT_ABOUT_TYPES.test(asJavaScript.message) && !isAtDecorator(text, asJavaScript)) {
+    return asJavaScript;
+  }
 
   const stripped = strip(text);
   const problem = stripped === undefined ? undefined : check(stripped);
@@ -26,6 +31,10 @@ export function prepare(text: string): Prepared | Refusal {
   // TypeScript's parser refuses some of sloppy mode, such as octal literals.
   if (!asJavaScript) return { javascript: text };
   return problem ?? transform(text, asJavaScript);
+}
+
+function isAtDecorator(text: string, { line = 1, column = 1 }: Refusal): boolean {
+  return text.split(LINE_BREAK)[line - 1]?.[column - 1] === "@";
 }
 
 /** Blanks the types out, which keeps every position. */

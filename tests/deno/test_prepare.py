@@ -65,6 +65,8 @@ async def test_typescript_means_what_typescript_says(pool, text, result):
         ("} while (true) {", 1, 1, "Unexpected token '}'"),
         ("let a: number }\n{", 1, 15, "Unexpected token '}'"),
         ("\nreturn import.meta.url", 2, 15, "import.meta"),
+        ("({ get a(p) {} })", 1, 9, "Getter"),
+        ("class A { \\u0023p }", 1, 11, "Invalid"),
     ],
 )
 async def test_a_syntax_error_is_placed(pool, text, line, column, says):
