@@ -29,6 +29,7 @@ PROGRAMS = [
     # Text that tree-sitter reads otherwise than V8.
     "const o = { p: Promise.resolve([1]) }; return (await (o).p).length + await (2) + await [3][0] + await `4`",
     "let a = 1; if (a) return\n(a + 1)",
+    "const o = { await: 2, p: { await () { return 3 } } }; return [o?. await\n* o. await\n* 5, o.await + o.p.await (1)]",
     "const a = 1 <= await\nmcp.a.b(5)\nfor (const x of [1]) await\nmcp.a.b(x)\nreturn a",
     "var using, out = []; out.push(1)\nfor (using in { k: 1 }) out.push(using)\n;return out",
     "var using, n = 0; for (using of [1, 2]) /* twice */ console.log(void n++)",

@@ -76,7 +76,12 @@ class Plan:
 
     def view(self, full: bool) -> PlanView:
         """`full` adds each node's code, and the optimizer's decisions."""
-        return plan_view(self, full)
+        return plan_view(self, full=True) if full else self._brief_view
+
+    @cached_property
+    def _brief_view(self) -> PlanView:
+        """Each run's trace has one."""
+        return plan_view(self, full=False)
 
 
 def _named(node: Node, facts: Mapping[ToolPath, ToolFacts]) -> Node:

@@ -24,7 +24,7 @@ _UNUSUAL = re.compile(r"[^\t\n -~]")
 # Bounded, or each `}` in a long stretch of commented-out code would be followed to its end.
 _GAP = r"(?:\s++|//[^\n]*+|/\*(?s:.{0,2000}?)\*/){1,24}+"
 # tree-sitter takes `await` for a name in `await (x).y` and at the end of a line. `void` binds alike, and is no name.
-_AWAIT = re.compile(r"await(?<![\w$#]await)(?<![^.]\.await)(?=[ \t]*[\n(\[`+\-/])")
+_AWAIT = re.compile(r"await(?<![\w$#]await)(?=[ \t]*[\n(\[`+\-/])")
 # At the start of a line, `in_stock` is taken for the operator `in`.
 _IN_NAME = re.compile(r"in(?<=\sin)(?=[_$0-9])")
 _FOR = re.compile(r"\bfor[ \t]+\Z")
@@ -69,10 +69,15 @@ def parse_typescript(text: str) -> Syntax:
 
 def parse_javascript(text: str) -> tuple[Syntax, list[int]]:
     """Gives the tree, and the offsets where V8 ends a statement that tree-sitter would have carried on."""
-    mask = _AWAIT.sub(_as_void, _IN_NAME.sub("_n", _UNUSUAL.sub(_stand_in, text)))
+    with_awaits = _IN_NAME.sub("_n", _UNUSUAL.sub(_stand_in, text))
+    mask = _AWAIT.sub(_as_void, with_awaits)
     parser = _PARSERS.javascript
     root = parser.parse(shown := mask.encode()).root_node
     mended, semicolons = bytearray(shown), []
+    for found in _AWAIT.finditer(with_awaits) if mask != with_awaits else ():
+        token = root.descendant_for_byte_range(found.start(), found.start() + 1)
+        if token and token.type == "property_identifier":
+            mended[found.start() : found.end()] = b"await"
     for found in _HTML_COMMENT.finditer(mask):
         token = root.descendant_for_byte_range(found.start(), found.start() + 1)
         if token and token.type == "<":
