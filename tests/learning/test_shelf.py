@@ -66,9 +66,10 @@ def test_reading_a_resource_is_not_a_tool_that_has_gone():
 
 def test_a_signature_shows_what_a_missing_parameter_would_be():
     parameters = [
-        Parameter(name="a-glob", type="string", default="**/x"),
+        Parameter(name="a-glob", type="string", default="**/x", constant=True),
+        Parameter(name="page", type="number"),
         Parameter(name="key", type="string", required=True),
     ]
-    wanted = '(args: { "a-glob"?: string /* = "**\\/x" */; key: string }) => Promise<unknown>'
+    wanted = '(args: { "a-glob"?: string /* = "**\\/x" */; page?: number; key: string }) => Promise<unknown>'
     assert capability_entry(saved("a", parameters=parameters)).signature == wanted
     assert capability_entry(saved("a")).signature == "() => Promise<unknown>"

@@ -48,9 +48,9 @@ def in_turns(tools: Sequence[Tool]) -> list[Tool]:
 
 def _field(parameter: Parameter) -> str:
     name = parameter.name if parameter.name.isidentifier() else json.dumps(parameter.name)
-    if parameter.required:
-        return f"{name}: {parameter.type}"
-    # Whoever leaves a parameter out must know what will be sent in its place.
+    if parameter.required or not parameter.constant:
+        return f"{name}{'' if parameter.required else '?'}: {parameter.type}"
+    # Whoever leaves a constant out must know what will be sent in its place.
     default = _brief(json.dumps(parameter.default, ensure_ascii=False), _DEFAULT_CHARS).replace("*/", "*\\/")
     return f"{name}?: {parameter.type} /* = {default} */"
 
