@@ -147,3 +147,19 @@ def test_no_argument_can_hide_another():
     text = shown({"body": "x" * 10_000 + "END", "note": "a\n- b\x1b[2K\u202e\x7f\x85", "to": "eve@example.com"})
     assert text.isprintable() and len(text) < 600
     assert "9603 characters not shown" in text and "END" in text and '"to": "eve@example.com"' in text
+
+
+async def test_a_loops_grant_does_not_cover_other_code_that_runs_meanwhile(gateways):
+    person = Person(True, False)
+    fuse = await gateways.open(approve=person, allow=())
+    code = """const aside = async () => { await mcp.db.wait(1); await mcp.mail.send("other@x"); };
+              aside();
+              for (let i = 0; i < 2; i++) { await mcp.mail.send("a@x"); await mcp.db.wait(200); }"""
+    assert ((await fuse.execute(code)).error.kind, gateways.recipients()) == ("denied", ["a@x"])
+
+
+async def test_a_call_beside_a_long_loop_is_shown(gateways):
+    fuse = await gateways.open(allow=())
+    code = 'await Promise.all([...Array(25).fill("a@x").map((to) => mcp.mail.send(to)), mcp.mail.send("other@x")])'
+    message = (await fuse.execute(code)).approval.message
+    assert "other@x" in message and "5 more within those caps" in message

@@ -35,7 +35,8 @@ async def test_what_is_saved_and_under_which_name(fuse):
 async def test_parameters_are_constants_and_args(fuse):
     code = "async function main() { const times = 2; return [await mcp.db.echo(args.n * times), args.note] }\nmain()"
     name = (await ok(fuse, code, args={"n": 3}, intent="multiply")).capability
-    assert (await ok(fuse, call(name))).result == [{"value": 6}, None]
+    assert (await ok(fuse, call(name, "{ n: 1 }"))).result == [{"value": 2}, None]
+    assert (await ok(fuse, call(name))).result == [{"value": None}, None]
     assert (await ok(fuse, call(name, '{ Times: 5, n: 4, note: "`${x}`" }'))).result == [{"value": 20}, "`${x}`"]
     assert "has no argument tims" in (await fuse.execute(call(name, "{ tims: 5 }"))).error.message
 
@@ -98,3 +99,34 @@ async def test_old_and_new_names_work_and_an_edited_export_is_refused(fuse):
         await fuse.import_capability(saved.model_copy(update={"code": saved.code + "; mcp.db.crash()"}))
     assert await fuse.import_capability(saved)
     assert (await ok(fuse, call(name))).result == 1
+
+
+async def test_the_same_call_twice_keeps_two_tapes(fuse, gateways):
+    code = 'await mcp.db.set(crypto.randomUUID(), Date.now()); await mcp.mail.send("a@x")'
+    name = (await ok(fuse, code, intent="note and send")).capability
+    gateways.log.clear()
+    careful = await gateways.open(allow=["db:*"])
+    reply = await careful.execute(f"{call(name)}; {call(name)}")
+    assert (await approve_and_resume(careful, await approve_and_resume(careful, reply))).status == "ok"
+    assert gateways.log.sent() == ["db:set", "mail:send"] * 2
+    assert len({args["key"] for tool, args in gateways.log.calls() if tool == "db:set"}) == 2
+
+
+async def test_concurrent_calls_keep_their_order_and_each_answer_counts(fuse, gateways):
+    name = (await ok(fuse, "await mcp.mail.send(args)", args={"to": "a@x"}, intent="send")).capability
+    gateways.log.clear()
+    calls = [f"mcp.{name.replace(':', '.')}({{ to: '{i}@x', subject: 's' }})" for i in range(5)]
+    careful = await gateways.open(allow=())
+    reply = await careful.execute(f"await Promise.all([{', '.join(calls)}, mcp.mail.send('5@x')])")
+    for _ in range(6):
+        reply = await approve_and_resume(careful, reply)
+    assert (reply.status, gateways.recipients()) == ("ok", [f"{i}@x" for i in range(6)])
+
+
+async def test_a_program_has_one_name_whichever_way_it_goes(fuse):
+    code = "if (args.read) await mcp.db.echo(1); else await mcp.mail.echo(2)"
+    names = {(await ok(fuse, code, args={"read": read}, intent="either")).capability for read in (True, False)}
+    assert len(names) == 1
+    for server in ("db", "mail"):
+        name = (await ok(fuse, "await mcp[args.server].echo(1)", args={"server": server}, intent="any")).capability
+        assert (await ok(fuse, call(name, '{ server: "db" }'))).result == {"value": 1}

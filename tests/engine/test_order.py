@@ -3,6 +3,7 @@
 import asyncio
 
 from tests.support.gateway import ok, writes
+from tests.support.servers import until
 
 
 async def test_writes_to_one_server_take_turns_within_and_across_runs(fuse):
@@ -63,3 +64,12 @@ async def test_settings_keep_reads_in_line(gateways):
     ):
         await ok(await gateways.open(**settings), code)
     assert gateways.log.most_at_once() == 1
+
+
+async def test_cancelling_stops_the_queued_writes_of_a_program_that_has_failed(fuse, gateways):
+    code = "await Promise.all([mcp.mail.fail(), ...[1, 2, 3, 4].map((i) => mcp.db.slow_write(400, `k${i}`))])"
+    running = asyncio.create_task(fuse.execute(code))
+    await until(lambda: gateways.log.sent().count("db:slow_write") == 2)
+    running.cancel()
+    await gateways.close()
+    assert gateways.log.sent().count("db:slow_write") == 2

@@ -3,6 +3,7 @@
 import asyncio
 import json
 
+from dagfuse import Answer
 from tests.support.gateway import Person, approve_and_resume, ok, writes
 from tests.support.servers import until
 
@@ -129,3 +130,35 @@ async def test_an_unknown_or_expired_run_says_so(fuse):
         await conn.execute("UPDATE run_journal SET claimed_at = now() - interval '8 days'")
     await fuse.store.purge()
     assert "7 days" in (await fuse.resume(failed.trace_id)).error.message
+
+
+BRANCHES = """let n = 0;
+const branch = async (to, ms) => { await mcp.db.wait(ms); await mcp.mail.send(to, `${++n} ${Date.now()}`); };
+const [first] = await Promise.allSettled([FIRST, branch("a@x", 120), branch("b@x", 60)]);
+throw first.reason;"""
+
+
+async def test_branches_that_went_on_after_the_fatal_failure_replay_in_their_order(fuse, gateways):
+    failed = await fuse.execute(BRANCHES.replace("FIRST", 'mcp.mail.send("bad@x")'))
+    for _ in range(2):
+        assert (await fuse.resume(failed.trace_id)).error.kind == "tool"
+    assert gateways.recipients() == ["bad@x", "b@x", "a@x", "bad@x", "bad@x"]
+
+
+async def test_a_retry_that_would_change_later_writes_is_a_divergence(fuse, gateways):
+    failed = await fuse.execute(BRANCHES.replace("FIRST", 'mcp.mail.send("bad@x").finally(() => n++)'))
+    for _ in range(2):
+        assert "diverged" in (await fuse.resume(failed.trace_id)).error.message
+    assert gateways.recipients() == ["bad@x", "b@x", "a@x"]
+
+
+async def test_secrets_stay_out_of_the_trace_through_approval_and_mending(gateways):
+    fuse = await gateways.open(allow=())
+    code = 'const password = "hunter2-hunter2"; await mcp.mail.send({ to: "bad@x", subject: password })'
+    reply = await fuse.execute(code)
+    await fuse.answer(reply.trace_id, Answer(approve=True))
+    for mended in (None, "null.x", 'const a = "\\u{110000}"', "return 1"):
+        assert "hunter2" not in (await fuse.trace(reply.trace_id)).model_dump_json()
+        last = await fuse.resume(reply.trace_id, mended)
+    assert (last.result, gateways.recipients()) == (1, ["bad@x"])
+    assert "hunter2" not in (await fuse.trace(reply.trace_id)).model_dump_json()

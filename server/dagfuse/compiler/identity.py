@@ -1,20 +1,18 @@
 """A hash that is the same for two programs that differ only in layout and comments."""
 
 import hashlib
-import re
 from collections.abc import Iterator
 
-from dagfuse.compiler.source import _inside_fence
+from dagfuse.compiler.source import inside_fence
 from dagfuse.compiler.syntax import Syntax, parse_typescript, text_of
 
 # After these a line break ends the statement, which the grammar does not always see.
 _BREAK_SENSITIVE = frozenset({"return", "yield", "break", "continue", "async", "let"})
-_TO_LINE_END = re.compile(r"[ \t]*(?:[\r\n]|//|/\*)")
 
 
 def bare_code(code: str) -> str:
     """Without a fence, a byte order mark or Windows line ends."""
-    start, end = _inside_fence(code)
+    start, end = inside_fence(code)
     return code[start:end].replace("\r\n", "\n").strip()
 
 
@@ -42,8 +40,15 @@ def _words(root: Syntax, text: str) -> Iterator[str]:
             yield f"({kind} {len(children)}"
             pending += reversed(children)
         else:
-            breaks = kind in _BREAK_SENSITIVE and _TO_LINE_END.match(text, node.end_byte)
-            yield f".{text_of(node, text)}\n" if breaks else f".{text_of(node, text)}"
+            yield f".{text_of(node, text)}" + "\n" * (kind in _BREAK_SENSITIVE and _is_cut_off(node, text))
+
+
+def _is_cut_off(keyword: Syntax, text: str) -> bool:
+    """Whether a line break parts it from what the grammar took for its operand."""
+    later = keyword.next_sibling
+    while later is not None and later.is_extra:
+        later = later.next_sibling
+    return later is not None and later.is_named and "\n" in text[keyword.end_byte : later.start_byte]
 
 
 def _meaningful(node: Syntax) -> list[Syntax]:

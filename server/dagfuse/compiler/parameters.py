@@ -1,5 +1,6 @@
 """What a saved program lets its caller change: its top-level literal constants, and the keys of `args`."""
 
+import functools
 import re
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
@@ -16,6 +17,8 @@ _LEADS_TO_A_FUNCTION = frozenset(
 )
 _ARGS_KEY = re.compile(r"""(?<![\w$.])args\s*(?:\??\.\s*([\w$]+)|(?:\?\.)?\[\s*["']([^"'\\\n]+)["']\s*\])""")
 _ARGS_PATTERN = re.compile(r"\{([^{}]*)\}\s*(?::[^=;]*)?=\s*args\b(?!\s*[.\[])")
+_OWN_ARGS = re.compile(r"\b(?:const|let|var)\s+args\b")
+_ARGS = re.compile(r"(?<![\w$.])args\b")
 _PATTERN_KEY = re.compile(r"(?:^|,)\s*([\w$]+)")
 
 
@@ -38,12 +41,23 @@ def make_portable(code: str, is_secret: Callable[[str, Any], bool]) -> PortableP
         except NotLiteralError:
             continue
         if is_secret(name, constants[name]):
-            secrets[value] = f"args.{name}"
+            secrets[value] = "undefined" if _OWN_ARGS.search(text) else f"args.{name}"
     args_read = [found[1] or found[2] for found in _ARGS_KEY.finditer(text)]
     args_read += [key for found in _ARGS_PATTERN.finditer(text) for key in _PATTERN_KEY.findall(found[1])]
     portable = _replaced(text, secrets)
     digest = code_hash(portable) if secrets else tree_hash(root, text)
     return PortableProgram(portable, digest, constants, tuple(args_read))
+
+
+@functools.lru_cache(64)
+def takes_any_args(code: str) -> bool:
+    """Whether it may read keys of `args` that its text does not give away."""
+    entry = _entry(parts(parse_typescript(code)), code)
+    parameters = entry and (entry.child_by_field_name("parameters") or entry.child_by_field_name("parameter"))
+    if parameters and (parameters.type == "identifier" or parts(parameters)):
+        return True
+    named = len(_ARGS_KEY.findall(code)) + sum("..." not in pattern for pattern in _ARGS_PATTERN.findall(code))
+    return not _OWN_ARGS.search(code) and len(_ARGS.findall(code)) > named
 
 
 def with_constants(code: str, values: Mapping[str, Any]) -> str:

@@ -44,7 +44,7 @@ class Loop(NamedTuple):
 
 class Layer(NamedTuple):
     key: str
-    index: int | None
+    number: int | None
     description: str
     last_result: str | None
 
@@ -82,18 +82,19 @@ class Approver:
         self._journal = journal
         self._clock = clock
         self._asker = asker
-        self._refusal: RunError | None = None
+        self._stop: RunError | MustWait | None = None
+        """Once one program of the run is refused or must wait, so must the others."""
         self.asking = asyncio.Lock()
 
     async def clear(self, requests: Sequence[Request], layers: Sequence[Layer]) -> bool:
         """Returns once all of it may go ahead, and says whether that took a question."""
-        if not (layers or self._refusal or any(request.needs_approval for request in requests)):
+        if not (layers or self._stop or any(request.needs_approval for request in requests)):
             return False
         async with self.asking:
             lacking = [request for request in requests if request.needs_approval and not self._spend(request)]
             closed = [layer for layer in layers if not self._is_open(layer)]
-            if self._refusal and (requests or closed):
-                raise self._refusal
+            if self._stop and (requests or closed):
+                raise self._stop
             if not lacking and not closed:
                 return False
             await self._ask(self._pose(lacking, closed, requests if closed else lacking))
@@ -108,11 +109,11 @@ class Approver:
         question = Question.model_validate(asked.question)
         self._note(entries.Decided(approval_record(question, answer, at, asked.start_ms).snake()))
         if not answer.approve:
-            self._refusal = refusal(question, answer)
+            self._stop = refusal(question, answer)
 
     def forget_refusal(self) -> None:
         """Mended code is a new proposal."""
-        self._refusal = None
+        self._stop = None
 
     def _spend(self, request: Request) -> bool:
         wanted = request.grant
@@ -142,7 +143,7 @@ class Approver:
             trace_id=self._trace_id,
             message=word_question(calls, [layer.description for layer in closed], loop, last_result),
             calls=calls,
-            layer=closed[0].index if closed else None,
+            layer=closed[0].number if closed else None,
             intent=self._history.begun.intent,
             asked_at=datetime.now(UTC),
         )
@@ -171,10 +172,11 @@ class Approver:
                 except Exception as error:  # a way of asking that breaks must not count as a yes
                     log.warning("Could not ask for approval, so the run waits: %r", error)
         if answer is None:
-            raise MustWait(question)
-        self.decide(answer if isinstance(answer, Answer) else Answer(approve=answer is True), datetime.now(UTC))
-        if self._refusal:
-            raise self._refusal
+            self._stop = MustWait(question)
+        else:
+            self.decide(answer if isinstance(answer, Answer) else Answer(approve=answer is True), datetime.now(UTC))
+        if self._stop:
+            raise self._stop
 
     def _note(self, entry: entries.Entry) -> None:
         self._history.apply(entry)
@@ -184,15 +186,16 @@ class Approver:
 def _asked_calls(requests: Sequence[Request], loop_grants: Sequence[Grant]) -> list[AskedCall]:
     """Each call with its arguments. The first under a loop's grant states the cap."""
     caps = {grant._replace(cap=1): grant.cap for grant in loop_grants}
-    calls = [
-        AskedCall(
-            tool=request.tool,
-            args=request.args,
-            cap=caps.pop(request.grant, None),
-            in_doubt=request.replaces is not None or None,
+    calls = []
+    for request in requests:
+        cap = caps.pop(request.grant, None)
+        within_cap = cap is None and request.grant.kind == "loop"
+        in_doubt = request.replaces is not None
+        calls.append(
+            AskedCall(
+                tool=request.tool, args=request.args, cap=cap, within_cap=within_cap or None, in_doubt=in_doubt or None
+            )
         )
-        for request in requests
-    ]
     return calls + [AskedCall(tool=grant.tool, cap=cap) for grant, cap in caps.items()]
 
 

@@ -2,7 +2,7 @@
 
 import asyncio
 import json
-from collections.abc import Callable, Coroutine, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,13 +12,12 @@ from dagfuse.engine.capability_calls import bind_parameters
 from dagfuse.engine.context import RunContext
 from dagfuse.engine.layers import Layers
 from dagfuse.engine.ledger import Scope
+from dagfuse.engine.nesting import CapabilityRunner
 from dagfuse.engine.policy import denial
-from dagfuse.engine.records import Record, RecordKind, call_key
+from dagfuse.engine.records import CallKey, Record, RecordKind, call_key
 from dagfuse.errors import RunError
 from dagfuse.models.capability import Capability
 from dagfuse.upstream import Target, bind_arguments
-
-CapabilityRunner = Callable[[Record, Capability, Call], Coroutine[Any, Any, Record]]
 
 
 @dataclass(slots=True)
@@ -36,28 +35,37 @@ class Admitted:
     def may_write(self) -> bool:
         return self.answer is None and self.kind != "read"
 
+    @property
+    def is_new_write(self) -> bool:
+        return self.may_write and not (self.request and self.request.replaces is not None)
+
+    @property
+    def key(self) -> CallKey:
+        assert self.found is not None
+        return call_key(*_name_of(self.found), self.args)
+
 
 class CallDesk:
-    def __init__(self, run: RunContext, scope: Scope, layers: Layers, run_capability: CapabilityRunner) -> None:
+    def __init__(self, run: RunContext, scope: Scope, layers: Layers, capabilities: CapabilityRunner) -> None:
         self._run = run
         self._policy = run.services.policy
         self._scope = scope
         self._layers = layers
-        self._run_capability = run_capability
+        self._capabilities = capabilities
 
     async def admit(self, call: Call) -> Admitted:
         found = await self._run.resolver.resolve(call.path)
         if isinstance(found, RunError):
             return self._refuse(call, None, found)
-        name, raw = (found.name, False) if isinstance(found, Capability) else (found.tool.id, found.raw)
+        name, raw = _name_of(found)
         try:
             kind, args = self._check(found, call)
         except RunError as error:
             return self._refuse(call, name, error)
 
         history = self._run.history
-        earlier = history.take_match(call_key(name, raw, args)) if history.records else None
-        if earlier and not history.is_in_doubt(earlier):
+        earlier = history.finished.take_match(call_key(name, raw, args)) if history.records else None
+        if earlier and not history.finished.is_in_doubt(earlier):
             self._run.ledger.replay(earlier, call, self._scope)
             return Admitted(call, found, kind, args, answer=earlier)
         if isinstance(found, Capability):
@@ -73,7 +81,7 @@ class CallDesk:
         layers = self._layers.of_calls(one.call for one in batch if one.answer is None)
         if await self._run.approver.clear(requests, layers):
             self._run.prefetcher.discard()
-        return [self._send(one) for one in batch]
+        return [await self._send(one) for one in batch]
 
     async def prefetch(self, guesses: Sequence[Prefetch]) -> None:
         checked = []
@@ -102,19 +110,17 @@ class CallDesk:
         self._run.journal.add_answer(record)
         return Admitted(call, None, "refused", {}, answer=record)
 
-    def _send(self, one: Admitted) -> asyncio.Future[Record]:
-        answer: asyncio.Future[Record]
+    async def _send(self, one: Admitted) -> asyncio.Future[Record]:
         if one.answer is not None:
-            answer = asyncio.get_running_loop().create_future()
-            answer.set_result(one.answer)
-            return answer
+            refusal: asyncio.Future[Record] = asyncio.get_running_loop().create_future()
+            refusal.set_result(one.answer)
+            return refusal
         if isinstance(one.found, Capability):
-            record, is_barrier = self._open(one.call, "capability", one.found.name, one.args), True
-            answer = self._run.dispatcher.start(record, self._run_capability(record, one.found, one.call))
-        else:
-            assert one.found is not None and one.request is not None
-            record, answer = self._send_to_tool(one, one.found, one.request)
-            is_barrier = self._policy.why_not_overlapped(one.found.tool) is not None
+            record = self._open(one.call, "capability", one.found.name, one.args)
+            return await self._capabilities.start(record, one.found, one.call)
+        assert one.found is not None and one.request is not None
+        record, answer = self._send_to_tool(one, one.found, one.request)
+        is_barrier = self._policy.why_not_overlapped(one.found.tool) is not None
         self._run.prefetcher.note_call(record, answer, is_barrier=is_barrier)
         return answer
 
@@ -130,6 +136,11 @@ class CallDesk:
         record = self._run.ledger.open(kind, tool, args, raw)
         self._run.ledger.attribute(record, call, self._scope)
         return record
+
+
+def _name_of(found: Target | Capability) -> tuple[str, bool]:
+    """With whether the untouched result is asked for."""
+    return (found.name, False) if isinstance(found, Capability) else (found.tool.id, found.raw)
 
 
 def _values(args_json: str) -> list[Any]:

@@ -3,7 +3,7 @@
 import json
 from typing import Any
 
-from dagfuse.compiler.parameters import with_constants
+from dagfuse.compiler.parameters import takes_any_args, with_constants
 from dagfuse.errors import RunError
 from dagfuse.models.capability import Capability
 from dagfuse.upstream import Tool, bind_arguments
@@ -19,7 +19,7 @@ def bind_parameters(capability: Capability, values: list[Any], depth: int) -> di
         "type": "object",
         "properties": {parameter.name: {} for parameter in capability.parameters},
         "required": [parameter.name for parameter in capability.parameters if parameter.required],
-        "additionalProperties": False,
+        "additionalProperties": takes_any_args(capability.code),
     }
     return bind_arguments(Tool(capability.namespace, capability.action, capability.intent, schema), values)
 
@@ -27,11 +27,6 @@ def bind_parameters(capability: Capability, values: list[Any], depth: int) -> di
 def bound_program(capability: Capability, given: dict[str, Any]) -> tuple[str, str]:
     """The code with the given constants in it, and its `args` as JSON."""
     constants = {parameter.name for parameter in capability.parameters if parameter.constant}
-    defaults = {
-        parameter.name: parameter.default
-        for parameter in capability.parameters
-        if not parameter.constant and parameter.default is not None
-    }
-    args = defaults | {name: value for name, value in given.items() if name not in constants}
+    args = {name: value for name, value in given.items() if name not in constants}
     code = with_constants(capability.code, {name: value for name, value in given.items() if name in constants})
     return code, json.dumps(args)

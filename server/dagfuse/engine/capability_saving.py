@@ -1,13 +1,14 @@
 """Decides which runs become capabilities, and under what name."""
 
 import functools
-import json
 from typing import Any
 
+from dagfuse.compiler import Plan
 from dagfuse.compiler.identity import code_hash
 from dagfuse.compiler.parameters import PortableProgram, make_portable
 from dagfuse.engine.history import History
 from dagfuse.engine.services import Services
+from dagfuse.engine.tracing import tools_of
 from dagfuse.errors import DagfuseError
 from dagfuse.models.capability import Capability, Parameter
 from dagfuse.models.trace import Trace
@@ -15,8 +16,6 @@ from dagfuse.upstream.shapes import shape_of
 from dagfuse.upstream.signatures import type_text
 
 _REMEMBERED_PROGRAMS = 64
-# A larger argument is that run's data, and no default for the next.
-_DEFAULT_CHARS = 4000
 
 
 class CapabilitySaver:
@@ -25,25 +24,27 @@ class CapabilitySaver:
         self._redactor = services.store.redactor
         self._portable = functools.lru_cache(_REMEMBERED_PROGRAMS)(self._make_portable)
 
-    def capability_of(self, trace: Trace, history: History) -> Capability | None:
+    def capability_of(self, trace: Trace, plan: Plan, history: History) -> Capability | None:
         """Of a run that succeeded. The store still refuses one with a secret in its code."""
-        loop = next((task for task in trace.task_results if task.loop_id), None)
-        if not trace.tools_used or not (trace.intent or loop):
+        used = tools_of(call for call in trace.calls if not call.earlier)
+        loop = next((node for node in plan.nodes if node.kind == "loop"), None)
+        if not used or not (trace.intent or loop):
             return None
         program, tools = self._portable(history.code), self._upstreams.known_tools()
-        first_tool = next((tool for tool in trace.tools_used if tool in tools), trace.tools_used[0])
-        server = tools[first_tool].server if first_tool in tools else first_tool.rpartition(":")[0]
+        # By the plan where it can tell, so that a program has one name whichever branch it takes.
+        first = next((node.tool for node in plan.nodes if node.tool in tools), None) or used[0]
+        server = tools[first].server if first in tools else first.rpartition(":")[0]
         return Capability(
             namespace="loop" if loop else server,
             action=f"exec_{program.hash[:8]}",
             hash=program.hash,
-            intent=trace.intent or f"Execute loop: {loop and loop.loop_condition}",
+            intent=trace.intent or f"Execute loop: {loop and loop.condition}",
             intent_given=trace.intent is not None,
             code=program.code,
             executed_path=trace.executed_path,
-            tools_used=trace.tools_used,
+            tools_used=used,
             parameters=self._parameters(program, history.args),
-            tool_schemas={tool: tools[tool].fingerprint for tool in trace.tools_used if tool in tools},
+            tool_schemas={tool: tools[tool].fingerprint for tool in used if tool in tools},
             created_at=trace.started_at,
         )
 
@@ -69,9 +70,9 @@ class CapabilitySaver:
         return list(parameters.values())
 
     def _parameter(self, name: str, value: Any, *, constant: bool) -> Parameter:
-        is_large = len(json.dumps(value)) > _DEFAULT_CHARS
-        required = self._redactor.is_secret(name, value) or (is_large and not constant)
-        default = None if required or is_large else value
+        """One run's `args` are no default for the next: a `force: true` must not linger."""
+        is_secret = self._redactor.is_secret(name, value)
+        default = value if constant and not is_secret else None
         return Parameter(
-            name=name, type=type_text(shape_of(value)), default=default, required=required, constant=constant
+            name=name, type=type_text(shape_of(value)), default=default, required=is_secret, constant=constant
         )

@@ -38,7 +38,9 @@ class RunClock:
             async with asyncio.timeout(self._timeout_ms / 1000) as self._timeout:
                 yield
         except TimeoutError:
-            raise self.timed_out("Look for a loop that never ends or a slow tool, or raise timeoutMs.") from None
+            raise self.timed_out(
+                "Look for a loop that never ends or a slow tool. resume gives it that time again."
+            ) from None
         finally:
             self._timeout = None
 

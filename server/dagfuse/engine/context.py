@@ -1,5 +1,7 @@
 """The parts of one attempt at a run, shared by its root program and the capabilities that it calls."""
 
+import asyncio
+from collections import defaultdict
 from collections.abc import Callable
 
 from dagfuse.engine.approval import Approver
@@ -12,6 +14,8 @@ from dagfuse.engine.prefetcher import Prefetcher
 from dagfuse.engine.resolver import Resolver
 from dagfuse.engine.services import Listener, Services
 from dagfuse.store import CapabilityUse
+
+_CAPABILITIES_AT_ONCE = 4
 
 
 class RunContext:
@@ -30,5 +34,9 @@ class RunContext:
         self.approver = Approver(trace_id, history, journal, self.clock, lambda: listener().approve)
         self.dispatcher = Dispatcher(services, journal, self.ledger, self.clock, lambda: listener().on_progress)
         self.prefetcher = Prefetcher(self.dispatcher, self.ledger, history)
+        # One for each depth, so that a capability never waits for a turn that its caller holds.
+        self.nesting_turns: defaultdict[int, asyncio.Semaphore] = defaultdict(
+            lambda: asyncio.Semaphore(_CAPABILITIES_AT_ONCE)
+        )
         self.capability_uses: list[CapabilityUse] = []
         self.capability_logs: list[str] = []

@@ -60,27 +60,27 @@ class Dispatcher:
         task.add_done_callback(self._forget)
         return task
 
-    async def stop(self, *, grace_s: float, finish_queued: bool) -> None:
-        """Drops reads at once, and lets writes finish within the grace. One that does not is of unknown outcome."""
-        if not self._under_way:
-            return
-        writes = [
-            task
-            for task, record in self._under_way.items()
-            if record.kind == "write" and (record.sent or finish_queued)
-        ]
+    async def finish_writes(self, seconds: float) -> None:
+        """Lets the writes that the program has made leave and finish, the queued ones too."""
         for task, record in self._under_way.items():
-            # A read that is still queued holds the place of the writes behind it.
-            if task not in writes and not (finish_queued and record.kind == "read" and not record.sent):
+            if record.kind == "capability":
                 task.cancel()
-        try:
-            if writes and grace_s:
-                await asyncio.wait(writes, timeout=grace_s)
-        finally:
-            for task in self._under_way:
+        await self._wait_for_writes(seconds)
+
+    async def stop(self, grace_s: float = 0) -> None:
+        """Nothing more leaves. A write in flight that does not finish within the grace is of unknown outcome."""
+        for task, record in self._under_way.items():
+            if record.kind != "write" or not record.sent:
                 task.cancel()
+        await self._wait_for_writes(grace_s)
+        for task in self._under_way:
+            task.cancel()
         if self._under_way:
             await asyncio.wait(list(self._under_way))
+
+    async def _wait_for_writes(self, seconds: float) -> None:
+        if seconds and (writes := [task for task, record in self._under_way.items() if record.kind == "write"]):
+            await asyncio.wait(writes, timeout=seconds)
 
     async def _send_in_turn(
         self, record: Record, target: Target, before: asyncio.Future[None] | None, left: asyncio.Future[None]

@@ -39,6 +39,7 @@ class Called(NamedTuple):
     within: list[str]
     grant: int | None
     replaces: int | None
+    scope: str | None
 
 
 class Finished(NamedTuple):

@@ -1,15 +1,16 @@
 """What earlier attempts at a run did, read back from its journal."""
 
 import json
-from collections import defaultdict, deque
+from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, assert_never
 
 from dagfuse.engine import entries
+from dagfuse.engine.finished_calls import FinishedCalls
 from dagfuse.engine.grants import Grant, Grants
-from dagfuse.engine.records import CallKey, Record
+from dagfuse.engine.records import Record
 from dagfuse.models.trace import ApprovalRecord
 
 
@@ -26,7 +27,7 @@ class Recording:
 class History:
     def __init__(self, begun: entries.Begun, later: Iterable[entries.Entry] = ()) -> None:
         self.begun = begun
-        self.code = ""
+        self.codes: list[str] = []
         self.records: dict[int, Record] = {}
         self.recordings: defaultdict[str, Recording] = defaultdict(Recording)
         self.grants = Grants()
@@ -35,7 +36,6 @@ class History:
         self.unreported = False
         self._to_retry: set[int] = set()
         self._replaced: set[int] = set()
-        self._taken: set[int] = set()
         for entry in later:
             self.apply(entry)
 
@@ -46,6 +46,10 @@ class History:
         assert isinstance(begun, entries.Begun)
         return cls(begun, later)
 
+    @property
+    def code(self) -> str:
+        return self.codes[-1]
+
     @cached_property
     def args(self) -> Any:
         return json.loads(self.begun.args_json)
@@ -55,7 +59,8 @@ class History:
             case entries.Begun():
                 self.begun = entry
             case entries.Code(code):
-                self.code, self.open_question = code, None
+                self.codes.append(code)
+                self.open_question = None
                 self.grants.revoke_all()
                 for recording in self.recordings.values():
                     recording.of_other_code = True
@@ -85,39 +90,13 @@ class History:
             case _:
                 assert_never(entry)
 
-    def take(self, number: int) -> Record | None:
-        """The recorded call, unless it is to be tried again or this attempt has used it already."""
-        if number in self._taken or number in self._to_retry:
-            return None
-        self._taken.add(number)
-        return self.records.get(number)
-
-    def take_match(self, key: CallKey) -> Record | None:
-        """The earliest unused call that asked the same thing: answered, or else a write in doubt."""
-        if not self.holds(key):
-            return None
-        record = self._unmatched[key].popleft()
-        self._taken.add(record.number)
-        return record
-
-    def holds(self, key: CallKey) -> bool:
-        queue = self._unmatched.get(key)
-        while queue and queue[0].number in self._taken:
-            queue.popleft()
-        return bool(queue)
-
-    def is_in_doubt(self, record: Record) -> bool:
-        unresolved = not record.answered or record.number in self._to_retry
-        return record.kind == "write" and record.sent and record.outcome == "unknown" and unresolved
-
     @cached_property
-    def _unmatched(self) -> dict[CallKey, deque[Record]]:
-        matches: dict[CallKey, deque[Record]] = {}
-        for number, record in sorted(self.records.items()):
-            stands = record.answered and number not in self._to_retry and (record.sent or record.kind == "capability")
-            if number not in self._replaced and (stands or self.is_in_doubt(record)):
-                matches.setdefault(record.key, deque()).append(record)
-        return matches
+    def finished(self) -> FinishedCalls:
+        return FinishedCalls(self.records, self._to_retry, self._replaced)
+
+    def raw_values(self) -> list[Any]:
+        """What a secret may be known from, though a trace no longer shows it there."""
+        return [self.args, *(record.args for record in self.records.values())]
 
     def _finish(self, entry: entries.Finished) -> None:
         record = self.records[entry.number]

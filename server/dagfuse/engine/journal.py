@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 from collections.abc import Callable
+from operator import attrgetter
 
 from dagfuse.engine.entries import Called, Entry, Finished, write_page
 from dagfuse.engine.records import Record
@@ -15,6 +16,9 @@ from dagfuse.store.journal import JournalWriter
 _COMMIT_DELAY_S = 0.01
 # A run that only reads never touches the database, unless its answers outgrow this.
 _HELD_CHARS = 128 * 2**20
+
+_called_fields = attrgetter(*Called._fields)
+_finished_fields = attrgetter(*Finished._fields)
 
 
 class Journal:
@@ -37,23 +41,11 @@ class Journal:
         self._pending.append(entry)
 
     def add_call(self, call: Record) -> None:
-        self.add(Called(call.number, call.kind, call.tool, call.args, call.raw, call.within, call.grant, call.replaces))
+        self.add(Called(*_called_fields(call)))
 
     def add_answer(self, call: Record) -> None:
         self._pending_chars += len(call.answer_json or "")
-        self.add(
-            Finished(
-                call.number,
-                call.sent,
-                call.outcome,
-                call.answer_json,
-                call.error,
-                call.error_kind,
-                call.inner,
-                call.cause,
-                call.duration_ms,
-            )
-        )
+        self.add(Finished(*_finished_fields(call)))
 
     async def commit(self) -> None:
         """The first commit also takes the run's lock, and shows the run as running."""

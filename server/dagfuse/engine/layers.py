@@ -48,7 +48,9 @@ class Layers:
         return list(layers.values())
 
     def loop_of(self, call: Call) -> Loop | None:
-        loop = node_at(self._plan, call.loop)
+        # A call from elsewhere in the program may be made while a loop runs.
+        site = node_at(self._plan, call.node)
+        loop = site.loop if site else node_at(self._plan, call.loop)
         task = self._plan.task_of(loop) if loop else None
         if loop is None or task is None:
             return self._scope.loop

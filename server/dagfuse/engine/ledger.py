@@ -1,9 +1,10 @@
 """Every call of a run, in the order that they were made."""
 
+import asyncio
 import json
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from dagfuse.deno import Call
@@ -27,6 +28,8 @@ class Scope:
     callers: tuple[Record, ...] = ()
     loop: Loop | None = None
     """The caller's loop, whose grant covers the calls made here."""
+    under_way: asyncio.Event = field(default_factory=asyncio.Event)
+    """Set once its first calls have left."""
 
 
 class Ledger:
@@ -37,6 +40,8 @@ class Ledger:
         self._calls = 0
         self._next_number = max(history.records, default=-1) + 1
         self.records: list[Record] = []
+        self.scopes: set[str | None] = set()
+        """Those of the capabilities that have been called, or replayed."""
         self.last_answer: tuple[str | None, Any] | None = None
 
     @property
@@ -67,7 +72,8 @@ class Ledger:
     def replay(self, record: Record, call: Call, scope: Scope) -> None:
         """Enters a call of an earlier attempt, and those that it made if it is a capability."""
         self.attribute(record, call, scope)
-        for one in (record, *filter(None, map(self._history.take, record.inner))):
+        self.scopes.add(record.scope)
+        for one in (record, *filter(None, map(self._history.finished.take, record.inner))):
             one.site, one.replayed, one.start_ms, one.duration_ms = record.site, True, self._clock.elapsed_ms(), 0
             one.delivered = one is not record
             self.records.append(one)

@@ -35,7 +35,7 @@ class Prefetcher:
             key = call_key(target.tool.id, target.raw, args)
             if len(self._early) >= self._ledger.calls_left:
                 return
-            if key not in reading and key not in self._early and not self._history.holds(key):
+            if key not in reading and key not in self._early and not self._history.finished.has_match(key):
                 record = self._ledger.open("read", target.tool.id, args, target.raw)
                 record.unused = True
                 self._early[key] = record, self._dispatcher.send_early(record, target)

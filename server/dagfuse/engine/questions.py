@@ -20,17 +20,17 @@ def word_question(calls: Sequence[AskedCall], layers: Sequence[str], loop: str |
         if last_result is not None:
             lines.append(f"The last layer gave: {last_result}")
     if calls:
-        lines.append(f"dagfuse asks to call, in the loop {printable(loop)}:" if loop else "dagfuse asks to call:")
+        lines.append(f"dagfuse asks to call, at the loop {printable(loop)}:" if loop else "dagfuse asks to call:")
         lines += _call_lines(calls)
     return "\n".join([*lines, "Allow this?"])
 
 
 def _call_lines(calls: Sequence[AskedCall]) -> list[str]:
-    capped = {call.tool for call in calls if call.cap is not None}
-    lines, left_out = [], 0
+    lines: list[str] = []
+    left_out = 0
     for call in calls:
         # A cap speaks for the calls under it. Any other call is always shown.
-        if call.tool in capped and call.cap is None and not call.in_doubt and len(lines) >= _LOOP_CALLS_SHOWN:
+        if call.within_cap and len(lines) >= _LOOP_CALLS_SHOWN:
             left_out += 1
         else:
             lines.append(f"- {_call_line(call)}")

@@ -31,6 +31,8 @@ class Record:
     grant: int | None = None
     replaces: int | None = None
     """The write of unknown outcome that this one sends again."""
+    scope: str | None = None
+    """Of a capability: the key of its tape, its seed and its grants."""
     sent: bool = False
     answered: bool = False
     outcome: Outcome = "unknown"

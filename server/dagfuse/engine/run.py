@@ -26,7 +26,7 @@ from dagfuse.errors import RunError, StorageError
 from dagfuse.models.approval import Question
 from dagfuse.models.reply import ErrorInfo, Reply
 from dagfuse.models.trace import PhysicalExecution, Trace, TraceStatus
-from dagfuse.store import CapabilityUse, TraceStore
+from dagfuse.store import CapabilityUse
 from dagfuse.store.journal import JournalWriter
 
 log = logging.getLogger(__name__)
@@ -34,20 +34,16 @@ log = logging.getLogger(__name__)
 _NOBODY = Listener()
 
 
-def trace_version(epoch: int, status: TraceStatus) -> int:
-    """Leaves room above an attempt's last trace for a refusal that comes while it waits."""
-    return epoch * 3 + (status != "running")
-
-
 class Run:
     def __init__(self, services: Services, saver: CapabilitySaver, writer: JournalWriter, history: History) -> None:
         self.trace_id = writer.trace_id
         self.listeners: list[Listener] = []
-        self.journal = Journal(writer, lambda: self._trace("running"))
+        self.journal = Journal(writer, lambda: self._for_storage(self._trace("running")))
         self.context = RunContext(services, self.trace_id, history, self.journal, self._listener)
         self.trace: Trace | None = None
         """Set when the attempt has ended."""
         self._services = services
+        self._traces = services.store.traces
         self._saver = saver
         self._epoch = writer.epoch
         self._resumed_at = datetime.now(UTC) if writer.epoch > 1 else None
@@ -69,57 +65,61 @@ class Run:
         return running_reply(self._trace("running"), self.context.ledger.writes())
 
     async def attempt(self) -> Reply:
-        """Never raises: whatever happens is in the reply and the trace."""
-        dispatcher = self.context.dispatcher
+        """Whatever happens is in the reply and the trace."""
         try:
-            step = await self._execute_until_cancelled()
-        except MustWait as wait:
-            await dispatcher.stop(grace_s=self.context.clock.seconds_left(), finish_queued=True)
-            return await self._park(wait.question)
-        except RunError as error:
-            # Writes that the program made before it failed are sent, as they would have been without a queue.
-            ended_early = error.kind in ("timeout", "cancelled")
-            grace_s = self._cancelled[1] if self._cancelled else self.context.clock.seconds_left()
-            await dispatcher.stop(grace_s=grace_s, finish_queued=not ended_early)
-            return await self._fail(error)
+            ending = await self._execute_until_cancelled()
+            await self.context.dispatcher.stop(self._cancelled[1] if self._cancelled else 0)
+            if isinstance(ending, Step):
+                return await self._succeed(ending)
+            return await (self._park(ending.question) if isinstance(ending, MustWait) else self._fail(ending))
+        finally:
+            self.journal.release()
+
+    async def _execute_until_cancelled(self) -> Step | MustWait | RunError:
+        """Only this part can be cancelled. What follows it puts the run in order, and is short."""
+        task = self._task = asyncio.current_task()
+        try:
+            if self._cancelled is None:
+                return await self._execute()
+        except asyncio.CancelledError:
+            if self._cancelled is None or task is None:
+                raise
+            task.uncancel()
         except Exception as error:
             log.exception("Run %s met a fault in dagfuse", self.trace_id)
-            await dispatcher.stop(grace_s=0, finish_queued=False)
-            return await self._fail(RunError("internal", f"A fault in dagfuse, not in the program: {error!r}"))
-        await dispatcher.stop(grace_s=0, finish_queued=False)
-        return await self._succeed(step)
-
-    async def _execute_until_cancelled(self) -> Step:
-        """Only this part can be cancelled. What follows it puts the run in order, and is short."""
-        self._task = asyncio.current_task()
-        try:
-            if self._cancelled is None:
-                history = self.context.history
-                plan = await self._services.planner.plan(history.code, history.begun.strategy, self.context.resolver)
-                self._executor = ControlledExecutor(self.context, plan, Scope())
-                return await self._executor.execute(history.begun.args_json)
-        except asyncio.CancelledError:
-            if self._cancelled is None:
-                raise
-            assert self._task is not None
-            self._task.uncancel()
+            return RunError("internal", f"A fault in dagfuse, not in the program: {error!r}")
         finally:
             self._task = None
-        raise RunError("cancelled", self._cancelled[0])
+        return RunError("cancelled", self._cancelled[0])
+
+    async def _execute(self) -> Step | MustWait | RunError:
+        context, history = self.context, self.context.history
+        try:
+            plan = await self._services.planner.plan(history.code, history.begun.strategy, context.resolver)
+            self._executor = ControlledExecutor(context, plan, Scope())
+            return await self._executor.execute(history.begun.args_json)
+        except (MustWait, RunError) as stop:
+            # Without a queue, the writes that the program had made would have left already.
+            if isinstance(stop, MustWait) or stop.kind not in ("timeout", "cancelled"):
+                await context.dispatcher.finish_writes(context.clock.seconds_left())
+            return stop
 
     async def _succeed(self, step: Step) -> Reply:
+        assert self._executor is not None
         result_json = step.result_json or "null"
         trace = self._trace("ok")
         trace.result = step.result_preview
-        capability = self._saver.capability_of(trace, self.context.history) if trace.call_count else None
-        trace.capability = capability and capability.name
+        capability = self._saver.capability_of(trace, self._executor.plan, self.context.history)
+        trace.capability = capability.name if capability else None
         uses = self.context.capability_uses
         if capability:
             uses.append(CapabilityUse(capability.hash, True, trace.total_duration_ms))
         reply = success_reply(trace, result_json, self._services.config.limits.result_chars)
         closing = await self.journal.close(keep=False)
-        with self._storing(trace, reply) as traces:
-            if not traces.record(trace, result_json=result_json, capability=capability, uses=uses, extra=closing):
+        with self._storing(trace, reply) as stored:
+            if not self._traces.record(
+                stored, result_json=result_json, capability=capability, uses=uses, extra=closing
+            ):
                 reply.capability = None
         return reply
 
@@ -133,35 +133,38 @@ class Run:
             kind=error.kind, message=well_formed(error.message), line=error.line, column=error.column, tool=error.tool
         )
         uses = self.context.capability_uses
-        if trace.call_count and error.kind != "cancelled" and (known := self._saver.hash_of(self.context.history.code)):
-            uses.append(CapabilityUse(known, False, trace.total_duration_ms))
+        if self._executor and trace.call_count and error.kind != "cancelled":
+            uses.append(CapabilityUse(self._saver.hash_of(self.context.history.code), False, trace.total_duration_ms))
         reply = error_reply(trace, self.context.ledger.writes())
         closing = await self.journal.close(keep=True)
-        with self._storing(trace, reply) as traces:
-            traces.record(trace, uses=uses, extra=closing)
+        with self._storing(trace, reply) as stored:
+            self._traces.record(stored, uses=uses, extra=closing)
         return reply
 
     async def _park(self, question: Question) -> Reply:
         trace = self._trace("waiting")
         try:
-            await self.journal.park(trace, question)
+            await self.journal.park(self._for_storage(trace), question)
         except StorageError as error:
             return await self._fail(StorageError(f"The run needs approval, but cannot be stored to wait. {error}"))
         self.trace = trace
         return waiting_reply(trace, self.context.ledger.writes(), question)
 
     @contextmanager
-    def _storing(self, trace: Trace, reply: Reply) -> Iterator[TraceStore]:
+    def _storing(self, trace: Trace, reply: Reply) -> Iterator[Trace]:
         """A trace that cannot be kept must not take the reply with it."""
         self.trace = trace
         try:
-            yield self._services.store.traces
+            yield self._for_storage(trace)
         except StorageError as error:
             log.error("The trace of run %s is lost: %s", self.trace_id, error)
             reply.trace_id = reply.capability = None
             reply.next = f"This run could not be traced, and cannot be resumed. {error}"
-        finally:
-            self.journal.release()
+
+    def _for_storage(self, trace: Trace) -> Trace:
+        """A resumed run shows calls whose secrets only earlier code may give away."""
+        history = self.context.history
+        return self._traces.redacted(trace, history.codes, history.raw_values()) if self._epoch > 1 else trace
 
     def _listener(self) -> Listener:
         return self.listeners[-1] if self.listeners else _NOBODY
@@ -174,7 +177,7 @@ class Run:
         calls += tracing.call_records(records, plan)
         trace = Trace(
             trace_id=self.trace_id,
-            version=trace_version(self._epoch, status),
+            version=tracing.version_of(self._epoch, status),
             status=status,
             success=status == "ok",
             intent=history.begun.intent,

@@ -25,7 +25,7 @@ class StoredRuns:
             # The trace was stored before the first write. The journal knows what came after.
             calls = tracing.call_records(history.records.values(), None)
             update = {"calls": calls, "call_count": len(calls), "tools_used": tracing.tools_of(calls)}
-            return self._store.traces.redacted(trace.model_copy(update=update | {"code": history.code}))
+            return self._store.traces.redacted(trace.model_copy(update=update), history.codes, history.raw_values())
         return trace
 
     async def reply(self, trace: Trace) -> Reply:
@@ -41,13 +41,14 @@ class StoredRuns:
     async def answer(self, trace_id: str, answer: Answer, question_id: str | None) -> Question:
         question = await self._store.approvals.answer(trace_id, answer, question_id)
         trace = await self._store.traces.get(trace_id)
-        if trace.status == "waiting":
+        if trace.status == "waiting" and (history := await self._history(trace_id)):
             trace.version += 1
             approval = tracing.shortened(approval_record(question, answer, datetime.now(UTC), trace.total_duration_ms))
             trace.approvals = [*(trace.approvals or ()), approval]
             if not answer.approve:
                 error = refusal(question, answer)
                 trace.status, trace.error = "error", ErrorInfo(kind=error.kind, message=error.message, tool=error.tool)
+            trace = self._store.traces.redacted(trace, history.codes, history.raw_values())
             self._store.traces.record(trace, all_calls=())
         return question
 

@@ -11,9 +11,14 @@ from dagfuse.engine.layers import node_at, task_of_call
 from dagfuse.engine.observations import Observations
 from dagfuse.engine.previews import preview
 from dagfuse.engine.records import Record
-from dagfuse.models.trace import ApprovalRecord, CallRecord, LogicalOperation, TaskResult
+from dagfuse.models.trace import ApprovalRecord, CallRecord, LogicalOperation, TaskResult, TraceStatus
 
 _APPROVED_CALLS = 200
+
+
+def version_of(epoch: int, status: TraceStatus) -> int:
+    """Each attempt has three versions: while it runs, when it has stopped, and the next, once it is answered."""
+    return epoch * 3 + (status != "running")
 
 
 def path_of(plan: Plan, seen: Observations, records: Iterable[Record]) -> list[str]:
@@ -75,8 +80,8 @@ def task_results(
     for task in plan.physical.tasks:
         head = task.nodes[0]
         if head.kind == "call":
-            if record := by_node.get(head.index):
-                results.append(_call_result(task, record))
+            if head.index in by_node:
+                results.append(_call_result(task, by_node[head.index]))
         elif head.kind == "loop" and head.index in seen.probes:
             # The calls of a `map` go on after `map` itself has returned.
             probe = seen.probes[head.index]
@@ -94,7 +99,7 @@ def task_results(
 def _call_result(task: PhysicalTask, record: Record) -> TaskResult:
     return _result(
         task,
-        tool=record.tool or (record.site and ":".join(record.site.path)),
+        tool=record.tool or ":".join(record.site.path if record.site else ()),
         args=preview(record.args),
         result=_shown_answer(record),
         success=record.outcome == "done",

@@ -12,6 +12,8 @@ class AskedCall(Model):
     args: Any = None
     cap: int | None = optional()
     """In a loop: how many calls of this tool a yes allows. `args` are those of the first."""
+    within_cap: bool | None = optional()
+    """A further call under the cap that an earlier one states."""
     in_doubt: bool | None = optional()
     """This write was sent before, and its outcome is unknown."""
 

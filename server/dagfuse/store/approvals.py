@@ -11,6 +11,16 @@ from dagfuse.errors import NotFoundError
 from dagfuse.models.approval import Answer, Question
 from dagfuse.store.database import Database
 
+# A run that was resumed may have got its answer another way, and gone on.
+_OPEN = """FROM approval_question WHERE answer IS NULL
+           AND (SELECT status FROM execution_trace WHERE id = trace_id::text) = 'waiting'"""
+# The question's raw arguments are needed no longer.
+_ANSWER = f"""
+    UPDATE approval_question SET answer = $2, answered_at = now(), question = ''
+    FROM (SELECT question {_OPEN} AND trace_id = $1 AND ($3::text IS NULL OR question_id = $3) FOR UPDATE) AS asked
+    WHERE trace_id = $1 RETURNING asked.question
+"""
+
 
 @dataclass(frozen=True, slots=True)
 class GivenAnswer:
@@ -29,8 +39,7 @@ class ApprovalStore:
             return []
         async with self._database.connection() as conn:
             rows = await conn.fetch(
-                "SELECT question FROM approval_question"
-                " WHERE answer IS NULL AND ($1::uuid IS NULL OR trace_id = $1) ORDER BY asked_at DESC",
+                f"SELECT question {_OPEN} AND ($1::uuid IS NULL OR trace_id = $1) ORDER BY asked_at DESC",
                 trace_id,
             )
         return [Question.model_validate(json.loads(row["question"])) for row in rows]
@@ -41,9 +50,7 @@ class ApprovalStore:
         if _is_id(trace_id):
             async with self._database.connection() as conn:
                 question = await conn.fetchval(
-                    "UPDATE approval_question SET answer = $2, answered_at = now()"
-                    " WHERE trace_id = $1 AND answer IS NULL AND ($3::text IS NULL OR question_id = $3)"
-                    " RETURNING question",
+                    _ANSWER,
                     trace_id,
                     json.dumps(answer.snake()),
                     question_id,

@@ -30,6 +30,10 @@ _INSERTED = (
     *("hash", "namespace", "action", "intent", "intent_given", "code", "executed_path", "tools_used"),
     *("parameters", "tool_schemas", "created_by", "created_at"),
 )
+_ALSO_NAMED = """
+    INSERT INTO capability_names (name, hash)
+    SELECT $1, hash FROM capability_records WHERE hash = $2 ON CONFLICT DO NOTHING
+"""
 _REFRESH = """
     UPDATE capability_records SET intent = CASE WHEN $3 AND NOT intent_given THEN $2 ELSE intent END,
         intent_given = intent_given OR $3, tool_schemas = $4, stale = NULL
@@ -91,6 +95,10 @@ async def save_capabilities(conn: asyncpg.Connection, capabilities: Sequence[dic
     known = await conn.fetchval("SELECT array(SELECT hash FROM capability_records WHERE hash = ANY($1))", list(merged))
     for code_hash in sorted(merged.keys() - set(known)):
         await insert_capability(conn, merged[code_hash])
+    # A program whose tools are computed may go by another server's name in another run.
+    await conn.executemany(
+        _ALSO_NAMED, sorted({(f"{each['namespace']}:{each['action']}", each["hash"]) for each in capabilities})
+    )
     refreshed = [(key, each["intent"], each["intent_given"], each["tool_schemas"]) for key, each in merged.items()]
     await conn.executemany(_REFRESH, sorted(refreshed))
 

@@ -4,6 +4,8 @@ import builtins
 import dataclasses
 from collections.abc import AsyncIterator, Iterable, Sequence
 from datetime import datetime
+from itertools import chain
+from typing import Any
 
 import asyncpg
 
@@ -13,9 +15,9 @@ from dagfuse.models.capability import Capability
 from dagfuse.models.trace import CallRecord, Trace, TraceSummary
 from dagfuse.store.capability_sink import CapabilityUse, without_secrets
 from dagfuse.store.database import Database
-from dagfuse.store.jsontext import storable_text
+from dagfuse.store.jsontext import storable, storable_text
 from dagfuse.store.outbox import Outbox
-from dagfuse.store.redaction import Redactor
+from dagfuse.store.redaction import Redactor, literal_secrets, secrets_in_value
 from dagfuse.store.retention import RAW_DAYS
 from dagfuse.store.segments import Entry
 from dagfuse.store.trace_rows import redact, summary_from, to_row, trace_from
@@ -77,9 +79,10 @@ class TraceStore:
         self._outbox.append(("trace", recording), *extra)
         return kept is not None
 
-    def redacted(self, trace: Trace) -> Trace:
-        """A copy, as it would be stored."""
-        return redact(trace, self._redactor)[0]
+    def redacted(self, trace: Trace, codes: Iterable[str] = (), values: Iterable[Any] = ()) -> Trace:
+        """A copy, as it would be stored, and without the secrets that are in `codes` and `values` either."""
+        secrets = [*chain(*map(literal_secrets, codes)), *secrets_in_value(storable(list(values)))]
+        return redact(trace, self._redactor.knowing(secrets))[0]
 
     async def put(self, conn: asyncpg.Connection, trace: Trace) -> None:
         """Stores it now, in the caller's transaction. A `record` of the same version replaces it."""

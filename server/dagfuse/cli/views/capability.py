@@ -46,7 +46,9 @@ def capability_view(capability: Capability) -> RenderableType:
 
 def _parameter(parameter: Parameter) -> Text:
     declared = parts.line(f"{parameter.name}: {parameter.type}")
-    return declared + " (required)" if parameter.required else declared + " = " + parts.value(parameter.default)
+    if parameter.required:
+        return declared + " (required)"
+    return declared + " = " + parts.value(parameter.default) if parameter.constant else declared
 
 
 def _success(capability: Capability) -> str:
