@@ -3,7 +3,7 @@ import pytest
 from dagfuse.learning.examples import Reading
 from dagfuse.learning.intent import FETCH_URL, READ_FILE, WRITE_FILE, Intent
 from dagfuse.learning.ranker import Ranker
-from dagfuse.learning.tool_index import ToolIndex
+from dagfuse.learning.tool_index import ToolIndex, passages
 from dagfuse.learning.tool_text import ToolText
 from dagfuse.learning.words import words
 
@@ -40,6 +40,12 @@ def test_bm25_searches_names_servers_descriptions_and_parameters(query, tool):
 @pytest.mark.parametrize("query", ["giraffe", "the of and", "\0\ud800", "/a" * 500_000])
 def test_bm25_gives_no_tool_that_shares_no_word(query):
     assert found(query) == []
+
+
+def test_chinese_words_are_not_drowned_by_an_english_model(encoder):
+    index = ToolIndex(TOOLS, {text: encoder.encode(text).whole for text in passages(TOOLS)})
+    misled = encoder.encode(TOOLS[1].description)
+    assert TOOLS[index.scores(Intent.of("北京的天气查询", misled)).argmax()].id == "sky:forecast"
 
 
 def test_words_are_split_at_every_kind_of_joint():

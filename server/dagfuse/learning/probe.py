@@ -93,8 +93,9 @@ def train_probe(
 ) -> Probe:
     objective = ProbeObjective(samples, index)
     weights = objective.start()
-    replay = Replay(importance(samples), _BATCH, rng)
-    rate = _RATE * min(1, _BATCH / len(samples)) ** (1 / 3)  # a gradient from a small part of the traces is noisy
+    batch = len(samples) if len(samples) <= 2 * _BATCH else _BATCH
+    replay = Replay(importance(samples), batch, rng)
+    rate = _RATE * (batch / len(samples)) ** (1 / 3)  # a gradient from a small part of the traces is noisy
     descend(weights, objective.gradient, replay, steps=steps, rate=rate, on_step=on_step)
     return objective.probe(weights)
 

@@ -18,6 +18,8 @@ _KEYWORDS = 1.3
 _NEIGHBOURS = 0.4
 _KEYWORDS_ALONE = 6.0
 
+_DOUBT_WITHOUT_WORDS = 0.1
+_LAST_LATIN_LETTER = "\u024f"
 _HEADLINE_SHARE = 0.5
 _NEIGHBOUR_TEMPERATURE = 0.05
 _IMPLIED_STEP_SHARE = 0.3
@@ -66,12 +68,15 @@ class ToolIndex:
         """How near the nearest tool is, from 0 to 1. Unlike a score, it does not depend on the other tools."""
         if intent.embedding is None:
             return float(self.bm25.overlap(intent.keywords).max())
-        return float((self.vectors @ intent.embedding.whole).max())
+        # Among hundreds of tools, one is always somewhat near by chance.
+        doubt = 0 if self.bm25.overlap(intent.keywords).any() else _DOUBT_WITHOUT_WORDS
+        return float((self.vectors @ intent.embedding.whole).max()) - doubt
 
     def _evidence(self, whole: Floats, phrases: Floats, keywords: Sequence[str]) -> Floats:
-        evidence: Floats = (
-            _WHOLE * standardised(self.vectors @ whole)
-            + _PHRASE * standardised((phrases @ self.vectors.T).max(0))
-            + _KEYWORDS * self.bm25.scores(keywords)
+        meaning = _WHOLE * standardised(self.vectors @ whole) + _PHRASE * standardised(
+            (phrases @ self.vectors.T).max(0)
         )
-        return evidence
+        # The default embedding model makes little of other scripts, so there the words count for more.
+        other_script = sum(word[0] > _LAST_LATIN_LETTER for word in keywords) / max(len(keywords), 1)
+        by_words = (_KEYWORDS + other_script * _KEYWORDS_ALONE) * self.bm25.scores(keywords)
+        return (1 - other_script / 2) * meaning + by_words
