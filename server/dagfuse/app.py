@@ -2,7 +2,7 @@
 
 import asyncio
 import os
-from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
+from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import AsyncExitStack, asynccontextmanager
 from importlib import import_module
 from pathlib import Path
@@ -28,7 +28,6 @@ from dagfuse.upstream.signatures import signature
 if TYPE_CHECKING:
     from dagfuse.learning import Finder, LearnReport
 
-ApprovalUrl = Callable[[str], Awaitable[str | None]]
 Progress = Callable[[str], None]
 
 _DEFAULT_TRACES = 20
@@ -41,7 +40,6 @@ async def open_dagfuse(
     approve: Asker | None = None,
     serving: bool = False,
     on_download: OnDownload | None = None,
-    approval_url: ApprovalUrl | None = None,
 ) -> AsyncIterator["Dagfuse"]:
     """Entering waits for nothing: Deno, PostgreSQL and the upstreams start in the background or on first need.
 
@@ -64,20 +62,19 @@ async def open_dagfuse(
         policy = Policy(settings)
         planner = Planner(settings, policy, pool)
         services = Services(settings, policy, pool, planner, upstreams, store, ResultShapes(store))
-        fuse = Dagfuse(services, approve, approval_url)
+        fuse = Dagfuse(services, approve)
         stack.push_async_callback(fuse.close)
         yield fuse
 
 
 class Dagfuse:
-    def __init__(self, services: Services, approve: Asker | None, approval_url: ApprovalUrl | None) -> None:
+    def __init__(self, services: Services, approve: Asker | None) -> None:
         self.config = services.config
         self.policy = services.policy
         self.store = services.store
         self.upstreams = services.upstreams
         self._shapes = services.shapes
         self._approve = approve
-        self._approval_url = approval_url
         self._engine = Engine(services, self._note_trace)
         self._finder: asyncio.Task[Finder] | None = None
         self._closing = AsyncExitStack()
@@ -102,7 +99,7 @@ class Dagfuse:
         if dry_run:
             return await self._engine.dry_run(code, strategy)
         listener = Listener(approve or self._approve, on_progress, reply_within_ms)
-        return await self._with_url(await self._engine.execute(code, intent, args, strategy, timeout_ms, listener))
+        return await self._engine.execute(code, intent, args, strategy, timeout_ms, listener)
 
     async def resume(
         self,
@@ -115,7 +112,7 @@ class Dagfuse:
     ) -> Reply:
         """Goes on with a run, as `code` if that is given. Calls that finished are not sent again."""
         listener = Listener(approve or self._approve, on_progress, reply_within_ms)
-        return await self._with_url(await self._engine.resume(trace_id, code, listener))
+        return await self._engine.resume(trace_id, code, listener)
 
     async def trace(self, trace_id: str) -> Trace:
         return await self._engine.stored.trace(trace_id)
@@ -157,11 +154,6 @@ class Dagfuse:
         if self._finder is not None:
             await asyncio.wait([self._finder])
         await self._closing.aclose()
-
-    async def _with_url(self, reply: Reply) -> Reply:
-        if reply.approval and reply.trace_id and self._approval_url:
-            reply.approval.url = await self._approval_url(reply.trace_id)
-        return reply
 
     def _note_trace(self, trace: Trace) -> None:
         if self._report_spans:

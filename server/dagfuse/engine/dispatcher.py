@@ -128,7 +128,7 @@ class Dispatcher:
     async def _call(self, record: Record, target: Target) -> Record:
         record.sent, record.start_ms = True, self._clock.elapsed_ms()
         try:
-            answer = await self._services.upstreams.call(target, record.args, self._relay_progress(target.tool.id))
+            answer = await self._services.upstreams.call(target, record.args, self._report_progress(target.tool.id))
         finally:
             record.duration_ms = self._clock.elapsed_ms() - record.start_ms
         record.sent = answer.sent
@@ -141,9 +141,11 @@ class Dispatcher:
             self._services.shapes.note(target.tool.id, answer.value)
         return record
 
-    def _relay_progress(self, tool: str) -> Callable[[float, float | None, str | None], None] | None:
-        if self._on_progress() is None:
+    def _report_progress(self, tool: str) -> Callable[[float, float | None, str | None], None] | None:
+        """Says which call is leaving, and gives the means to pass on what its server says."""
+        if (report := self._on_progress()) is None:
             return None
+        report(f"Call {len(self._ledger.records)}: {tool}")
 
         def relay(done: float, total: float | None, message: str | None) -> None:
             if report := self._on_progress():

@@ -116,9 +116,9 @@ class ControlledExecutor:
     async def _live_event(self, step: Step) -> Answered | TimerFired:
         batch, self._unsent = self._unsent, []
         self._tape.go_live(one.key for one in batch if one.is_new_write)
-        for timer_id, due_in_ms in self._unset.items():
-            self._inbox.set_timer(timer_id, due_in_ms)
-        self._unset.clear()
+        if self._unset:
+            self._inbox.set_timers(self._unset)
+            self._unset.clear()
         if batch:
             if step.unhandled is not None and any(one.may_write for one in batch):
                 raise self._error(step.unhandled)

@@ -3,6 +3,7 @@
 import asyncio
 import heapq
 from collections import deque
+from collections.abc import Mapping
 from typing import NamedTuple
 
 from dagfuse.deno import TimerFired
@@ -33,11 +34,13 @@ class Inbox:
         self._awaited += 1
         answer.add_done_callback(arrive)
 
-    def set_timer(self, timer_id: int, due_in_ms: float) -> None:
+    def set_timers(self, due_in_ms: Mapping[int, float]) -> None:
         if self._skipped_to > self._clock.deadline:
             raise self._clock.timed_out("It had its result, but timers that set further timers kept it going.")
-        self._timers.add(timer_id)
-        heapq.heappush(self._due, (max(self._clock.now(), self._skipped_to) + due_in_ms / 1000, timer_id))
+        now = max(self._clock.now(), self._skipped_to)  # read once, so that they fire in the program's order
+        self._timers.update(due_in_ms)
+        for timer_id, ms in due_in_ms.items():
+            heapq.heappush(self._due, (now + ms / 1000, timer_id))
 
     def clear_timer(self, timer_id: int) -> None:
         self._timers.discard(timer_id)

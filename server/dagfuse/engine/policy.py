@@ -1,13 +1,22 @@
 """What the user's settings say about each tool."""
 
+import functools
 import re
 from collections.abc import Iterable
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from dagfuse.config import Config
 from dagfuse.upstream import Tool
 
 Verdict = Literal["allow", "ask", "deny"]
+
+_REMEMBERED_TOOLS = 4096
+
+
+class _Rules(NamedTuple):
+    verdict: Verdict | None
+    read_only: bool
+    sequential: bool
 
 
 def _globs(patterns: Iterable[str]) -> re.Pattern[str]:
@@ -19,21 +28,20 @@ def _globs(patterns: Iterable[str]) -> re.Pattern[str]:
 class Policy:
     def __init__(self, config: Config) -> None:
         self._servers = config.mcp_servers
-        self._deny = _globs(config.policy.deny)
-        self._ask = _globs(config.policy.ask)
-        self._allow = _globs(config.policy.allow)
+        self._verdicts: dict[Verdict, re.Pattern[str]] = {
+            "deny": _globs(config.policy.deny),
+            "ask": _globs(config.policy.ask),
+            "allow": _globs(config.policy.allow),
+        }
         self._read_only = _globs(config.policy.read_only)
         self._sequential = _globs(config.policy.sequential)
+        self._rules = functools.lru_cache(_REMEMBERED_TOOLS)(self._match_rules)
 
     def decide(self, tool: Tool) -> Verdict:
-        if self._deny.fullmatch(tool.id):
-            return "deny"
-        if self._ask.fullmatch(tool.id):
-            return "ask"
-        return "allow" if self._allow.fullmatch(tool.id) or self.is_read_only(tool) else "ask"
+        return self._rules(tool.id).verdict or ("allow" if self.is_read_only(tool) else "ask")
 
     def is_read_only(self, tool: Tool) -> bool:
-        return tool.read_only_hint or self._read_only.fullmatch(tool.id) is not None
+        return tool.read_only_hint or self._rules(tool.id).read_only
 
     def why_not_overlapped(self, tool: Tool) -> str | None:
         """None if a call of this tool may be sent before the program reaches it."""
@@ -41,11 +49,15 @@ class Policy:
             return "it is not read-only"
         if (verdict := self.decide(tool)) != "allow":
             return "it needs approval" if verdict == "ask" else "it is denied"
-        if self._sequential.fullmatch(tool.id):
+        if self._rules(tool.id).sequential:
             return "it is in policy.sequential"
         if not self._servers[tool.server].parallel:
             return "its server has parallel: false"
         return None
+
+    def _match_rules(self, tool_id: str) -> _Rules:
+        verdict = next((verdict for verdict, globs in self._verdicts.items() if globs.fullmatch(tool_id)), None)
+        return _Rules(verdict, bool(self._read_only.fullmatch(tool_id)), bool(self._sequential.fullmatch(tool_id)))
 
 
 def denial(tool: Tool) -> str:
