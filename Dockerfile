@@ -11,13 +11,16 @@ RUN python3 -m venv /opt/uv && /opt/uv/bin/pip install --no-cache-dir uv==0.13.1
 WORKDIR /opt/source
 # Dependencies first, so that a change to the source does not install them again.
 COPY pyproject.toml uv.lock ./
-RUN uv venv --python /opt/uv/bin/python /opt/dagfuse \
- && VIRTUAL_ENV=/opt/dagfuse uv sync --active --frozen --no-dev --no-cache --compile-bytecode --no-install-project
+RUN --mount=type=cache,target=/root/.cache/uv \
+    uv venv --python /opt/uv/bin/python /opt/dagfuse \
+ && VIRTUAL_ENV=/opt/dagfuse uv sync --active --frozen --no-dev --link-mode=copy --no-install-project
 COPY README.md LICENSE ./
 COPY migrations migrations
 COPY sandbox sandbox
 COPY server server
-RUN VIRTUAL_ENV=/opt/dagfuse uv sync --active --frozen --no-dev --no-cache --compile-bytecode --no-editable
+RUN --mount=type=cache,target=/root/.cache/uv \
+    VIRTUAL_ENV=/opt/dagfuse uv sync --active --frozen --no-dev --link-mode=copy --compile-bytecode --no-editable \
+    --reinstall-package dagfuse
 
 # /data holds traces on their way to PostgreSQL, OAuth tokens, the embedding model, and what npx and uvx download.
 RUN install -d -o node -g node /data
