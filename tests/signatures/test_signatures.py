@@ -193,6 +193,7 @@ ROWS = record(["result"], result={"items": {"$ref": "#/$defs/Row"}}) | {"$defs":
         (ROWS | {"title": "queryOutput"}, [], "{ id: number }[]"),
         (dict(sorted(ROWS.items())), None, "{ id: number }[]"),
         (dict(sorted((ROWS | {"title": "Answer"}).items())), None, "{ result: { id: number }[] }"),
+        (dict(sorted(ROWS.items())), {"result": []}, "{ result: { id: number }[] }"),
         (record(["content"], content=STRING), None, "string | { content: string }"),
         (record(["content"], content=STRING), "text", "string"),
         (record(["id"], id=STRING), {"id": "a"}, "{ id: string }"),

@@ -2,6 +2,7 @@ import pytest
 
 from dagfuse.errors import RunError
 from dagfuse.upstream import Tool, bind_arguments
+from dagfuse.upstream.arguments import blames_arguments
 
 STRING = {"type": "string"}
 EDIT = {
@@ -28,6 +29,7 @@ def bind(schema, values):
     [
         ({}, [], {}),
         ({}, [None], {}),
+        ({"properties": {"a": {}}, "required": ["b"]}, [{"b": 1}], {"b": 1}),
         ({"properties": {}}, [{"any": 1}], {"any": 1}),
         (EDIT, ["a", [], True], {"path": "a", "edits": [], "dryRun": True}),
         (EDIT, ["a", None, True], {"path": "a", "dryRun": True}),
@@ -73,3 +75,19 @@ def test_a_mismatch_is_refused_with_the_signature(schema, values, said):
     assert (raised.value.kind, raised.value.tool) == ("tool", "fs:edit")
     assert said in raised.value.message
     assert "\nmcp.fs.edit: (" in raised.value.message
+
+
+@pytest.mark.parametrize(
+    ("message", "arguments", "blamed"),
+    [
+        ("missing required parameter: owner", {}, True),
+        ('[{"code": "invalid_type", "expected": "string"}]', {}, True),
+        ("KeyError('edits')", {}, True),
+        ("path must be absolute", {"path": "a"}, True),
+        ("Cannot read properties of undefined", {"path": 7}, True),
+        ("disk is full", {"path": "a", "edits": [], "dryRun": False}, False),
+        ('{"error": "not found", "path": "a"}', {"path": "a"}, False),
+    ],
+)
+def test_a_servers_complaint_about_arguments_is_known_by_its_words_or_by_their_types(message, arguments, blamed):
+    assert blames_arguments(message, Tool("fs", "edit", "", EDIT), arguments) is blamed

@@ -134,3 +134,24 @@ async def test_the_stateless_protocol_on_stdio(connect):
     assert await value_of(upstreams, "new.double", [1]) == [2]
     await call(upstreams, "new.grow")
     await until(lambda: "new:grown" in upstreams.known_tools())
+
+
+async def test_a_strict_old_server_is_offered_the_version_that_it_names(serve, connect):
+    def strict(request, message):
+        if message.get("params", {}).get("protocolVersion", "2025-03-26") == "2025-03-26":
+            return None
+        error = {"code": -32602, "message": "Unsupported protocol version", "data": {"supported": ["2025-03-26"]}}
+        return JSONResponse({"jsonrpc": "2.0", "id": message["id"], "error": error})
+
+    remote = await serve(intercept=strict)
+    assert await value_of(await connect({"old": {"url": remote.url}}), "old.double", [1]) == [2]
+
+
+async def test_a_protocol_error_keeps_the_cause_in_its_data(reach):
+    remote, upstreams = await reach("json")
+    error = {"code": -32603, "message": "Internal error", "data": "numbers must be even"}
+    remote.intercept = lambda request, message: (
+        message.get("method") == "tools/call" and JSONResponse({"jsonrpc": "2.0", "id": message["id"], "error": error})
+    )
+    answer = await call(upstreams, "far.double", [1])
+    assert answer.error.startswith("Internal error: numbers must be even\nmcp.far.double: (")

@@ -1,8 +1,11 @@
 import json
+from datetime import date
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from mcp.server.mcpserver.utilities.func_metadata import func_metadata
+from pydantic import BaseModel, Field
 
 from dagfuse.upstream import Target, Tool
 from dagfuse.upstream.jsontext import parse
@@ -44,6 +47,8 @@ def answer_to(result, output_schema=None):
         ({"content": [{"type": "text", "text": "a"}, IMAGE]}, [{"type": "text", "text": "a"}, IMAGE]),
         ({"content": []}, ""),
         ({}, ""),
+        ({"content": "[1]"}, [1]),
+        ({"toolResult": {"a": 1}}, {"a": 1}),
     ],
     ids=lambda value: ascii(value)[:40],
 )
@@ -53,9 +58,47 @@ def test_what_a_call_gives(result, expected):
     assert json.loads(answer.json.encode()) == expected
 
 
-@pytest.mark.parametrize("mark", [{"x-fastmcp-wrap-result": True}, {"title": "searchOutput"}])
+@pytest.mark.parametrize("mark", [{"x-fastmcp-wrap-result": True}, {"title": "tOutput"}])
 def test_a_marked_wrapper_is_unwrapped(mark):
-    assert answer_to(texts("1", "2", structuredContent={"result": [1, 2]}), WRAPPED | mark).value == [1, 2]
+    assert answer_to(texts("two numbers", structuredContent={"result": [1, 2]}), WRAPPED | mark).value == [1, 2]
+
+
+class Row(BaseModel):
+    row_id: int = Field(serialization_alias="rowId")
+
+
+class SearchOutput(BaseModel):
+    result: int
+
+
+@pytest.mark.parametrize(
+    ("annotation", "value", "expected"),
+    [
+        (int, 7, 7),
+        (float, 7, 7),
+        (bool, False, False),
+        (None, None, None),
+        (list[str], [], []),
+        (list[str], ["a", "1"], ["a", "1"]),
+        (list[list[int | None]], [[1, None], [2]], [[1, None], [2]]),
+        (list[date], [date(2026, 1, 2)], ["2026-01-02"]),
+        (list[Row], [Row(row_id=1)], [{"rowId": 1}]),
+        (SearchOutput | None, SearchOutput(result=1), {"result": 1}),
+        (SearchOutput, SearchOutput(result=1), {"result": 1}),
+    ],
+)
+def test_a_tool_of_the_python_sdk_gives_what_its_function_returned(annotation, value, expected):
+    def function() -> annotation: ...
+
+    described = func_metadata(function)
+    result = described.convert_result(value).model_dump(mode="json", by_alias=True)
+    assert answer_to(result, described.output_schema).value == expected
+
+
+@pytest.mark.parametrize("text", ['{"result": 5}', "The sum is 5"])
+def test_a_result_key_that_the_server_meant_is_kept_though_its_schema_looks_like_the_sdks(text):
+    schema = {"properties": {"result": {"type": "number"}}, "required": ["result"], "type": "object"}
+    assert answer_to(texts(text, structuredContent={"result": 5}), schema).value == {"result": 5}
 
 
 def test_a_result_that_breaks_its_schema_is_given_all_the_same():

@@ -60,39 +60,35 @@ async def _on_stdio(config: "Config") -> None:
     if sys.stdin.isatty():
         logger.info("Waiting for an MCP client on stdin. To try dagfuse by hand, use `dagfuse demo` or `dagfuse run`.")
     dashboard = contextlib.AsyncExitStack()
-    dashboard_url: str | None = None
+    hosted_at: str | None = None
     hosting = asyncio.Lock()
 
-    async def approval_url(trace_id: str) -> str | None:
-        nonlocal dashboard_url
+    async def dashboard_url() -> str | None:
+        nonlocal hosted_at
         from dagfuse.web import DashboardHost
 
         try:
             async with hosting:
-                dashboard_url = dashboard_url or (await dashboard.enter_async_context(DashboardHost(fuse))).url
+                hosted_at = hosted_at or (await dashboard.enter_async_context(DashboardHost(fuse))).url
         except DagfuseError as error:
             logger.warning("Questions can be answered only with `dagfuse approve`. %s", error)
-            return None
-        return f"{dashboard_url}/traces/{trace_id}"
+        return hosted_at
 
     with contextlib.suppress(asyncio.CancelledError):  # a signal is how a server is meant to end
         async with (
             standard_pipes(max_request_bytes(config.limits)) as pipes,
-            dagfuse.open(config, serving=True, on_download=_log_download, approval_url=approval_url) as fuse,
+            dagfuse.open(config, serving=True, on_download=_log_download) as fuse,
             dashboard,
         ):
             await _import_sdk()
             from dagfuse.mcp_server.stdio import serve_stdio
 
-            await serve_stdio(fuse, pipes)
+            await serve_stdio(fuse, pipes, dashboard_url)
 
 
 async def _over_http(config: "Config", endpoint: "Endpoint") -> None:
-    async def approval_url(trace_id: str) -> str:
-        return f"{endpoint.url}/traces/{trace_id}"
-
     with contextlib.suppress(asyncio.CancelledError):
-        async with dagfuse.open(config, serving=True, on_download=_log_download, approval_url=approval_url) as fuse:
+        async with dagfuse.open(config, serving=True, on_download=_log_download) as fuse:
             await _import_sdk()
             from dagfuse.mcp_server.http import serve_http
             from dagfuse.web import sign_in_link

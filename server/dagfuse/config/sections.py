@@ -1,5 +1,6 @@
 """Every setting, with its default."""
 
+import re
 from typing import Annotated, Literal
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field
@@ -17,7 +18,11 @@ def _refuse_boolean(value: object) -> object:
 def _refuse_idle_pattern(pattern: str) -> str:
     """A rule that can never match would deny nothing, and nobody would notice."""
     if ":" not in pattern and "*" not in pattern:
-        raise ValueError('can match no tool: write "server:tool", "server:*" or "*:tool"')
+        words = re.split(r"\.|__|/", re.sub(r"^mcp(\.|__)", "", pattern), maxsplit=1)  # as programs and clients say it
+        advice = (
+            f'"{":".join(words)}"' if len(words) == 2 else f'"{words[0]}:*" for a server, "*:{words[0]}" for a tool'
+        )
+        raise ValueError(f"can match no tool: write {advice}")
     return pattern
 
 

@@ -27,7 +27,7 @@ return active.length;
 
 - Call mcp.<server>.<tool>({{...}}); write a hyphen as _. Get tool names and signatures from `discover`: don't guess.
 - A call gives the tool's data, with JSON already parsed and no `content` wrapper; other text is a string. \
-A failed call throws.
+A failed call throws. If a signature's result is `unknown`, return a sample before you rely on its fields.
 - Independent reads overlap by themselves. Writes go in order, and may need the user's approval.
 - No import, require, fetch, files or eval. You have console.log, setTimeout, URL, crypto and `args`. \
 Nothing is kept between runs.

@@ -33,7 +33,12 @@ async def serve_http(fuse: Dagfuse, endpoint: Endpoint) -> None:
     """Serves until it is cancelled. It then takes no new calls, and gives those in flight time to finish."""
     state_key = hmac.digest(endpoint.token.encode(), b"dagfuse request state", "sha256") if endpoint.token else None
     max_bytes = max_request_bytes(fuse.config.limits)
-    sessions = StreamableHTTPSessionManager(create_server(fuse, state_key), max_request_body_size=max_bytes)
+
+    async def dashboard_url() -> str:
+        return endpoint.url
+
+    tools = create_server(fuse, dashboard_url, state_key)
+    sessions = StreamableHTTPSessionManager(tools, max_request_body_size=max_bytes)
     hosts = LOOPBACK_HOSTS | endpoint.names
     door = _Door(RequestBodyLimitMiddleware(_mending(sessions.handle_request), max_bytes), hosts, endpoint.token)
 

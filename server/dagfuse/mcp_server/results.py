@@ -3,19 +3,23 @@
 import json
 from collections import Counter
 from collections.abc import Sequence
+from itertools import accumulate
 from typing import Any
 
 from mcp_types import CallToolResult, ContentBlock, ImageContent, TextContent
 
+from dagfuse.models.discovery import Discovery
 from dagfuse.models.reply import Image, Reply
 
 OUTPUT_CHARS = 60_000
 """About 20,000 tokens of JSON. Claude Code refuses a reply of more than 25,000."""
+_ROOMY_OUTPUT_CHARS = 4_000_000
+_SERVER_ERROR_CHARS = 500
 
 # (characters of one value, items of one list), from gentle to harsh.
 _CUTS = ((4000, 1000), (1000, 400), (200, 200), (100, 100), (100, 40), (60, 16), (40, 4))
 _USERS_DATA = frozenset({"args", "result"})
-_CODE_SHARE = 20
+_SHARES = {"code": 20, "message": 5}
 
 _to_json = json.JSONEncoder(ensure_ascii=False, separators=(",", ":")).encode
 
@@ -26,20 +30,45 @@ def tool_result(data: dict[str, Any], *, is_error: bool = False, images: Sequenc
     return CallToolResult(content=content, structured_content=data, is_error=is_error)
 
 
-def reply_result(reply: Reply) -> CallToolResult:
-    return tool_result(reply.camel(), is_error=reply.status == "error", images=reply.images)
+def room_on_request(client: str) -> int:
+    """For a plan or a long list of tools, which a script may well want whole. Claude's clients cannot take that."""
+    return OUTPUT_CHARS if "claude" in client.lower() else _ROOMY_OUTPUT_CHARS
 
 
-def within_output_limit(record: dict[str, Any]) -> dict[str, Any]:
+def reply_result(reply: Reply, plan_chars: int = OUTPUT_CHARS) -> CallToolResult:
+    data = reply.camel()
+    if reply.plan:
+        data = within_output_limit(data, "`dagfuse explain` shows", plan_chars)
+    elif reply.approval:
+        data = within_output_limit(data, "`dagfuse approve` and the dashboard show")
+    return tool_result(data, is_error=reply.status == "error", images=reply.images)
+
+
+def discovery_result(discovery: Discovery, room: int) -> CallToolResult:
+    """Leaves out the worst matches, since a signature that was cut would mislead."""
+    data = discovery.camel()
+    for server in data["servers"]:
+        if "error" in server:
+            server["error"] = _without_its_middle(server["error"], _SERVER_ERROR_CHARS)
+    tools = data["tools"]
+    if len(_to_json(data)) > room:
+        data["note"] = f"Only these of {len(tools)} tools fit in a reply. Give a query or a server for others."
+        room -= len(_to_json(data | {"tools": []}))
+        fitting = sum(size <= room for size in accumulate(len(_to_json(tool)) + 1 for tool in tools))
+        data["tools"] = tools[: max(fitting, 1)]
+    return tool_result(data)
+
+
+def within_output_limit(record: dict[str, Any], who_shows: str, room: int = OUTPUT_CHARS) -> dict[str, Any]:
     """`record`, with long values and the middles of long lists cut as little as will do. `omitted` counts the items."""
     fitted = record
     for chars, items in _CUTS:
-        if len(_to_json(fitted)) <= OUTPUT_CHARS:
+        if len(_to_json(fitted)) <= room:
             break
         cutter = _Cutter(chars, items)
         fitted = cutter.cut("", record)
         fitted["omitted"] = dict(cutter.omitted)
-        fitted["next"] = "This reply was cut to fit. `dagfuse traces` and the dashboard show all of it."
+        fitted["next"] = f"{record.get('next', '')} This reply was cut to fit. {who_shows} all of it.".lstrip()
     return fitted
 
 
@@ -51,19 +80,28 @@ class _Cutter:
 
     def cut(self, key: str, value: Any) -> Any:
         if isinstance(value, str):
-            return _shortened(value, self._chars * (_CODE_SHARE if key == "code" else 1))
+            return _shortened(value, self._chars * _SHARES.get(key, 1))
         if key in _USERS_DATA:
             text = _to_json(value)
             return value if len(text) <= self._chars else _shortened(text, self._chars)
         if isinstance(value, dict):
-            return {name: self.cut(name, item) for name, item in value.items()}
+            # A plan's mapping has a key for each task. Every other object has fixed fields.
+            members = self._ends(key, list(value.items())) if key == "mapping" else value.items()
+            return {name: self.cut(name, item) for name, item in members}
         if isinstance(value, list):
-            if len(value) > self._items:
-                self.omitted[key] += len(value) - self._items
-                value = value[: self._items // 2] + value[-self._items // 2 :]
-            return [self.cut(key, item) for item in value]
+            return [self.cut(key, item) for item in self._ends(key, value)]
         return value
+
+    def _ends(self, key: str, items: list[Any]) -> list[Any]:
+        if len(items) <= self._items:
+            return items
+        self.omitted[key] += len(items) - self._items
+        return items[: self._items // 2] + items[-self._items // 2 :]
 
 
 def _shortened(text: str, chars: int) -> str:
     return text if len(text) <= chars else text[:chars] + "…"
+
+
+def _without_its_middle(text: str, chars: int) -> str:
+    return text if len(text) <= chars else f"{text[: chars // 2]}…{text[-chars // 2 :]}"

@@ -3,6 +3,7 @@
 import contextlib
 import logging
 import os
+from collections.abc import Awaitable, Callable
 from importlib.metadata import version
 from typing import Any
 
@@ -25,7 +26,14 @@ from dagfuse.mcp_server.arguments import DiscoverArguments, ExecuteArguments, Re
 from dagfuse.mcp_server.asking import Context
 from dagfuse.mcp_server.descriptions import INSTRUCTIONS, describe_tools
 from dagfuse.mcp_server.progress import progress_reports
-from dagfuse.mcp_server.results import reply_result, tool_result, within_output_limit
+from dagfuse.mcp_server.results import (
+    OUTPUT_CHARS,
+    discovery_result,
+    reply_result,
+    room_on_request,
+    tool_result,
+    within_output_limit,
+)
 from dagfuse.models.approval import Answer
 from dagfuse.models.reply import ErrorInfo, Reply
 
@@ -34,11 +42,15 @@ logger = logging.getLogger(__name__)
 _NAME = "dagfuse"
 _TIME_TO_ANSWER_S = 24 * 3600
 _MOST_TRACES = 200
+_WHO_SHOWS_TRACES = "`dagfuse traces` and the dashboard show"
+
+DashboardUrl = Callable[[], Awaitable[str | None]]
+"""Asked only when a reply needs the address, so that a dashboard can be started then."""
 
 
-def create_server(fuse: Dagfuse, state_key: bytes | None = None) -> Server[Any]:
+def create_server(fuse: Dagfuse, dashboard_url: DashboardUrl, state_key: bytes | None = None) -> Server[Any]:
     """Servers that share `state_key` take each other's `input_required` answers."""
-    tools = _Tools(fuse)
+    tools = _Tools(fuse, dashboard_url)
     server: Server[Any] = Server(
         _NAME,
         version=version(_NAME),
@@ -53,8 +65,9 @@ def create_server(fuse: Dagfuse, state_key: bytes | None = None) -> Server[Any]:
 
 
 class _Tools:
-    def __init__(self, fuse: Dagfuse) -> None:
+    def __init__(self, fuse: Dagfuse, dashboard_url: DashboardUrl) -> None:
         self._fuse = fuse
+        self._dashboard_url = dashboard_url
         self._listing = ListToolsResult.model_validate({"tools": describe_tools(fuse.config)})
         # A person who confirms `resume` for one of these runs has seen no question, so it approves nothing.
         self._last_seen_running: set[str | None] = set()
@@ -67,11 +80,11 @@ class _Tools:
             match params.name:
                 case "execute" | "resume":
                     reply = await self._run(context, params)
-                    return asking.input_required(context, reply) or reply_result(reply)
+                    return asking.input_required(context, reply) or await self._final_result(context, reply)
                 case "trace":
                     return tool_result(await self._trace(TraceArguments.read(params.arguments)))
                 case "discover":
-                    return tool_result(await self._discover(DiscoverArguments.read(params.arguments)))
+                    return await self._discover(context, DiscoverArguments.read(params.arguments))
         except DagfuseError as error:
             kind = error.kind if isinstance(error, RunError) else "runtime"
             return reply_result(Reply(status="error", error=ErrorInfo(kind=kind, message=str(error))))
@@ -105,6 +118,11 @@ class _Tools:
             reply.next = "Show the user approval.message, then call resume. They approve by confirming that call."
         return reply
 
+    async def _final_result(self, context: Context, reply: Reply) -> CallToolResult:
+        if reply.approval and (dashboard := await self._dashboard_url()):
+            reply.approval.url = f"{dashboard}/traces/{reply.trace_id}"
+        return reply_result(reply, room_on_request(asking.client_name(context)))
+
     async def _approve_what_was_shown(self, context: Context, trace_id: str) -> None:
         yes = Answer(approve=True, by=f"{asking.client_name(context)}, by confirming resume")
         for question in await self._fuse.waiting(trace_id):
@@ -129,11 +147,12 @@ class _Tools:
                 raise RunError("syntax", "Invalid arguments. resultOffset needs the traceId of a run.")
             limit = min(given.limit, _MOST_TRACES)
             runs = await self._fuse.traces(tool=given.tool or None, status=given.status, limit=limit)
-            return within_output_limit({"traces": [run.camel() for run in runs]})
+            return within_output_limit({"traces": [run.camel() for run in runs]}, _WHO_SHOWS_TRACES)
         if given.result_offset is not None:
             return (await self._fuse.result_page(given.trace_id, given.result_offset)).camel()
         trace = await self._fuse.trace(given.trace_id)
-        return within_output_limit(trace.model_copy(update={"plan": None}).camel())
+        return within_output_limit(trace.model_copy(update={"plan": None}).camel(), _WHO_SHOWS_TRACES)
 
-    async def _discover(self, given: DiscoverArguments) -> dict[str, Any]:
-        return (await self._fuse.discover(given.query or None, given.server or None, given.limit)).camel()
+    async def _discover(self, context: Context, given: DiscoverArguments) -> CallToolResult:
+        found = await self._fuse.discover(given.query or None, given.server or None, given.limit)
+        return discovery_result(found, room_on_request(asking.client_name(context)) if given.limit else OUTPUT_CHARS)

@@ -22,7 +22,7 @@ from pydantic import ValidationError
 from dagfuse.app import Dagfuse
 from dagfuse.mcp_server.pipes import Pipes, TooLong
 from dagfuse.mcp_server.requests import without_lone_surrogates
-from dagfuse.mcp_server.server import create_server
+from dagfuse.mcp_server.server import DashboardUrl, create_server
 
 logger = logging.getLogger(__name__)
 
@@ -31,9 +31,9 @@ _ID = rb'"id"\s*:\s*(-?\d{1,18}|"[\w .:-]{0,100}")'
 _ID_AT_AN_END = re.compile(rb"^\s*\{[^{]{0,200}?" + _ID + rb"|" + _ID + rb"[^{}]{0,200}\}\s*$")
 
 
-async def serve_stdio(fuse: Dagfuse, pipes: Pipes) -> None:
+async def serve_stdio(fuse: Dagfuse, pipes: Pipes, dashboard_url: DashboardUrl) -> None:
     """Serves until the client closes its end."""
-    server = create_server(fuse)
+    server = create_server(fuse, dashboard_url)
     messages = _Messages(pipes)
     await server.run(messages, messages, server.create_initialization_options())
 

@@ -14,6 +14,21 @@ from dagfuse.upstream.signatures import signature
 from dagfuse.upstream.tools import Tool
 
 _MAX_DEPTH = 16
+_JSON_TYPES: dict[type, tuple[str, ...]] = {
+    str: ("string",),
+    bool: ("boolean",),
+    int: ("integer", "number"),
+    float: ("number",),
+    list: ("array",),
+    dict: ("object",),
+    type(None): ("null",),
+}
+_ABOUT_ARGUMENTS = re.compile(
+    r"""validation\ (error|failed) | -32602 | invalid_(type|enum|union|value) | is\ a\ required | field\ required
+      | \b(invalid|missing|required|unknown|unexpected|unrecognized|wrong|bad)\ (\w+\ ){0,2}
+        (arg|argument|param|parameter|input|field|property)s?\b""",
+    re.VERBOSE | re.IGNORECASE,
+)
 
 
 class _MismatchError(Exception):
@@ -31,6 +46,20 @@ def bind_arguments(tool: Tool, values: list[Any]) -> Object:
     return arguments
 
 
+def blames_arguments(message: str, tool: Tool, arguments: Object) -> bool:
+    """Whether a server's error is likely to be about how the tool was called, whatever words it uses."""
+    schema = _Schema.read(tool.input_schema, tool.input_schema)
+    if _ABOUT_ARGUMENTS.search(message):
+        return True
+    for key, node in schema.properties.items():
+        name = re.escape(key)
+        if re.search(rf"""(["'`]){name}\1(?!\s*:)|\b{name} (is (required|missing)|must be)""", message):
+            return True
+        if key in arguments and not schema.part(node).fits(arguments[key]):
+            return True
+    return False
+
+
 def with_signature(message: str, tool: Tool) -> str:
     return f"{message}\n{tool.call}: {signature(tool)}"
 
@@ -42,6 +71,8 @@ class _Schema:
     root: Object
     properties: Object = field(default_factory=dict)
     required: list[str] = field(default_factory=list)
+    demanded: list[str] = field(default_factory=list)
+    """Every key that any `required` names, even one that `properties` forgot."""
     patterns: list[str] = field(default_factory=list)
     types: list[Any] = field(default_factory=list)
     items: Any = None
@@ -60,8 +91,12 @@ class _Schema:
     def admits(self, json_type: str) -> bool:
         return not self.types or json_type in self.types
 
+    def fits(self, value: Any) -> bool:
+        """By its type alone."""
+        return any(map(self.admits, _JSON_TYPES.get(type(value), ())))
+
     def expressly_allows(self, key: str) -> bool:
-        return self.says_open or any(_matches(pattern, key) for pattern in self.patterns)
+        return self.says_open or key in self.demanded or any(_matches(pattern, key) for pattern in self.patterns)
 
     def _absorb(self, node: Any, seen: set[int], *, certain: bool) -> None:
         if not isinstance(node, dict) or id(node) in seen:
@@ -76,7 +111,10 @@ class _Schema:
         others = node.get("additionalProperties", node.get("unevaluatedProperties"))
         self.says_open |= others is True or isinstance(others, dict)
         self.says_closed |= others is False and certain
-        if certain and isinstance(required := node.get("required"), list):
+        required = node.get("required")
+        required = [key for key in required if isinstance(key, str)] if isinstance(required, list) else []
+        self.demanded += required
+        if certain:
             self.required += [
                 key for key in properties if key in required and "default" not in object_at(properties, key)
             ]

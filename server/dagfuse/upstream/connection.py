@@ -4,17 +4,16 @@ import asyncio
 import importlib
 import logging
 import math
-import re
 import time
 from collections import deque
 from collections.abc import Callable, Coroutine
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from dagfuse.config.sections import ServerConfig
 from dagfuse.models.discovery import ServerState, ServerStatus
-from dagfuse.upstream.arguments import with_signature
+from dagfuse.upstream.arguments import blames_arguments, with_signature
 from dagfuse.upstream.failures import (
     LoginNeededError,
     NeverLeftError,
@@ -28,11 +27,9 @@ from dagfuse.upstream.peer import INVALID_PARAMS, Handlers, OnProgress, Peer
 from dagfuse.upstream.results import ToolAnswer, error_text, read_answer
 from dagfuse.upstream.session import Offer, Session
 from dagfuse.upstream.stdio import StdioPeer
-from dagfuse.upstream.tools import Listing, Target
+from dagfuse.upstream.tools import Listing, Target, Tool
 
 logger = logging.getLogger(__name__)
-
-_BLAMES_ARGUMENTS = re.compile(r"validation error|invalid (arguments|params|parameters)|-32602", re.IGNORECASE)
 
 
 @dataclass(frozen=True, slots=True)
@@ -141,14 +138,11 @@ class Connection:
         except UnansweredError as error:
             return ToolAnswer("unknown", error=error_text(f"{tool.id} was sent, but {error}"))
         except RefusedError as error:
-            blamed = error.code == INVALID_PARAMS and not tool.reads_resource
-            return ToolAnswer("failed", error=error_text(with_signature(str(error), tool) if blamed else str(error)))
+            return _refusal(tool, args, error_text(str(error)), error.code)
         except UpstreamError as error:
             return ToolAnswer("failed", error=error_text(f"{tool.id} failed: {error}"))
         self._crashes_since_an_answer = 0
-        if answer.error and _BLAMES_ARGUMENTS.search(answer.error):
-            return replace(answer, error=with_signature(answer.error, tool))
-        return answer
+        return _refusal(tool, args, answer.error) if answer.error else answer
 
     async def close(self) -> None:
         self._retry_at = math.inf
@@ -295,3 +289,8 @@ class Connection:
         self._tasks.add(task)
         task.add_done_callback(self._tasks.discard)
         return task
+
+
+def _refusal(tool: Tool, args: Object, message: str, code: object = None) -> ToolAnswer:
+    blamed = not tool.reads_resource and (code == INVALID_PARAMS or blames_arguments(message, tool, args))
+    return ToolAnswer("failed", error=with_signature(message, tool) if blamed else message)

@@ -3,6 +3,7 @@
 from typing import Any
 
 from dagfuse.errors import DagfuseError
+from dagfuse.upstream.jsontext import dump
 
 
 class UpstreamError(DagfuseError):
@@ -34,9 +35,12 @@ class RefusedError(UpstreamError):
 
     def __init__(self, error: Any) -> None:
         fields = error if isinstance(error, dict) else {"message": error}
-        super().__init__(str(fields.get("message") or "the server gave an error with no message"))
         self.code = fields.get("code")
         self.data = fields.get("data")
+        message = str(fields.get("message") or "the server gave an error with no message")
+        # Many servers say only "Internal error" or "Invalid params", and keep the cause in `data`.
+        cause = self.data if isinstance(self.data, str) else dump(self.data).decode() if self.data else ""
+        super().__init__(message if cause in message else f"{message}: {cause:.1000}")
 
 
 def too_large(limit_mb: int) -> UnansweredError:

@@ -18,6 +18,7 @@ logger = logging.getLogger(__name__)
 
 OnProgress = Callable[[float, float | None, str | None], None]
 
+_PARSE_ERROR = -32700
 METHOD_NOT_FOUND = -32601
 INVALID_PARAMS = -32602
 
@@ -120,7 +121,12 @@ class Peer(ABC):
 
     def _settle(self, response: Object) -> None:
         request_id = response.get("id")
-        if response.get("error") is not None:
+        if isinstance(request_id, str) and request_id.isdecimal():  # Some servers keep every id as text.
+            request_id = int(request_id[:18])
+        if request_id is None and object_at(response, "error").get("code") == _PARSE_ERROR and len(self._pending) == 1:
+            # It could not read the id either. With more requests open, nobody can tell which one it means.
+            self._fail(next(iter(self._pending)), UnansweredError(f"it answered: {RefusedError(response['error'])}"))
+        elif response.get("error") is not None:
             self._fail(request_id, RefusedError(response["error"]))
         elif not isinstance(response.get("result"), dict):
             self._fail(request_id, UnansweredError("its answer holds no result object"))

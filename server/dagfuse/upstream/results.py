@@ -4,9 +4,9 @@ import re
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from dagfuse.upstream.jsontext import Object, dump, object_at, objects_at, parse, well_formed
-from dagfuse.upstream.signatures import marks_wrapper
+from dagfuse.upstream.jsontext import Object, dump, objects_at, parse, well_formed
 from dagfuse.upstream.tools import Target, Tool
+from dagfuse.upstream.wrappers import is_wrapper
 
 _OPENS_A_CONTAINER = re.compile(r"[ \t\r\n]*[\[{]")
 _ERROR_CHARS = 8_000
@@ -28,10 +28,14 @@ def read_answer(target: Target, result: Object) -> ToolAnswer:
         return _done(result)
     if result.get("isError") is True:
         return ToolAnswer("failed", error=error_text(_message_of(result) or f"{target.tool.id} failed"))
-    blocks = objects_at(result, "contents" if target.tool.reads_resource else "content")
+    key = "contents" if target.tool.reads_resource else "content"
+    blocks = objects_at(result, key)
     text = _joined_text(blocks)
     if result.get("structuredContent") is not None:
         return _done(_unwrapped(target.tool, result, text))
+    if not blocks and (stray := result.get(key) or result.get("toolResult")):
+        # Not the protocol's form, or that of its first draft. An empty string would pass for the answer.
+        return _from_text(stray) if isinstance(stray, str) else _done(stray)
     return _done(blocks) if text is None else _from_text(text)
 
 
@@ -62,10 +66,8 @@ def _unwrapped(tool: Tool, result: Object, text: str | None) -> Any:
     structured = result["structuredContent"]
     if isinstance(structured, dict) and len(structured) == 1:
         ((key, value),) = structured.items()
-        marked = marks_wrapper(tool.output_schema) or object_at(object_at(result, "_meta"), "fastmcp").get(
-            "wrap_result"
-        )
-        if (marked and key == "result") or (isinstance(value, str) and value == text):
+        repeats_text = isinstance(value, str) and value == text
+        if repeats_text or (key == "result" and is_wrapper(tool.name, tool.output_schema, result)):
             return value
     return structured
 

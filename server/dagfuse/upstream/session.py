@@ -1,6 +1,7 @@
 """MCP on top of a peer: both generations of the protocol behind one set of methods."""
 
 import asyncio
+import contextlib
 import importlib.metadata
 import logging
 from collections.abc import Callable, Sequence
@@ -18,6 +19,7 @@ OWN_VERSION = importlib.metadata.version("dagfuse")
 HANDSHAKE_VERSION = "2025-11-25"
 STATELESS_VERSION = "2026-07-28"
 
+_OLDER_VERSIONS = ("2025-06-18", "2025-03-26", "2024-11-05")
 _CLIENT = {"name": "dagfuse", "version": OWN_VERSION}
 _RESUBSCRIBE_SECONDS = 2
 _PING_SECONDS = 3
@@ -62,12 +64,20 @@ class Session:
     @classmethod
     async def begin(cls, peer: Peer, offer: Offer) -> "Session":
         """Tries the handshake first. A new server refuses it at once, while an old one may hang or exit on a probe."""
-        hello = {"protocolVersion": HANDSHAKE_VERSION, "capabilities": offer.capabilities, "clientInfo": _CLIENT}
         try:
-            welcome = await peer.request("initialize", hello, Envelope())
+            return await cls._shake_hands(peer, offer, HANDSHAKE_VERSION)
         except RefusedError as refusal:
+            # An old server should answer with its own version, but a strict one refuses ours and names those it takes.
+            if older := next((version for version in _OLDER_VERSIONS if version in str(refusal)), None):
+                with contextlib.suppress(RefusedError):
+                    return await cls._shake_hands(peer, offer, older)
             return await cls._begin_stateless(peer, offer, refusal)
-        version = str(welcome.get("protocolVersion") or HANDSHAKE_VERSION)
+
+    @classmethod
+    async def _shake_hands(cls, peer: Peer, offer: Offer, proposed: str) -> "Session":
+        hello = {"protocolVersion": proposed, "capabilities": offer.capabilities, "clientInfo": _CLIENT}
+        welcome = await peer.request("initialize", hello, Envelope())
+        version = str(welcome.get("protocolVersion") or proposed)
         peer.notify("notifications/initialized", {}, Envelope(version))
         return cls(peer, offer, version)
 
@@ -121,7 +131,10 @@ class Session:
             except RefusedError as refusal:
                 if refusal.code == METHOD_NOT_FOUND:  # It has only resources or prompts.
                     break
-                raise
+                if not entries:
+                    raise
+                logger.warning("A server refused the next page of its tools, so some may be missing: %s", refusal)
+                break
             if isinstance(tools := page.get("tools"), list):
                 entries += tools
             if (cursor := page.get("nextCursor")) in (None, "", *cursors):

@@ -5,6 +5,7 @@ from typing import Any, Protocol
 
 from dagfuse.upstream.shapes import Shape
 from dagfuse.upstream.typescript import type_of
+from dagfuse.upstream.wrappers import may_wrap
 
 _VAGUE = {"unknown", "unknown[]", "Record<string, unknown>", "Record<string, unknown>[]"}
 
@@ -25,17 +26,6 @@ def type_text(shape: Shape) -> str:
     return type_of(shape, "output")
 
 
-def marks_wrapper(output_schema: Mapping[str, Any] | None) -> bool:
-    """Whether the server says that `{result: …}` only wraps a value that is not an object."""
-    if not output_schema or _only_property(output_schema) != "result":
-        return False
-    # FastMCP has a key for it. Version 1 of the official Python SDK titles its wrappers "<function>Output".
-    if output_schema.get("x-fastmcp-wrap-result") or str(output_schema.get("title")).endswith("Output"):
-        return True
-    # In version 2 they are the only untitled models. Pydantic's sorted keys tell them from a hand-written schema.
-    return [key for key in output_schema if key != "$defs"] == ["properties", "required", "type"]
-
-
 def _parameter(schema: Mapping[str, Any]) -> str:
     text = type_of(schema, "input")
     if text == "{}":
@@ -48,7 +38,7 @@ def _result(schema: Mapping[str, Any] | None, learned: Shape | None) -> str:
     seen = type_text(learned) if learned else None
     if not schema:
         return seen or "unknown"
-    if marks_wrapper(schema):
+    if may_wrap(schema) and _only_property(learned or {}) != "result":
         declared = type_of(schema["properties"]["result"], "output", root=schema)
     else:
         declared = type_of(schema, "output")

@@ -121,17 +121,18 @@ class StdioPeer(Peer, asyncio.SubprocessProtocol):
 
     def _read_line(self, line: bytes) -> None:
         # A banner with no line break of its own runs into the first message.
-        start = None if line.startswith(b"{") else _MESSAGE_START.search(line)
+        start = None if line.startswith((b"{", b"[{")) else _MESSAGE_START.search(line)
         try:
             message = parse(line[start.start() :] if start else line, lenient=True)
         except ValueError as error:
             message = None
             if b'"jsonrpc"' in line:
                 self._fail(_id_of(line, line[-100:]), UnansweredError(f"its answer is not valid JSON: {error}"))
-        if isinstance(message, dict) and _is_message(message):
+        batch = [each for each in (message if isinstance(message, list) else [message]) if _is_message(each)]
+        for each in batch:
             self._has_spoken = True
-            self._receive(message)
-        else:
+            self._receive(each)
+        if not batch:
             self._keep_tail(line[-_TAIL_BYTES:] + b"\n")
 
     def _keep_tail(self, data: bytes) -> None:
@@ -153,9 +154,11 @@ class StdioPeer(Peer, asyncio.SubprocessProtocol):
         self._lose(how + self.last_words())
 
 
-def _is_message(value: Object) -> bool:
+def _is_message(value: object) -> bool:
     """Servers also log to stdout, and some in JSON."""
-    return "jsonrpc" in value or ("id" in value and ("result" in value or "error" in value))
+    return isinstance(value, dict) and (
+        "jsonrpc" in value or ("id" in value and ("result" in value or "error" in value))
+    )
 
 
 def _id_of(head: bytes, tail: bytes) -> int | None:
