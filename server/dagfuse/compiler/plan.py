@@ -6,7 +6,7 @@ from functools import cached_property
 from operator import attrgetter
 from typing import Any
 
-from dagfuse.compiler.collector import collector_paused
+from dagfuse.collector import collector_paused
 from dagfuse.compiler.dag import Dag, LogicalTask, PhysicalTask, logical_dag, physical_dag, task_needs
 from dagfuse.compiler.decision import Decision
 from dagfuse.compiler.fusion import fuse

@@ -3,9 +3,9 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
+from dagfuse.collector import collector_paused
 from dagfuse.compiler import calls, expressions, loops, statements
 from dagfuse.compiler.builder import StaticStructureBuilder
-from dagfuse.compiler.collector import collector_paused
 from dagfuse.compiler.flow import Barrier
 from dagfuse.compiler.forms import Ending, find_ending
 from dagfuse.compiler.nodes import Call, CallSite, Node, ToolPath

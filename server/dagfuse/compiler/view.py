@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
-from dagfuse.compiler.collector import collector_paused
+from dagfuse.collector import collector_paused
 from dagfuse.compiler.dag import PhysicalTask
 from dagfuse.compiler.nodes import Loop, Node
 from dagfuse.models.plan import PlanView

@@ -1,4 +1,4 @@
-"""Keeps Python's cycle collector out of the compiler's passes."""
+"""Keeps Python's cycle collector out of work that builds a large structure."""
 
 import gc
 from collections.abc import Iterator
@@ -7,7 +7,7 @@ from contextlib import contextmanager
 
 @contextmanager
 def collector_paused() -> Iterator[None]:
-    """Nearly all that a pass allocates stays alive, so collecting frees nothing, and doubles a long program's time."""
+    """Nearly all that such work allocates stays alive, so collecting frees nothing, and doubles its time."""
     was_enabled = gc.isenabled()
     gc.disable()
     try:
