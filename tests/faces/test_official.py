@@ -7,6 +7,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import psutil
 import pytest
 from mcp import Client, StdioServerParameters
 from mcp_types import ElicitResult
@@ -23,6 +24,13 @@ GENERIC_SCENARIOS = [
     "server-sse-multiple-streams",
     "dns-rebinding-protection",
 ]
+COMMIT_THE_TIME = """
+const noon = await mcp.time.convertTime("UTC", "12:00", "Asia/Tokyo");
+await mcp.git.add(args.repo, ["notes.txt"]);
+await mcp.git.commit({ repoPath: args.repo, message: `Tokyo is ${noon.time_difference}` });
+const failure = await mcp.get_current_time("Nowhere/Land").catch((error) => error.name);
+return [noon.target.datetime.slice(11, 16), (await mcp.git.log(args.repo, 1)).includes("Tokyo is +9.0h"), failure];
+"""
 
 
 def output_of(argv, **options):
@@ -58,6 +66,8 @@ async def test_the_examples_run_on_the_real_time_and_git_servers(site):
 
         clocks = await result_of((EXAMPLES / "world_clock.ts").read_text())
         [[author, commits]] = await result_of((EXAMPLES / "authors.ts").read_text())
+        (repo / "notes.txt").write_text("hello")
+        assert await result_of(COMMIT_THE_TIME) == ["21:00", True, "ToolError"]
         await result_of('await mcp.git.createBranch({ repoPath: args.repo, branchName: "approved" })')
     assert clocks["Asia/Tokyo"].endswith("+09:00")
     assert ("Ada" in author, commits) == (True, 1)
@@ -69,9 +79,12 @@ def test_the_python_example_runs(site):
 
 
 async def test_the_python_client_finds_the_newer_protocol_on_stdio(shared_site, log):
+    earlier = psutil.Process().children()
     async with stdio_client(shared_site, elicitation_callback=approve) as client:
         result = await client.call_tool("execute", {"code": SEND})
         assert client.protocol_version == "2026-07-28"
+        [server] = [child for child in psutil.Process().children() if child not in earlier]
+        assert psutil.CONN_LISTEN not in [each.status for each in server.net_connections()], "it needs no dashboard"
     assert (result.structured_content["status"], log.sent()) == ("ok", ["db:set", "db:send"])
 
 

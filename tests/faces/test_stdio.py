@@ -1,5 +1,6 @@
 """`dagfuse serve` on stdio, spoken to line by line."""
 
+import codecs
 import json
 import subprocess
 import sys
@@ -60,6 +61,7 @@ def test_odd_requests_get_answers_and_the_end_of_stdin_ends_everything(site):
             (None, -32700),
             (9, -32600),
         ]
+        assert wire.exchange(codecs.BOM_UTF8 + b'{"jsonrpc": "2.0", "id": 3, "method": "ping"}')["result"] == {}
         assert wire.call("execute", code="(await mcp.db.echo({ value: 2 })).value")["result"] == 2
 
         children = psutil.Process(process.pid).children(recursive=True)
@@ -96,16 +98,26 @@ def test_a_confirmed_resume_approves_only_what_was_shown(site):
     assert psutil.wait_procs(children, timeout=10)[1] == []
 
 
-def test_files_can_stand_in_for_pipes(site):
-    requests, answers = site.folder / "in.jsonl", site.folder / "out.jsonl"
-    requests.write_text(json.dumps({"jsonrpc": "2.0", "id": 1, "method": "initialize", "params": HELLO}), "utf-8-sig")
-    with (
-        requests.open("rb") as stdin,
-        answers.open("wb") as stdout,
-        site.process("serve", stdin=stdin, stdout=stdout) as process,
-    ):
-        assert process.wait(60) == 0
-    assert json.loads(answers.read_text())["result"]["serverInfo"]["name"] == "dagfuse"
+ECHO = """
+import asyncio
+from dagfuse.mcp_server.pipes import standard_pipes
+
+async def echo():
+    async with standard_pipes(100) as pipes:
+        print("not for the client", flush=True)
+        while line := await pipes.lines.get():
+            pipes.write(b"<%s>" % line)
+
+asyncio.run(echo())
+"""
+
+
+def test_files_can_stand_in_for_pipes(tmp_path):
+    requests, answers = tmp_path / "in.jsonl", tmp_path / "out.jsonl"
+    requests.write_bytes(b"first\n\r\nlast")
+    with requests.open("rb") as stdin, answers.open("wb") as stdout:
+        subprocess.run([sys.executable, "-c", ECHO], stdin=stdin, stdout=stdout, check=True, timeout=60)
+    assert answers.read_bytes() == b"<first><last>"
 
 
 @settings(derandomize=True, max_examples=200, deadline=None)

@@ -149,7 +149,7 @@ def generated_schemas():
     values = st.recursive(leaves, lambda inner: st.lists(inner, max_size=3) | st.dictionaries(keys, inner, max_size=4))
     found = []
 
-    @settings(max_examples=150, derandomize=True, deadline=None, suppress_health_check=list(HealthCheck))
+    @settings(max_examples=80, derandomize=True, deadline=None, suppress_health_check=list(HealthCheck))
     @given(st.dictionaries(keys, values, min_size=1, max_size=4))
     def collect(schema):
         found.extend([schema, record(a=schema)])

@@ -17,6 +17,12 @@ EDIT = {
 SET = {"properties": {"key": STRING, "value": {}, "ttl": {"type": ["integer", "null"]}}, "required": ["key", "value"]}
 CREATE = {"properties": {"name": STRING, "labels": {"properties": {"teamName": STRING}}, "dryRun": {}}}
 EITHER = {"anyOf": [{"properties": {"id": STRING}, "required": ["id"]}, {"properties": {"email": STRING}}]}
+BY_KIND = {
+    "oneOf": [
+        {"properties": {"options": {"properties": {key: STRING}, "additionalProperties": False}}}
+        for key in ("url", "filePath")
+    ]
+}
 ENDLESS = {"$ref": "#/$defs/a", "$defs": {"a": {"$ref": "#", "properties": {"nextNode": {"$ref": "#"}}}}}
 
 
@@ -29,6 +35,8 @@ def bind(schema, values):
     [
         ({}, [], {}),
         ({}, [None], {}),
+        (BY_KIND, [{"options": {"url": "a"}}], {"options": {"url": "a"}}),
+        (BY_KIND, [{"options": {"file_path": "a"}}], {"options": {"filePath": "a"}}),
         ({"properties": {"a": {}}, "required": ["b"]}, [{"b": 1}], {"b": 1}),
         ({"properties": {}}, [{"any": 1}], {"any": 1}),
         (EDIT, ["a", [], True], {"path": "a", "edits": [], "dryRun": True}),

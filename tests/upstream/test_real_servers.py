@@ -1,9 +1,8 @@
-"""Programs against the reference servers, as people install them."""
+"""Programs against the reference servers from npm. The examples, in faces/test_official.py, run on those from PyPI."""
 
 import asyncio
 import contextlib
 import os
-import shutil
 import subprocess
 
 import pytest
@@ -11,18 +10,10 @@ import pytest
 import dagfuse
 from tests.support import node
 
-PYPI_RELEASE = "2026.10.19"
-
 
 def from_npm(package, *args, **entry):
     program, script = node.command(package)
     return {"command": program, "args": [script, *args], **entry}
-
-
-def from_pypi(package):
-    if not shutil.which("uvx"):
-        pytest.skip("needs uvx on the PATH")
-    return {"command": "uvx", "args": [f"{package}=={PYPI_RELEASE}"]}
 
 
 @pytest.fixture
@@ -42,23 +33,6 @@ def programs(home, database_url, monkeypatch):
             yield run
 
     return programs
-
-
-async def test_git_and_time(programs, tmp_path):
-    git = ["git", "-C", str(tmp_path), "-c", "user.name=Test", "-c", "user.email=test@example.com"]
-    subprocess.run([*git, "init", "-q"], check=True)
-    subprocess.run([*git, "commit", "-q", "--allow-empty", "-m", "first"], check=True)
-    (tmp_path / "notes.txt").write_text("hello")
-    code = """
-        const repo = args.repo;
-        const noon = await mcp.time.convertTime("UTC", "12:00", "Asia/Tokyo");
-        await mcp.git.add(repo, ["notes.txt"]);
-        await mcp.git.commit({ repoPath: repo, message: `Tokyo is ${noon.time_difference}` });
-        const failure = await mcp.get_current_time("Nowhere/Land").catch((error) => error.name);
-        return [noon.target.datetime.slice(11, 16), (await mcp.git.log(repo, 1)).includes("Tokyo is +9.0h"), failure];
-    """
-    async with programs({"git": from_pypi("mcp-server-git"), "time": from_pypi("mcp-server-time")}) as run:
-        assert await run(code, repo=str(tmp_path)) == ["21:00", True, "ToolError"]
 
 
 async def test_filesystem_and_memory(programs, tmp_path):

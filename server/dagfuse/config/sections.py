@@ -18,7 +18,9 @@ def _refuse_boolean(value: object) -> object:
 def _refuse_idle_pattern(pattern: str) -> str:
     """A rule that can never match would deny nothing, and nobody would notice."""
     if ":" not in pattern and "*" not in pattern:
-        words = re.split(r"\.|__|/", re.sub(r"^mcp(\.|__)", "", pattern), maxsplit=1)  # as programs and clients say it
+        words = re.split(
+            r"\.|__|/", re.sub(r"^mcp(\.|__)", "", pattern) or "name", maxsplit=1
+        )  # as programs and clients say it
         advice = (
             f'"{":".join(words)}"' if len(words) == 2 else f'"{words[0]}:*" for a server, "*:{words[0]}" for a tool'
         )

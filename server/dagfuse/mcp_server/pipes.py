@@ -11,21 +11,15 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import BinaryIO
 
-_ENDS_BYTES = 256
+from dagfuse.lines import LineSplitter, Overlong
+
 _READ_BYTES = 65536
 _DRAIN_S = 2.0
 
 
 @dataclass(frozen=True)
-class TooLong:
-    """A line past the limit. Only its two ends were kept."""
-
-    ends: bytes
-
-
-@dataclass(frozen=True)
 class Pipes:
-    lines: asyncio.Queue[bytes | TooLong | None]
+    lines: asyncio.Queue[bytes | Overlong | None]
     """None is the end of the input."""
     write: Callable[[bytes], object]
 
@@ -37,38 +31,20 @@ async def standard_pipes(max_line_bytes: int) -> AsyncIterator[Pipes]:
     with Path(os.devnull).open("rb") as nothing:
         os.dup2(nothing.fileno(), 0)
     os.dup2(2, 1)
-    splitter = _LineSplitter(max_line_bytes)
-    with _reading(source, splitter.feed):
-        async with _writing(os.fdopen(sink, "wb"), on_broken=lambda: splitter.feed(b"")) as write:
-            yield Pipes(splitter.lines, write)
+    splitter = LineSplitter(max_line_bytes)
+    lines: asyncio.Queue[bytes | Overlong | None] = asyncio.Queue()
 
-
-class _LineSplitter:
-    def __init__(self, max_bytes: int) -> None:
-        self.lines: asyncio.Queue[bytes | TooLong | None] = asyncio.Queue()
-        self._max_bytes = max_bytes
-        self._line = bytearray()
-        self._too_long = False
-
-    def feed(self, data: bytes) -> None:
+    def feed(data: bytes) -> None:
         """No data means the end of the input, which also ends a last line."""
-        *whole, rest = (data or b"\n").split(b"\n")
-        for part in whole:
-            self._extend(part)
-            line = bytes(self._line)
-            if line.strip():
-                self.lines.put_nowait(TooLong(line) if self._too_long else line)
-            self._line.clear()
-            self._too_long = False
-        self._extend(rest)
+        for line in splitter.feed(data or b"\n"):
+            if line.tail if isinstance(line, Overlong) else line.strip():
+                lines.put_nowait(line)
         if not data:
-            self.lines.put_nowait(None)
+            lines.put_nowait(None)
 
-    def _extend(self, part: bytes) -> None:
-        self._line += part
-        if self._too_long or len(self._line) > self._max_bytes:
-            self._too_long = True
-            del self._line[_ENDS_BYTES:-_ENDS_BYTES]
+    with _reading(source, feed):
+        async with _writing(os.fdopen(sink, "wb"), on_broken=lambda: feed(b"")) as write:
+            yield Pipes(lines, write)
 
 
 def _is_pipe(descriptor: int) -> bool:

@@ -20,7 +20,8 @@ from mcp_types import (
 from pydantic import ValidationError
 
 from dagfuse.app import Dagfuse
-from dagfuse.mcp_server.pipes import Pipes, TooLong
+from dagfuse.lines import Overlong
+from dagfuse.mcp_server.pipes import Pipes
 from dagfuse.mcp_server.requests import without_lone_surrogates
 from dagfuse.mcp_server.server import DashboardUrl, create_server
 
@@ -46,8 +47,8 @@ class _Messages:
 
     async def receive(self) -> SessionMessage:
         while (line := await self._pipes.lines.get()) is not None:
-            if isinstance(line, TooLong):
-                self._refuse(line.ends, INVALID_REQUEST, "The request is too large")
+            if isinstance(line, Overlong):
+                self._refuse(line.head + line.tail, INVALID_REQUEST, "The request is too large")
                 continue
             text = without_lone_surrogates(line.removeprefix(codecs.BOM_UTF8)).decode(errors="replace")
             try:

@@ -8,10 +8,10 @@ from pathlib import Path
 from typing import cast
 
 from dagfuse.config.sections import ServerConfig
+from dagfuse.lines import LineSplitter, Overlong
 from dagfuse.upstream.environment import child_environment, find_program
 from dagfuse.upstream.failures import NeverLeftError, UnansweredError, UpstreamError, too_large
 from dagfuse.upstream.jsontext import Object, dump, parse
-from dagfuse.upstream.lines import LineSplitter, Overlong
 from dagfuse.upstream.peer import Envelope, Handlers, Peer
 from dagfuse.upstream.process_tree import ProcessTree
 

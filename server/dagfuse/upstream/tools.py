@@ -10,6 +10,7 @@ from typing import Any
 
 from dagfuse.upstream.jsontext import Object, object_at, well_formed
 from dagfuse.upstream.names import NameIndex, call_text
+from dagfuse.upstream.parameters import Parameters
 
 logger = logging.getLogger(__name__)
 
@@ -36,6 +37,10 @@ class Tool:
     @cached_property
     def call(self) -> str:
         return call_text(self.server, self.name)
+
+    @cached_property
+    def parameters(self) -> Parameters:
+        return Parameters([self.input_schema], self.input_schema)
 
     @cached_property
     def fingerprint(self) -> str:
