@@ -12,7 +12,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from dagfuse.mcp_server.requests import without_lone_surrogates
+from dagfuse.surrogates import without_lone_surrogates
 from tests.faces.site import SEND
 
 HELLO = {"protocolVersion": "2025-06-18", "capabilities": {}, "clientInfo": {"name": "test", "version": "1"}}

@@ -1,8 +1,9 @@
 import asyncio
+import json
 import sys
 
 import pytest
-from starlette.responses import HTMLResponse, JSONResponse, PlainTextResponse
+from starlette.responses import HTMLResponse, JSONResponse, PlainTextResponse, StreamingResponse
 
 from tests.support.servers import until
 from tests.upstream import remote as remote_module
@@ -155,3 +156,19 @@ async def test_a_protocol_error_keeps_the_cause_in_its_data(reach):
     )
     answer = await call(upstreams, "far.double", [1])
     assert answer.error.startswith("Internal error: numbers must be even\nmcp.far.double: (")
+
+
+@pytest.mark.parametrize(
+    ("media_type", "frame"), [("application/json", "{}"), ("text/event-stream", "data: {}\r\n\r\n")]
+)
+async def test_half_an_emoji_does_not_spoil_an_answer(reach, media_type, frame):
+    def in_pieces(request, message):
+        if message.get("method") != "tools/call":
+            return None
+        result = {"content": [{"type": "text", "text": "😀\ud83d"}]}
+        body = frame.format(json.dumps({"jsonrpc": "2.0", "id": message["id"], "result": result}))
+        return StreamingResponse((body[at : at + 5] for at in range(0, len(body), 5)), media_type=media_type)
+
+    remote, upstreams = await reach("streamable")
+    remote.intercept = in_pieces
+    assert await value_of(upstreams, "far.filler", 1) == "😀\ufffd"

@@ -17,8 +17,9 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from dagfuse.app import Dagfuse
 from dagfuse.errors import StorageError
 from dagfuse.mcp_server.endpoint import Endpoint, host_name
-from dagfuse.mcp_server.requests import max_request_bytes, without_lone_surrogates
+from dagfuse.mcp_server.requests import max_request_bytes
 from dagfuse.mcp_server.server import create_server
+from dagfuse.surrogates import without_lone_surrogates
 from dagfuse.web import LOOPBACK_HOSTS, create_app
 from dagfuse.web.host import GuestServer
 

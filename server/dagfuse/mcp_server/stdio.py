@@ -22,8 +22,8 @@ from pydantic import ValidationError
 from dagfuse.app import Dagfuse
 from dagfuse.lines import Overlong
 from dagfuse.mcp_server.pipes import Pipes
-from dagfuse.mcp_server.requests import without_lone_surrogates
 from dagfuse.mcp_server.server import DashboardUrl, create_server
+from dagfuse.surrogates import without_lone_surrogates
 
 logger = logging.getLogger(__name__)
 

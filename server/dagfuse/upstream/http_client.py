@@ -17,6 +17,7 @@ from mcp.client.streamable_http import MCP_SESSION_ID
 from mcp.shared.exceptions import SessionNotFoundError
 
 from dagfuse.config.sections import ServerConfig
+from dagfuse.surrogates import without_lone_surrogates
 from dagfuse.upstream.failures import (
     LoginNeededError,
     NotSentError,
@@ -91,6 +92,8 @@ class Endpoint:
         return self.broken_answer(str(error) if isinstance(error, httpx2.SSEError) else type(error).__name__)
 
     def broken_answer(self, detail: str) -> UnansweredError:
+        if "recursion limit" in detail:
+            return UnansweredError("its answer is nested too deeply")
         if "exceed" in detail:
             return too_large(self.limit_mb)
         return UnansweredError(f"no usable answer came from {self._origin}: {detail:.300}")
@@ -155,35 +158,51 @@ class WatchedClient(httpx2.AsyncClient):
         is_optional = request.method != "POST" and self.has_session  # The SDK expects these to be refused.
         if response.is_error and not is_optional:
             raise self._endpoint.explain_status(response, await _start_of_body(response), in_session=self.has_session)
-        if response.is_success and isinstance(response.stream, httpx2.AsyncByteStream):
-            if request.method == "GET":
-                response.stream = _WatchedStream(response.stream, on_end=self._stream_ended)
-            elif response.headers.get("content-type", "").lower().startswith("application/json"):
-                return await self._read_bounded(response)
+        kind = response.headers.get("content-type", "").lower() if response.is_success else ""
+        max_bytes = self._endpoint.limit_mb << 20
+        if kind.startswith("text/event-stream"):
+            on_end = self._stream_ended if request.method == "GET" else None
+            return _with_body(response, _EventStream(response, max_bytes, on_end))
+        if kind.startswith("application/json") and request.method != "GET":
+            body = await _start_of_body(response, max_bytes)
+            if len(body) > max_bytes:
+                raise too_large(self._endpoint.limit_mb)
+            return _with_body(response, httpx2.ByteStream(without_lone_surrogates(body)))
         return response
 
-    async def _read_bounded(self, response: httpx2.Response) -> httpx2.Response:
-        max_bytes = self._endpoint.limit_mb << 20
-        body = await _start_of_body(response, max_bytes)
-        if len(body) > max_bytes:
-            raise too_large(self._endpoint.limit_mb)
-        response.headers.pop("content-encoding", None)
-        return httpx2.Response(response.status_code, headers=response.headers, content=body, request=response.request)
+
+def _with_body(response: httpx2.Response, decoded: httpx2.AsyncByteStream) -> httpx2.Response:
+    headers = response.headers.copy()
+    headers.pop("content-encoding", None)
+    return httpx2.Response(response.status_code, headers=headers, stream=decoded, request=response.request)
 
 
-class _WatchedStream(httpx2.AsyncByteStream):
-    """The stream that a server keeps open to us. Its end is the first sign of a restart."""
+class _EventStream(httpx2.AsyncByteStream):
+    """Events that the SDK can parse. The end of the stream that a server keeps open is the first sign of a restart."""
 
-    def __init__(self, stream: httpx2.AsyncByteStream, on_end: Callable[[], None]) -> None:
-        self._stream = stream
+    def __init__(self, response: httpx2.Response, max_bytes: int, on_end: Callable[[], None] | None) -> None:
+        self._response = response
+        self._max_bytes = max_bytes
         self._on_end = on_end
 
-    def __aiter__(self) -> AsyncIterator[bytes]:
-        return aiter(self._stream)
+    async def __aiter__(self) -> AsyncIterator[bytes]:
+        # Whole lines, so that no escape is cut in two. One past the limit is the SDK's to refuse.
+        held = bytearray()
+        async for piece in self._response.aiter_bytes():
+            end = max(piece.rfind(b"\n"), piece.rfind(b"\r")) + 1
+            if end:
+                yield without_lone_surrogates(bytes(held) + piece[:end])
+                held.clear()
+            held += piece[end:]
+            if len(held) > self._max_bytes:
+                yield bytes(held)
+                held.clear()
+        yield bytes(held)
 
     async def aclose(self) -> None:
-        self._on_end()
-        await self._stream.aclose()
+        if self._on_end:
+            self._on_end()
+        await self._response.aclose()
 
 
 async def _start_of_body(response: httpx2.Response, max_bytes: int = _ERROR_BODY_BYTES) -> bytes:
