@@ -6,6 +6,7 @@ from hypothesis import strategies as st
 
 from dagfuse.models.reply import ErrorInfo
 from dagfuse.store import Redactor
+from dagfuse.store.redaction import literal_secrets
 from tests.store.samples import a_call, a_task, a_trace, sql
 
 SECRET = "hunter2-hunter2"
@@ -19,6 +20,7 @@ redactor = Redactor(["Bearer from-the-config", 'qu"ote\\d'])
         *("password", "PASSWORD", "db_password", "newPassword2", "passwd", "passphrase", "DB_PASS", "client_secret"),
         *("token", "accessToken", "GITHUB_TOKEN", "Authorization", "Set-Cookie", "credentials"),
         *("apiKey", "APIKey", "apikey", "x-api-key", "AWS_SECRET_ACCESS_KEY", "private_key"),
+        *("SecretString", "password_hash", "passwordConfirmation", "api_tokens"),
     ],
 )
 def test_a_secret_key_in_data_text_and_code(key):
@@ -54,6 +56,10 @@ def test_keys_that_only_sound_secret():
         f"Authorization: Basic {SECRET}",
         f"curl -H 'X: Bearer {SECRET}'",
         f"mysql --password {SECRET}",
+        f"CREATE USER me WITH PASSWORD '{SECRET}'",
+        f"ALTER USER me IDENTIFIED BY '{SECRET}'",
+        f"<wsse:Password>{SECRET}</wsse:Password>",
+        "password=hunter2.hunter",
         f"password: {SECRET}\nuser: me",
         f"İİİ {{ password: 'a b {SECRET}' }}",
         json.dumps({"password": f'a"b {SECRET}'}),
@@ -85,6 +91,7 @@ def test_secrets_inside_text(text):
         'headers["Authorization"] = "Basic hunter2"',
         'headers.set("x-api-key", "hunter2")',
         'const token = args.token ?? "hunter2"',
+        'f({ password: args.live ? "hunter2" : "hunter2" })',
         'const re = /"/; f({ password: "hunter2" })',
         'const text = `${f({ password: "hunter2" })}`',
         "// the password=hunter2",
@@ -111,6 +118,8 @@ def test_secrets_in_code(code):
         'if (token === "(") throw new Error("Invalid token: expired")',
         'let password = ""',
         'f("UPDATE users SET password = $1", "https://example.com:8080/@me", "task-management-system-overview")',
+        'f("SELECT * FROM a JOIN b ON a.token = b.token WHERE password = crypt($1, password)")',
+        'f("const token = await login(); apiKey = process.env.KEY; def check(password: str): pass")',
         'const columns = ["password", "email"]',
         "// token: the one from the login call",
     ],
@@ -130,6 +139,25 @@ def test_a_secret_is_masked_wherever_else_it_shows():
     assert redactor.text(json.dumps('qu"ote\\d')) == '"[REDACTED]"'
     many = [{"token": f"tok-{number:06}", "note": f"is tok-{number:06}."} for number in range(200)]
     assert {row["note"] for row in redactor.value(many)} == {"is [REDACTED]."}
+
+
+def test_a_key_may_stand_in_a_pair_or_be_telling_only_beside_a_user():
+    data = [[["Authorization", SECRET], ["Accept", "*/*"]], {"user": "me", "pass": "abc"}, {"pass": 9, "pwd": "/srv"}]
+    masked = [[["Authorization", "[REDACTED]"], ["Accept", "*/*"]], {"user": "me", "pass": "[REDACTED]"}, data[2]]
+    assert redactor.value(data) == masked
+
+
+def test_a_secret_that_is_a_word_spoils_no_name_or_key():
+    assert redactor.value({"value": "value", "token": "value"}) == {"value": "[REDACTED]", "token": "[REDACTED]"}
+    knowing = redactor.knowing(["value"])
+    assert knowing.code('f({ value: r.value }, "value") // value') == 'f({ value: r.value }, "*****") // *****'
+    assert not knowing.finds_secret("f(args.password).value")
+    assert redactor.value({"from-the-config": 1}) == {"[REDACTED]": 1}
+
+
+def test_a_literal_with_escapes_is_masked_as_the_program_got_it():
+    knowing = redactor.knowing(literal_secrets(r"const password = 'it\'s \u00e9\x41\\'"))
+    assert knowing.text("sent it's éA\\.") == "sent [REDACTED]."
 
 
 async def test_no_column_of_a_trace_keeps_a_secret(store):

@@ -3,6 +3,7 @@
 import bisect
 import functools
 import json
+import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
@@ -16,6 +17,7 @@ from dagfuse.store.secret_patterns import (
     may_hold_secret,
     secrets_in_code,
     secrets_in_text,
+    texts_in_code,
     without_scheme,
 )
 
@@ -23,8 +25,11 @@ _SHORTEST = 4
 """A shorter secret is masked under its key, but not hunted elsewhere: it would be found everywhere."""
 _UNMISTAKABLE = 8
 """A shorter secret is masked elsewhere only as a whole word."""
+_LONGEST_WORD = 15
+"""A secret of letters alone, up to this long, may also be a name in the code or a key in the data."""
 _FEW = 32
 _LONGEST_PREVIEW = 2000
+_ESCAPE = re.compile(r"\\(?:u([\da-fA-F]{4})|x([\da-fA-F]{2})|(.))", re.DOTALL)
 
 
 class Redactor:
@@ -48,7 +53,7 @@ class Redactor:
 
     def code(self, code: str) -> str:
         """Keeps the length and the lines, so that positions hold."""
-        return _replace(code, self._spans(code, secrets_in_code), _stars)
+        return _replace(code, self._spans_in_code(code), _stars)
 
     def value(self, value: Any) -> Any:
         """A masked copy of JSON data."""
@@ -60,9 +65,11 @@ class Redactor:
         match value:
             case dict():
                 return {
-                    key if is_secret_key(key) else self.text(key): self.masked(item, under_secret_key or secret)
+                    self._key(key): self.masked(item, under_secret_key or secret)
                     for key, item, secret in _entries(value)
                 }
+            case list() if not under_secret_key and _is_list_of_pairs(value):
+                return [[self.text(key), self.masked(item, is_secret_key(key))] for key, item in value]
             case list():
                 return [self.masked(item, under_secret_key) for item in value]
             case None | bool() | "":
@@ -80,7 +87,19 @@ class Redactor:
         return bool(self.masked(value, is_secret_key(key)) != value)
 
     def finds_secret(self, code: str) -> bool:
-        return bool(self._spans(code, secrets_in_code))
+        return bool(self._spans_in_code(code))
+
+    def _key(self, key: str) -> str:
+        spans = self._spans(key, secrets_in_text)
+        return _replace(key, [span for span in spans if not _is_word(key, *span)], lambda _: MASK)
+
+    def _spans_in_code(self, code: str) -> list[Span]:
+        """Outside its literals and comments, a word is a name of the program's own, whatever else it spells."""
+        spans = self._spans(code, secrets_in_code)
+        if not any(_is_word(code, *span) for span in spans):
+            return spans
+        edges = [edge for text in texts_in_code(code) for edge in text]
+        return [span for span in spans if not _is_word(code, *span) or bisect.bisect_right(edges, span[0]) % 2]
 
     def _spans(self, text: str, find: Callable[[str], Iterator[Span]]) -> list[Span]:
         spans = list(find(text)) if _has_mark(text) else []
@@ -137,6 +156,10 @@ def secrets_in_value(value: Any, under_secret_key: bool = False) -> Iterator[str
                 # Inside `credentials: {…}`, short words such as a type or a region are not worth hunting.
                 inherited = under_secret_key and key != "type" and not (isinstance(item, str) and len(item) < 7)
                 yield from secrets_in_value(item, secret or inherited)
+        case list() if not under_secret_key and _is_list_of_pairs(value):
+            for key, item in value:
+                yield from secrets_in_value(key)
+                yield from secrets_in_value(item, is_secret_key(key))
         case list():
             for item in value:
                 yield from secrets_in_value(item, under_secret_key)
@@ -150,14 +173,38 @@ def secrets_in_value(value: Any, under_secret_key: bool = False) -> Iterator[str
 
 
 def literal_secrets(code: str) -> list[str]:
-    return [code[start:end] for start, end in secrets_in_code(code)] if _has_mark(code) else []
+    """As typed, and as the program gets them, with their escapes read."""
+    typed = [code[start:end] for start, end in secrets_in_code(code)] if _has_mark(code) else []
+    return typed + [_unescaped(literal) for literal in typed if "\\" in literal]
+
+
+def _unescaped(literal: str) -> str:
+    def character(escape: re.Match[str]) -> str:
+        digits, letter = escape[1] or escape[2], escape[3]
+        return chr(int(digits, 16)) if digits else {"n": "\n", "r": "\r", "t": "\t"}.get(letter, letter)
+
+    return _ESCAPE.sub(character, literal)
 
 
 def _entries(data: dict[str, Any]) -> Iterator[tuple[str, Any, bool]]:
-    """Each key and item, and whether the item is a secret, as it also is in `{name: "password", value: …}`."""
+    """Each key and item, and whether the item is a secret, as it also is in `{name: "password", value: …}`.
+
+    `pass` and `pwd` have other meanings, but not beside a user's name.
+    """
+    is_login = "user" in data or "username" in data
     label = data.get("name", data.get("key")) if "value" in data else None
     for key, item in data.items():
-        yield key, item, is_secret_key(label if key == "value" and isinstance(label, str) else key)
+        is_password = is_login and key in ("pass", "pwd")
+        yield key, item, is_password or is_secret_key(label if key == "value" and isinstance(label, str) else key)
+
+
+def _is_list_of_pairs(items: list[Any]) -> bool:
+    """As `Object.entries` and `Headers` give."""
+    return all(isinstance(item, list) and len(item) == 2 and isinstance(item[0], str) for item in items)
+
+
+def _is_word(text: str, start: int, end: int) -> bool:
+    return end - start <= _LONGEST_WORD and text[start:end].isalpha()
 
 
 def _has_mark(text: str) -> bool:

@@ -11,10 +11,13 @@ MASK = "[REDACTED]"
 _WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
 _PASSWORD_ENDINGS = ("password", "passwords", "passwd", "passphrase")
 _KINDS_OF_KEY = ("api", "access", "secret", "private", "signing", "encryption", "account", "license", "auth")
+_KINDS_OF_TOKEN = ("api", "access", "refresh", "auth")
 _SECRET_ENDINGS = (
     *_PASSWORD_ENDINGS,
     *("secret", "secrets", "authorization", "cookie", "credential", "credentials", "secretkeybase"),
+    *("secretvalue", "secretstring", "passwordhash", "passwordconfirm", "passwordconfirmation"),
     *(f"{owner}{end}" for owner in ("db", "smtp", "mail", "user", "admin") for end in ("pass", "pwd")),
+    *(f"{kind}tokens" for kind in _KINDS_OF_TOKEN),
     *(f"{kind}{end}" for kind in _KINDS_OF_KEY for end in ("key", "keys")),
 )
 _HARMLESS_TOKEN = re.compile(
@@ -23,13 +26,17 @@ _HARMLESS_TOKEN = re.compile(
 )
 _FLAGS = frozenset(("has", "is", "use", "needs", "requires", "show"))
 
-_KEY_END = r"pass(?:words?|wd|phrase)?|pwd|secrets?|token|authorization|cookie|credentials?|key(?:s|_base)?"
+_KEY_END = (
+    r"pass(?:word(?:s|_?hash|_?confirm(?:ation)?)?|wd|phrase)?|pwd|secret(?:s|_?value|_?string)?|tokens?"
+    r"|authorization|cookie|credentials?|key(?:s|_base)?"
+)
 _CLOSE = r"""\\{0,7}["']?[ \t]{0,40}"""
 # What may stand between a key and its value: `key=`, `"key": `, `"key", "value": ` and `--key `.
 _ASSIGNED = re.compile(
     rf"(?:{_KEY_END})\d{{0,2}}"
     rf"(?=(?:{_CLOSE}(?:,\s{{0,40}}{_CLOSE}value{_CLOSE})?(?P<operator>=>|[:=])[ \t]{{0,40}}| )(?P<value>)(?![:=]))"
 )
+_ELEMENT = re.compile(r"<(?:\w{1,20}:)?(?P<key>[\w-]{1,60})>(?P<value>[^<]{1,2000}+)</")
 _KEY_BEFORE = re.compile(r"[\w-]{0,60}")
 _SCHEME = re.compile(r"(?i)(?:bearer|basic|token|bot) +")
 _QUOTE = re.compile(r"""\\{0,7}["'`]""")
@@ -38,6 +45,11 @@ _STRUCTURE = re.compile(r"""[\[{]{1,3}\s{0,40}\\{0,7}["']""")
 _BRACKET = re.compile(r"[\[\]{}]")
 _BARE = re.compile(r"""[^\s"'`\\,;&<>(){}\[\]]+""")
 _REST_OF_LINE = re.compile(r"""[^\r\n"'`\\]+""")
+# What follows a key in source code or SQL: `= await login()`, `: str`, `= getToken(`, `= users.password`.
+_EXPRESSION = re.compile(
+    r"(?:await|new|str|bytes|boolean|number|any|unknown)(?![^\s,;)])|[A-Za-z_.]{1,80}\((?=[)$'\"]|[A-Za-z_.]{1,40}[,)])"
+    r"|(?:process\.env|os\.environ)\b|(?:[A-Za-z_]\w{0,30}\.){1,4}(?P<member>[A-Za-z_]{1,40})(?![^\s,;)])"
+)
 _PLACEHOLDER = re.compile(r"\*+|\[REDACTED\]?|\$\d*|\$[A-Z_]+|\?|%s|<[\w -]*>|null|undefined|None|true|false|string")
 
 # Each shape with a lower-case mark that it must contain: looking for marks is far quicker than running patterns.
@@ -62,6 +74,8 @@ _SHAPES = {
         "eyj": r"(?<![\w-])(eyJ[\w-]{8,}+\.[\w-]{8,}+(?:\.[\w-]*)?)",
         "bearer ": r"(?i)\bbearer ((?=[\w.~+/-]{0,40}\d|[\w.~+/-]{20})[\w.~+/=-]{6,})",
         "private key": r"-----BEGIN [A-Z ]{0,20}PRIVATE KEY(?: BLOCK)?-----((?:[\w\s+/=\\:,]|-(?!-))+)",
+        "password '": r"(?i)\b(?:with|encrypted|login) password '([^'\n]{1,200})'",
+        "identified by": r"(?i)\bidentified by '([^'\n]{1,200})'",
         "://": r"://[^\s/:@\"'`]{0,200}+:([^\s/\"'`]{1,200})@",
     }.items()
 }
@@ -70,7 +84,11 @@ _MARKS = (*_KEY_MARKS, *(mark for mark in _SHAPES if "key" not in mark))
 # Marks that are common in harmless text count only if a pattern agrees.
 _CONFIRMATIONS = {
     "pass": re.compile(r"pass(?:w|phrase|(?![a-z]))"),
-    "token": re.compile(r"token(?!_?[a-z])(?<!pagetoken)(?<!page_token)"),
+    "token": re.compile(
+        r"token(?:(?!_?[a-z])(?<!pagetoken)(?<!page_token)|s(?:"
+        + "|".join(f"(?<={kind}.{{{gap}}}tokens)" for kind in _KINDS_OF_TOKEN for gap in range(4))
+        + "))"
+    ),
     "key": re.compile(f"key(?:{'|'.join(f'(?<={kind}.{{{gap}}}key)' for kind in _KINDS_OF_KEY for gap in range(4))})"),
     "sk-": re.compile(r"sk-[\w-]{20}"),
     "asia": re.compile(r"asia[a-z\d]{16}"),
@@ -87,6 +105,8 @@ _LEXEME = re.compile(
 _BINDING_REVERSED = re.compile(
     r"""\s*+(?::|=(?![=!<>])(?:\s*+gnirts\s*+:)?|\?\?|\|\|)\s*+\]?["']?([\w-]++)(?!["']?\s*\?)"""
 )
+# The same for either branch of `key: test ? "a" : "b"`.
+_BRANCH_REVERSED = re.compile(r"""(?:\s*+:\s*+["'][^"']*+["'])?\s*+\?\s*+[\w.!]++\s*+[:=]\s*+["']?([\w-]++)""")
 _HEADER_SET = re.compile(r"""\.(?:set|append|setHeader)\(\s*["']([\w-]+)["']\s*,\s*\Z""")
 _NUMBER_BOUND = re.compile(r"(?:password|passwd|secret)[\"']?\s{0,9}[:=]\s{0,9}(\d{4,})")
 
@@ -132,6 +152,9 @@ def secrets_in_text(text: str) -> Iterator[Span]:
     for mark, shape in _SHAPES.items():
         if mark in lowered:
             yield from (found.span(1) for found in shape.finditer(text) if not is_placeholder(found[1]))
+    for element in _ELEMENT.finditer(text) if "</" in text else ():
+        if is_secret_key(element["key"]) and not is_placeholder(element["value"]):
+            yield element.span("value")
     position = 0
     while found := _ASSIGNED.search(lowered, position):
         position = found.end()
@@ -152,11 +175,16 @@ def _value_at(text: str, start: int, key: str, operator: str | None) -> Span:
         return start + 1, _closing_bracket(text, start)
     is_header = key.endswith(("authorization", "cookie"))
     bare = (_REST_OF_LINE if is_header else _BARE).match(text, start)
-    if not bare or (not operator and bare[0].startswith("-")):
+    if not bare or (not operator and bare[0].startswith("-")) or _is_expression(text, start):
         return start, start
     # After a colon it may be prose, as in "invalid token: expired".
     is_prose = operator == ":" and len(bare[0]) < 16 and bare[0].rstrip(".").isalpha()
     return (bare.end(), bare.end()) if is_prose and not key.endswith(_PASSWORD_ENDINGS) else bare.span()
+
+
+def _is_expression(text: str, start: int) -> bool:
+    found = _EXPRESSION.match(text, start)
+    return found is not None and (not found["member"] or is_secret_key(found["member"]))
 
 
 def _closing_quote(text: str, opening: re.Match[str]) -> int:
@@ -190,9 +218,15 @@ def secrets_in_code(code: str) -> Iterator[Span]:
             yield from ((start + first, start + last) for first, last in secrets_in_text(inside))
 
 
+def texts_in_code(code: str) -> Iterator[Span]:
+    """Its literals and comments."""
+    return (lexeme.span() for lexeme in _LEXEME.finditer(code))
+
+
 def _is_bound_to_secret_key(code: str, position: int) -> bool:
     before = code[max(0, position - 120) : position]
-    if binding := _BINDING_REVERSED.match(before[::-1]):
-        return is_secret_key(binding[1][::-1])
+    for pattern in (_BINDING_REVERSED, _BRANCH_REVERSED):
+        if (binding := pattern.match(before[::-1])) and is_secret_key(binding[1][::-1]):
+            return True
     header = _HEADER_SET.search(before)
     return header is not None and is_secret_key(header[1])
