@@ -4,6 +4,7 @@ import os
 import socket
 import subprocess
 import sys
+from pathlib import Path
 from urllib.parse import urlsplit
 
 import pytest
@@ -86,7 +87,32 @@ async def test_what_cannot_be_stored_is_set_aside_alone(numbers):
     assert rejected.read_bytes().splitlines() == [b'[["number",-1]]', b'[["unheard of",0]]', b"\0\0\0"]
 
 
-async def test_a_full_disk_falls_back_on_bounded_memory(numbers, monkeypatch):
+@pytest.mark.skipif(sys.platform != "linux", reason="needs /dev/full")
+async def test_a_full_disk_falls_back_on_a_spare_folder_that_the_next_process_reads(numbers, monkeypatch, tmp_path):
+    monkeypatch.setattr(segments, "scratch_folder", lambda: tmp_path / "scratch")
+    make, stored = numbers
+    box = make()
+    box.append(("number", 1))
+    box.seal()
+    # Every write to /dev/full fails as it does on a full disk.
+    open_private = segments.open_private
+    monkeypatch.setattr(
+        segments, "open_private", lambda path: open_private(Path("/dev/full") if path.parent == box.folder else path)
+    )
+    box.append(("number", 2))
+    box.seal()
+    assert box.in_memory == 0
+
+    (tmp_path / "scratch").chmod(0o777)
+    await make().flush()
+    assert await stored() == [1]
+    (tmp_path / "scratch").chmod(0o700)
+    await make().flush()
+    assert await stored() == [1, 2]
+
+
+async def test_with_every_disk_full_it_falls_back_on_bounded_memory(numbers, monkeypatch, tmp_path):
+    monkeypatch.setattr(segments, "scratch_folder", lambda: tmp_path / "scratch")
     make, stored = numbers
     box = make()
     box.append(("number", 1))
@@ -103,9 +129,10 @@ async def test_a_full_disk_falls_back_on_bounded_memory(numbers, monkeypatch):
         with pytest.raises(StorageError, match="No space left"):
             box.append(("number", 3))
     box.append(("number", 4))
+    await box.flush()
     box.seal()
     await box.flush()
-    assert await stored() == [1, 2, 4]
+    assert sorted(await stored()) == [1, 2, 4]
     assert list(box.folder.iterdir()) == []
 
 

@@ -18,7 +18,7 @@ import asyncpg
 
 from dagfuse.errors import StorageError
 from dagfuse.store.database import Database, is_outage
-from dagfuse.store.segments import Entry, Segment, SegmentWriter, decode_line, encode_line, open_private
+from dagfuse.store.segments import Entry, Folders, Segment, SegmentWriter, decode_line, encode_line, open_private
 
 Sink = Callable[[asyncpg.Connection, list[Any]], Awaitable[None]]
 
@@ -35,6 +35,7 @@ log = logging.getLogger(__name__)
 class Outbox:
     def __init__(self, folder: Path, database: Database, sinks: Mapping[str, Sink]) -> None:
         self.folder = folder
+        self._folders = Folders(folder)
         self._database = database
         self._sinks = sinks
         self._writer: SegmentWriter | None = None
@@ -51,15 +52,15 @@ class Outbox:
         """Once this returns, the entries survive the death of the process: all of them, or none."""
         line = encode_line(entries)
         try:
-            self._writer = self._writer or SegmentWriter(self.folder)
-            self._writer.write(line)
-            self._disk_is_failing = False
-            if self._writer.size >= SEGMENT_BYTES:
-                self.seal()
+            self._write(line)
         except OSError as error:
-            self.seal()  # It may end in half a line.
             self._hold_in_memory(line, error)
         self._appended.set()
+
+    @property
+    def in_memory(self) -> int:
+        """How many appends no disk would take. They end with this process, unless a flush succeeds."""
+        return len(self._unwritten)
 
     def seal(self) -> None:
         """Ends this process's segment, so that it is deleted once it is stored."""
@@ -70,8 +71,9 @@ class Outbox:
     async def flush(self) -> None:
         """Stores all that any process with this home has appended so far."""
         async with self._flushing:
+            self._write_held()
             try:
-                segments = Segment.all_in(self.folder)
+                segments = self._folders.segments()
                 self._moved = {segment.name: self._moved.get(segment.name, 0) for segment in segments}
                 for segment in segments:
                     await self._move(segment)
@@ -100,6 +102,24 @@ class Outbox:
                     async with asyncio.timeout(_SWEEP_SECONDS):
                         await self._appended.wait()
             await asyncio.sleep(delay)
+
+    def _write(self, line: bytes) -> None:
+        if self._writer:
+            try:
+                self._writer.write(line)
+            except OSError:
+                self.seal()  # It may end in half a line.
+        self._writer = self._writer or self._folders.start_segment(line)
+        self._disk_is_failing = False
+        if self._writer.size >= SEGMENT_BYTES:
+            self.seal()
+
+    def _write_held(self) -> None:
+        """There may be room again, before there is a database."""
+        with contextlib.suppress(OSError):
+            while self._unwritten:
+                self._write(self._unwritten[0])
+                self._unwritten_bytes -= len(self._unwritten.pop(0))
 
     def _hold_in_memory(self, line: bytes, error: OSError) -> None:
         if self._unwritten_bytes + len(line) > MEMORY_BYTES:

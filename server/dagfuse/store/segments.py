@@ -1,9 +1,11 @@
 """The outbox's files. A segment is a file of lines that one process appends to, for as long as it holds its lock."""
 
 import contextlib
+import hashlib
 import json
 import os
 import secrets
+import sys
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -12,6 +14,8 @@ from typing import Any
 
 import orjson
 from filelock import FileLock, Timeout
+
+from dagfuse.store.scratch import make_private, scratch_folder
 
 Entry = tuple[str, Any]
 """A kind, and a JSON-able payload for that kind's sink."""
@@ -45,9 +49,8 @@ class Segment:
 
     @classmethod
     def all_in(cls, folder: Path) -> list["Segment"]:
-        """Oldest first."""
         try:
-            return [cls(path) for path in sorted(folder.iterdir()) if path.suffix == ".log"]
+            return [cls(path) for path in folder.iterdir() if path.suffix == ".log"]
         except (FileNotFoundError, NotADirectoryError):
             return []
 
@@ -90,10 +93,39 @@ class Segment:
         return True
 
 
+class Folders:
+    """Where an outbox keeps its segments: its own folder, and a spare one for when that one's disk is full."""
+
+    def __init__(self, own: Path) -> None:
+        self._own = own
+        name = f"outbox-{hashlib.sha256(bytes(own.resolve())).hexdigest()[:16]}"
+        self._spare = None if sys.platform == "win32" else scratch_folder() / name
+
+    def segments(self) -> list[Segment]:
+        """Oldest first."""
+        found = Segment.all_in(self._own)
+        with contextlib.suppress(OSError):  # What is in somebody else's folder is not ours.
+            if self._spare and self._spare.exists():
+                make_private(self._spare.parent)
+                found += Segment.all_in(self._spare)
+        return sorted(found, key=lambda segment: segment.name)
+
+    def start_segment(self, line: bytes) -> "SegmentWriter":
+        """In the first folder that takes that line."""
+        try:
+            for step in (self._own.parent.parent, self._own.parent, self._own):
+                step.mkdir(mode=0o700, parents=True, exist_ok=True)
+            return SegmentWriter(self._own, line)
+        except OSError:
+            if self._spare is None:
+                raise
+        for step in (self._spare.parent, self._spare):
+            make_private(step)
+        return SegmentWriter(self._spare, line)
+
+
 class SegmentWriter:
-    def __init__(self, folder: Path) -> None:
-        for step in (folder.parent.parent, folder.parent, folder):
-            step.mkdir(mode=0o700, parents=True, exist_ok=True)
+    def __init__(self, folder: Path, first_line: bytes) -> None:
         self.segment = Segment(folder / f"{time.time_ns():020}-{secrets.token_hex(6)}.log")
         self.opened_at = time.monotonic()
         self.size = 0
@@ -103,6 +135,12 @@ class SegmentWriter:
             self._file = open_private(self.segment.path)
         except OSError:
             self._lock.release()
+            self.segment.remove()
+            raise
+        try:
+            self.write(first_line)
+        except OSError:
+            self.seal()
             self.segment.remove()
             raise
 

@@ -24,7 +24,7 @@ SINKS: dict[str, Sink] = {"trace": store_recordings, "journal": store_journals, 
 
 _LAST_FLUSH_SECONDS = 10
 _PURGE_SECONDS = 3600
-_PURGE_RETRY_SECONDS = 60
+_FIRST_RETRY_SECONDS, _LONGEST_RETRY_SECONDS = 0.5, 60
 
 log = logging.getLogger(__name__)
 
@@ -65,7 +65,10 @@ class Store:
                 await self.outbox.flush()
         except (StorageError, TimeoutError) as error:
             why = str(error) or "PostgreSQL is not ready."
-            log.warning("Traces wait in %s for the next start. %s", self.outbox.folder, why)
+            if lost := self.outbox.in_memory:
+                log.error("%d records are lost, since no disk had room for them. %s", lost, why)
+            else:
+                log.warning("Traces wait in %s for the next start. %s", self.outbox.folder, why)
         finally:
             for chore in self._chores:
                 chore.cancel()
@@ -81,11 +84,14 @@ class Store:
 
     async def _keep_purging(self) -> None:
         """Its first round also starts and migrates the database, ahead of the first run."""
+        delay = _FIRST_RETRY_SECONDS
         while True:
             try:
                 await self.purge()
             except StorageError as error:
                 log.debug("Nothing was purged. %s", error)
-                await asyncio.sleep(_PURGE_RETRY_SECONDS)
+                await asyncio.sleep(delay)
+                delay = min(delay * 2, _LONGEST_RETRY_SECONDS)
             else:
+                delay = _FIRST_RETRY_SECONDS
                 await asyncio.sleep(_PURGE_SECONDS)

@@ -2,10 +2,8 @@
 
 import contextlib
 import hashlib
-import os
 import re
 import socket
-import stat
 import sys
 import time
 from dataclasses import dataclass
@@ -13,7 +11,7 @@ from pathlib import Path
 
 import psutil
 
-from dagfuse.errors import StorageError
+from dagfuse.store.scratch import make_private, scratch_folder
 
 PID_FILE = "postmaster.pid"
 SOCKET_PORT = 5432
@@ -85,11 +83,8 @@ def socket_folder(data: Path) -> Path:
     """The socket is in the data folder. Where that path will not do, clients go through a short link to it."""
     if _USABLE_SOCKET_FOLDER.fullmatch(str(data)):
         return data
-    links = Path(f"/tmp/dagfuse-{os.geteuid()}")  # Not TMPDIR, which may be long too.
-    links.mkdir(mode=0o700, exist_ok=True)
-    found = links.lstat()
-    if not stat.S_ISDIR(found.st_mode) or found.st_uid != os.geteuid() or found.st_mode & 0o077:
-        raise StorageError(f"{links} is not private to you. Remove it, or set DAGFUSE_HOME to a short, plain path.")
+    links = scratch_folder()
+    make_private(links)
     link = links / hashlib.sha256(bytes(data)).hexdigest()[:16]
     with contextlib.suppress(FileExistsError):
         link.symlink_to(data)
