@@ -39,6 +39,15 @@ async def test_uses_are_counted_once_and_leave_the_revision_alone(store):
     assert await store.capabilities.revision() == revision + 2
 
 
+async def test_a_program_whose_name_is_taken_gets_a_longer_one(store):
+    first, second = a_capability(), a_capability("a" * 8 + "b" * 56)
+    for capability in (first, second, second):
+        store.traces.record(a_trace(capability=capability.name), capability=capability)
+    longer = "db:exec_aaaaaaaabbbbbbbb"
+    assert [(await store.capabilities.get(name)).hash for name in (first.name, longer)] == [first.hash, second.hash]
+    assert [trace.capability for trace in await store.traces.list()] == [longer, longer, first.name]
+
+
 async def test_rename_import_and_delete(store):
     one, other = a_capability(), a_capability("b" * 64, namespace="my server.v2")
     store.traces.record(a_trace(capability=one.name), capability=one, uses=[CapabilityUse(one.hash, True, 3)])

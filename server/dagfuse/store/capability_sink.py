@@ -12,6 +12,7 @@ from dagfuse.store.jsontext import storable_text
 from dagfuse.store.redaction import Redactor
 
 RECENT_DURATIONS = 15
+_LONG_NAME_DIGITS = 16
 
 
 class CapabilityUse(NamedTuple):
@@ -33,6 +34,12 @@ _INSERTED = (
 _ALSO_NAMED = """
     INSERT INTO capability_names (name, hash)
     SELECT $1, hash FROM capability_records WHERE hash = $2 ON CONFLICT DO NOTHING
+"""
+_DISPLACED = """
+    SELECT saved.hash, namespace || ':' || action AS name
+    FROM unnest($1::text[], $2::text[]) AS wanted (name, hash)
+    JOIN capability_names AS holder ON holder.name = wanted.name AND holder.hash <> wanted.hash
+    JOIN capability_records AS saved ON saved.hash = wanted.hash
 """
 _REFRESH = """
     UPDATE capability_records SET intent = CASE WHEN $3 AND NOT intent_given THEN $2 ELSE intent END,
@@ -82,8 +89,11 @@ async def insert_capability(conn: asyncpg.Connection, fields: dict[str, Any]) ->
     return True
 
 
-async def save_capabilities(conn: asyncpg.Connection, capabilities: Sequence[dict[str, Any]]) -> None:
-    """Saves those that are new. The others take the first intent that was given, and the latest schemas."""
+async def save_capabilities(conn: asyncpg.Connection, capabilities: Sequence[dict[str, Any]]) -> dict[str, str]:
+    """Saves those that are new. The others take the first intent that was given, and the latest schemas.
+
+    Gives, by hash, the real name of each whose usual name belongs to another program.
+    """
     merged: dict[str, dict[str, Any]] = {}
     for each in capabilities:
         first = merged.get(each["hash"])
@@ -91,16 +101,17 @@ async def save_capabilities(conn: asyncpg.Connection, capabilities: Sequence[dic
             first | {"tool_schemas": each["tool_schemas"]} if first and first["intent_given"] else each
         )
     if not merged:
-        return
+        return {}
     known = await conn.fetchval("SELECT array(SELECT hash FROM capability_records WHERE hash = ANY($1))", list(merged))
     for code_hash in sorted(merged.keys() - set(known)):
-        await insert_capability(conn, merged[code_hash])
+        if not await insert_capability(conn, merged[code_hash]):
+            await insert_capability(conn, merged[code_hash] | {"action": f"exec_{code_hash[:_LONG_NAME_DIGITS]}"})
     # A program whose tools are computed may go by another server's name in another run.
-    await conn.executemany(
-        _ALSO_NAMED, sorted({(f"{each['namespace']}:{each['action']}", each["hash"]) for each in capabilities})
-    )
+    names = sorted({(f"{each['namespace']}:{each['action']}", each["hash"]) for each in capabilities})
+    await conn.executemany(_ALSO_NAMED, names)
     refreshed = [(key, each["intent"], each["intent_given"], each["tool_schemas"]) for key, each in merged.items()]
     await conn.executemany(_REFRESH, sorted(refreshed))
+    return {row["hash"]: row["name"] for row in await conn.fetch(_DISPLACED, *zip(*names, strict=True))}
 
 
 async def count_uses(conn: asyncpg.Connection, uses: Sequence[CapabilityUse]) -> None:

@@ -116,11 +116,20 @@ async def store_recordings(conn: asyncpg.Connection, recordings: list[Recording]
             fresh.append(recording)
     if results := {each["row"]["id"]: each["result_json"] for each in fresh if each["result_json"] is not None}:
         await conn.execute(_KEEP_RESULTS, list(results), list(results.values()))
-    await save_capabilities(conn, [each["capability"] for each in fresh if each["capability"]])
+    await _save_programs(conn, {each["row"]["id"]: each["capability"] for each in fresh if each["capability"]})
     # A run that is still going will be recorded again, with the same calls.
     settled = [each for each in fresh if each["row"]["settled"]]
     await count_uses(conn, [CapabilityUse(*use) for each in settled for use in each["uses"]])
     await _add_tallies(conn, settled)
+
+
+async def _save_programs(conn: asyncpg.Connection, by_trace: dict[str, dict[str, Any]]) -> None:
+    """A trace must not name a capability that is another program."""
+    if displaced := await save_capabilities(conn, list(by_trace.values())):
+        await conn.executemany(
+            "UPDATE execution_trace SET capability = $2 WHERE id = $1",
+            [(id_, displaced[each["hash"]]) for id_, each in by_trace.items() if each["hash"] in displaced],
+        )
 
 
 async def _add_tallies(conn: asyncpg.Connection, recordings: list[Recording]) -> None:
