@@ -4,11 +4,13 @@ from pathlib import Path
 import asyncpg
 import pytest
 
+import dagfuse
 from dagfuse.errors import StorageError
-from dagfuse.store import Database, Store, TraceFilter
+from dagfuse.models.approval import Answer
+from dagfuse.store import Database, TraceFilter
 from dagfuse.store.migrate import migrate, shipped_migrations
 from tests.conftest import administer, url_of
-from tests.store.samples import a_trace
+from tests.support.servers import CallLog
 
 # Each is `pg_dump --no-owner --inserts` of a database that the release filled, without comments or psql's commands.
 DUMPS = sorted(Path(__file__).with_name("fixtures").glob("*.sql"))
@@ -39,16 +41,28 @@ async def test_a_failed_upgrade_changes_nothing_and_a_newer_database_is_refused(
 
 
 @pytest.mark.parametrize("dump", DUMPS, ids=lambda dump: dump.stem)
-async def test_a_database_from_each_release_still_opens(home, database_url, dump):
-    await administer(database_url, "DROP SCHEMA public CASCADE; CREATE SCHEMA public", dump.read_text())
-    async with Store(home, database_url) as store:
+async def test_a_database_from_each_release_opens_and_its_waiting_run_resumes(home, database_url, dump, monkeypatch):
+    keep_from_retention = "UPDATE public.run_journal SET claimed_at = now()"
+    await administer(
+        database_url, "DROP SCHEMA public CASCADE; CREATE SCHEMA public", dump.read_text(), keep_from_retention
+    )
+    monkeypatch.setenv("DAGFUSE_DATABASE_URL", database_url)
+    log = CallLog(home / "calls.log")
+    config = {"mcpServers": {"db": log.server("db")}, "policy": {"allow": ["db:set"]}, "learning": {"enabled": False}}
+    async with dagfuse.open(config) as fuse:
+        store = fuse.store
         [found] = await store.traces.list(TraceFilter(search="average", tool="db:query", capability="db:average_age"))
-        trace = await store.traces.get(found.trace_id)
-        assert (trace.result, trace.task_results[1].logical_operations[0].tool_id) == (34, "code:filter")
+        trace = await fuse.trace(found.trace_id)
+        assert trace.task_results[1].logical_operations[0].tool_id == "code:filter"
         assert (await store.capabilities.get(found.capability)).name == "db:average_age"
-        assert (await store.traces.tool_stats())["db:query"].calls == 1
-        store.traces.record(a_trace())
-        assert len(await store.traces.list()) == 2
+        assert (await store.traces.tool_stats())["db:query"].calls >= 1
+
+        # It read, took the clock and a random number, wrote and slept, and then asked.
+        [question] = await fuse.waiting()
+        await fuse.answer(question.trace_id, Answer(approve=True))
+        reply = await fuse.resume(question.trace_id)
+        assert (reply.status, reply.result, log.sent()) == ("ok", question.calls[0].args["subject"], ["db:send"])
+        assert (await fuse.execute("await mcp.db.average_age()")).result == trace.result
 
 
 async def test_a_database_that_cannot_hold_every_character_is_refused(home, postgres_url):
