@@ -67,17 +67,27 @@ async def test_a_run_shows_its_cards_plan_and_values(site, owner):
     assert fused["logical_operations"][0]["tool_id"] == "code:filter"
 
 
-async def test_a_write_in_flight_is_not_shown_as_a_failure(site, owner):
+async def test_a_write_in_flight_is_no_failure_until_its_run_is_interrupted(site, owner):
     async def yes(question):
         return True
 
-    running = asyncio.create_task(site.fuse.execute("await mcp.db.slow_write({ ms: 60_000 })", approve=yes))
-    await until(site.log.sent)
+    code = 'await mcp.db.set({ key: "a", value: 1 }); await mcp.db.slow_write({ ms: 60_000 })'
+    running = asyncio.create_task(site.fuse.execute(code, approve=yes))
+    await until(lambda: "db:slow_write" in site.log.sent())
     [run] = (await owner.get("/api/traces?status=running")).json()["traces"]
+    text = text_of(await owner.get(f"/traces/{run['trace_id']}"))
+    assert "Running" in text and "unfinished" in text and "failed" not in text
+
+    async with site.fuse.store.database.connection() as conn:  # All that PostgreSQL sees of an owner's death.
+        await conn.execute(
+            """SELECT pg_terminate_backend(pid, 5000) FROM pg_locks JOIN pg_database ON database = pg_database.oid
+               WHERE locktype = 'advisory' AND datname = current_database()"""
+        )
     text = text_of(await owner.get(f"/traces/{run['trace_id']}"))
     running.cancel()
     await asyncio.wait([running])
-    assert "Running" in text and "unfinished" in text and "failed" not in text
+    assert "Interrupted" in text and "only up to the write at which it was stored" in text
+    assert 'db:slow_write {"ms": 60000} write unknown' in text and "did not run" not in text
 
 
 async def test_many_calls_come_a_page_at_a_time(site, owner):
@@ -111,6 +121,14 @@ async def test_an_answer_counts_only_for_the_question_that_was_shown(site, owner
     assert site.log.calls() == [("db:send", {"to": "ada\u202e"})]
     text = text_of(await owner.get(f"/traces/{run.trace_id}"))
     assert "Approved by dashboard" in text and "Refused by dashboard API" in text and "replayed" in text
+
+
+async def test_a_loop_s_question_counts_each_call_under_one_cap(site, owner):
+    await site.run(
+        'for (const to of ["a", "b"]) await Promise.all([to, "c"].map((to) => mcp.db.send({ to })))', "waiting"
+    )
+    text = text_of(await owner.get("/approvals"))
+    assert text.count("up to") == 1 and 'counted among those above {to: "c"}' in text
 
 
 async def test_the_rest_of_a_run_can_be_approved_at_once(site, owner):

@@ -129,7 +129,7 @@ class _Bars:
             return
         progress = self._progress or self._open()
         if label not in self._tasks:
-            self._tasks[label] = progress.add_task(title)
+            self._tasks[label] = progress.add_task(title, total=total)
         progress.update(self._tasks[label], completed=done, total=total)
         # A live display would draw over whatever the command prints next.
         if progress.finished:

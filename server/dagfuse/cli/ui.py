@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import gc
 from typing import TYPE_CHECKING
 
 import click
@@ -31,5 +32,6 @@ async def _serve(config: "Config", port: int) -> None:
     from dagfuse.web import DashboardHost
 
     async with opened(config) as fuse, DashboardHost(fuse, port) as dashboard:
+        gc.freeze()  # What imports made lives for good, and would slow each collection that a large page sets off.
         click.echo(f"Open this link to sign in. Keep it to yourself; Ctrl-C stops.\n\n  {dashboard.sign_in_link}\n")
         await asyncio.Event().wait()

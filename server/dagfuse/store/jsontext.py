@@ -5,6 +5,8 @@ import math
 import re
 from typing import Any
 
+from dagfuse.collector import collector_paused
+
 _UNSTORABLE = re.compile("[\0\ud800-\udfff]")
 _DEEPEST = 100
 _LONGEST_INTEGER = 4000  # Python refuses to convert much more.
@@ -44,6 +46,7 @@ def _integer(digits: str) -> int | str:
     return int(digits) if len(digits) <= _LONGEST_INTEGER else digits
 
 
+@collector_paused()
 def load_json(text: str) -> Any:
     """Large integers keep their digits."""
     try:

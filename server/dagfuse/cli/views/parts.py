@@ -23,6 +23,13 @@ def value(data: object, chars: int = 60) -> Text:
     return line(json_text(data, indent=None), chars=chars)
 
 
+def glimpse(data: object) -> Text:
+    """A value in a table's last cell: cut to the room that is left, so that a row stays one line."""
+    text = value(data)
+    text.no_wrap, text.overflow = True, "ellipsis"
+    return text
+
+
 def status(word: str) -> Text:
     return Text(word, _STATUS_STYLES.get(word, "yellow"))
 
@@ -46,6 +53,8 @@ def count(number: int, noun: str) -> str:
 def duration(ms: float) -> str:
     if ms >= 1000:
         return f"{ms / 1000:.1f} s"
+    if 0 < ms < 0.1:
+        return f"{max(ms * 1000, 1):.0f} µs"
     return f"{ms:.0f} ms" if ms >= 10 else f"{ms:.2f} ms"
 
 

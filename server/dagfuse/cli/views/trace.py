@@ -23,7 +23,7 @@ def runs_view(runs: Sequence[TraceSummary]) -> RenderableType:
                 Text(run.trace_id),
                 Text(f"{run.started_at.astimezone():%b %d %H:%M}", "dim"),
                 parts.status(run.status) + " " * (status_width - len(run.status)),
-                parts.line(run.intent or " → ".join(run.executed_path)),
+                parts.line(run.intent or " → ".join(run.executed_path) or (run.error.message if run.error else "")),
             ]
         )
         for run in runs
@@ -36,7 +36,7 @@ def trace_view(trace: Trace) -> RenderableType:
     summary = parts.fields(
         [
             ("run", trace.trace_id),
-            ("status", parts.status(trace.status) + f" in {parts.duration(trace.total_duration_ms)}"),
+            ("status", parts.status(trace.status) + _after_status(trace)),
             ("started", parts.moment(trace.started_at)),
             ("intent", parts.line(trace.intent or "")),
             ("capability", parts.line(trace.capability or "")),
@@ -53,19 +53,32 @@ def trace_view(trace: Trace) -> RenderableType:
     return Group(*shown)
 
 
+def _after_status(trace: Trace) -> str:
+    match trace.status:
+        case "waiting":
+            return "; `dagfuse approve` shows what for"
+        case "interrupted":
+            return "; `dagfuse resume` goes on with it"
+        case "running":
+            return ""
+        case _:
+            return f" in {parts.duration(trace.total_duration_ms)}"
+
+
 def steps_view(trace: Trace) -> RenderableType:
     """What ran: the path, each physical task with what it holds, and the calls in time."""
     shown = []
     if trace.executed_path:
         shown.append(parts.section("Executed path", parts.path(trace.executed_path)))
     if trace.task_results:
-        shown.append(parts.section("Tasks", _tasks(trace.task_results)))
+        title = "Tasks, when it was last stored" if trace.status in ("running", "interrupted") else "Tasks"
+        shown.append(parts.section(title, _tasks(trace.task_results, has_ended=trace.status in ("ok", "error"))))
     if trace.calls:
         shown.append(parts.section("Calls", _calls(trace.calls, trace.call_count)))
     return Group(*shown)
 
 
-def _tasks(tasks: Sequence[TaskResult]) -> Table:
+def _tasks(tasks: Sequence[TaskResult], *, has_ended: bool) -> Table:
     rows = parts.table(Column("layer", justify="right"), Column("task", no_wrap=True), "tool", _time_column(), "value")
     for task in tasks:
         name = parts.task_name(task.task_id)
@@ -74,7 +87,7 @@ def _tasks(tasks: Sequence[TaskResult]) -> Table:
             name,
             parts.tool(task.tool),
             parts.duration(task.duration_ms),
-            _outcome(task),
+            _outcome(task, has_ended),
         )
         for step in task.logical_operations or ():
             rows.add_row(
@@ -82,36 +95,41 @@ def _tasks(tasks: Sequence[TaskResult]) -> Table:
                 Text(f"  {parts.task_name(step.task_id)}", "dim"),
                 Text("· ", "dim") + parts.tool(step.tool_id),
                 parts.duration(step.duration_ms),
-                parts.value(step.result) if step.success else parts.status("failed"),
+                parts.glimpse(step.result) if step.success else parts.status("failed"),
             )
         for tool in task.body_tools or ():
             rows.add_row("", "", Text("· ", "dim") + parts.tool(tool))
     return rows
 
 
-def _outcome(task: TaskResult) -> Text:
+def _outcome(task: TaskResult, run_has_ended: bool) -> Text:
     if task.loop_condition:
         shown = parts.line(f"{task.loop_condition}, {parts.count(task.iterations or 0, 'iteration')}")
     else:
-        shown = parts.value(task.result)
-    return shown if task.success else parts.status("failed") + " " + shown
+        shown = parts.glimpse(task.result)
+    if task.success:
+        return shown
+    is_cut_short = not run_has_ended and (task.loop_id or task.result is None)
+    return parts.status("unfinished" if is_cut_short else "failed") + " " + shown
 
 
 def _calls(calls: Sequence[CallRecord], total: int) -> Table:
     rows = parts.table("tool", Column("", no_wrap=True), _time_column(), "outcome", "arguments")
     shown = calls if len(calls) <= _MOST_CALLS else [*calls[: _MOST_CALLS // 2], *calls[-_MOST_CALLS // 2 :]]
-    begin = min(call.start_ms for call in shown)
-    cell_ms = (max(call.start_ms + call.duration_ms for call in shown) - begin) / _BAR_CELLS or 1
+    timed = [call for call in shown if not call.earlier] or shown  # an earlier attempt had another clock
+    begin = min(call.start_ms for call in timed)
+    cell_ms = (max(call.start_ms + call.duration_ms for call in timed) - begin) / _BAR_CELLS or 1
     for call in shown:
         gap = min(int((call.start_ms - begin) / cell_ms), _BAR_CELLS - 1)
-        bar = " " * gap + "━" * max(1, round(call.duration_ms / cell_ms))
-        notes = (", replayed" if call.replayed else "") + (", unused" if call.unused else "")
+        bar = " " * gap + "━" * min(max(1, round(call.duration_ms / cell_ms)), _BAR_CELLS - gap, _BAR_CELLS)
+        flags = {"replayed": call.replayed, "unused": call.unused, "earlier attempt": call.earlier}
+        notes = "".join(f", {note}" for note, holds in flags.items() if holds)
         rows.add_row(
             parts.tool(call.tool),
-            Text(bar[:_BAR_CELLS], "cyan" if call.read_only else "magenta"),
+            Text("" if call.earlier else bar, "cyan" if call.read_only else "magenta"),
             parts.duration(call.duration_ms),
             parts.status(call.outcome) + notes,
-            parts.value(call.args),
+            parts.glimpse(call.args),
         )
     if total > len(shown):
         rows.caption = f"{parts.count(total - len(shown), 'call')} in the middle not shown"

@@ -14,7 +14,7 @@ from dataclasses import dataclass, field, replace
 from dagfuse.models.plan import LogicalTaskView, PhysicalTaskView, PlanView
 from dagfuse.web.views.text import clip, count
 
-MAX_NODES = 200
+MAX_NODES = 150
 _MAX_EDGES = 400
 _NODE_HEIGHT = 24
 _CHAR_WIDTH = 6.7

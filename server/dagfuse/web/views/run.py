@@ -16,7 +16,7 @@ from dagfuse.web.views.scale import TimeScale
 from dagfuse.web.views.states import TaskState, task_states
 from dagfuse.web.views.waterfall import Waterfall, waterfall
 
-_CARDS_PER_PAGE = 80
+_CARDS_PER_PAGE = 60
 
 
 class Position(BaseModel):
@@ -34,13 +34,20 @@ class RunView:
     questions: Sequence[Question] = ()
     position: Position = field(default_factory=Position)
 
+    @property
+    def is_snapshot(self) -> bool:
+        """Its tasks are as they stood when it was last stored. Only its calls, from the journal, are up to date."""
+        return self.trace.status in ("running", "interrupted")
+
     @cached_property
     def scale(self) -> TimeScale:
         return timeline.scale_of(self.trace)
 
     @cached_property
     def cards(self) -> Page[timeline.Card]:
-        return page_of(timeline.cards(self.trace), self.position.tasks, _CARDS_PER_PAGE)
+        tasks = sorted(self.trace.task_results, key=lambda task: task.layer_index)
+        page = page_of(tasks, self.position.tasks, _CARDS_PER_PAGE)
+        return Page(timeline.cards(self.trace, page.entries), page.number, page.last, page.offset, page.total)
 
     @cached_property
     def waterfall(self) -> Waterfall:

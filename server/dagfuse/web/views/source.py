@@ -16,7 +16,7 @@ from dagfuse.web.views.values import spelt_out
 
 _LINE_END = re.compile("\r\n|[\n\r\u2028\u2029]")
 _WINDOW_LINES = 400
-_WINDOW_CHARS = 16_000
+_WINDOW_CHARS = 10_000
 _LINE_CHARS = 2_000
 _CLASSES = (
     (Token.Comment, "comment"),

@@ -16,6 +16,8 @@ _HARMLESS_IN_PROSE = frozenset("\r\u00a0\u200c\u200d\u202f\u3000\ufe0f")
 
 def replace_hidden(text: str, replacement: Callable[[str], str]) -> str:
     """Replaces each character that draws nothing or moves others: controls, bidi marks, odd spaces, surrogates."""
+    if text.isascii() and text.isprintable():
+        return text
 
     def check(match: re.Match[str]) -> str:
         character = match[0]

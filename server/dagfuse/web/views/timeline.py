@@ -52,8 +52,7 @@ def waits(trace: Trace) -> list[ApprovalRecord]:
     ]
 
 
-def cards(trace: Trace) -> list[Card]:
-    """By layer, and within a layer in the order of the trace."""
+def cards(trace: Trace, tasks: Sequence[TaskResult]) -> list[Card]:
     calls_of: dict[str | None, list[CallRecord]] = defaultdict(list)
     for call in trace.calls:
         calls_of[call.task_id].append(call)
@@ -72,7 +71,7 @@ def cards(trace: Trace) -> list[Card]:
             operation_count=sizes.get(task.task_id) or len(task.logical_operations or ()),
         )
 
-    return [card(task) for task in sorted(trace.task_results, key=lambda task: task.layer_index)]
+    return [card(task) for task in tasks]
 
 
 def _body_tool(tool: str, in_path: bool, calls: Sequence[CallRecord]) -> BodyTool:
