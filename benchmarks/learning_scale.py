@@ -4,11 +4,13 @@ uv run python benchmarks/learning_scale.py FOLDER [--traces 10000] [--capabiliti
 """
 
 import asyncio
+import itertools
 import random
 import resource
 import statistics
 import sys
 import time
+from collections.abc import Awaitable, Callable
 from datetime import UTC, datetime
 from pathlib import Path
 
@@ -18,6 +20,7 @@ from ranking_live import in_front_of, program
 
 from dagfuse.app import Dagfuse
 from dagfuse.learning.words import spoken
+from dagfuse.learning.worker_process import train_in_child
 from dagfuse.models.capability import Capability
 from dagfuse.models.trace import Trace
 
@@ -52,9 +55,12 @@ class History:
         fuse.store.traces.record(trace, capability=saved)
 
 
-async def time_discover(fuse: Dagfuse, label: str, queries: list[str]) -> None:
+async def time_discover(
+    fuse: Dagfuse, label: str, queries: list[str], before_each: Callable[[], None] = lambda: None
+) -> None:
     walls, cpus = [], []
     for query in queries:
+        before_each()
         wall, cpu = time.perf_counter(), time.process_time()
         await fuse.discover(query)
         walls.append(1000 * (time.perf_counter() - wall))
@@ -73,19 +79,42 @@ async def time_learn(fuse: Dagfuse, label: str) -> None:
     )
 
 
+async def time_execute(fuse: Dagfuse, label: str, code: str, meanwhile: Awaitable[object]) -> None:
+    """Runs one program after another, with short pauses, for as long as something else takes."""
+    other, walls = asyncio.ensure_future(meanwhile), []
+    while not other.done():
+        began = time.perf_counter()
+        await fuse.execute(code)
+        walls.append(1000 * (time.perf_counter() - began))
+        await asyncio.sleep(0.02)
+    await other
+    click.echo(f"execute {label}: median {statistics.median(walls):.1f} ms, at most {max(walls):.0f} ms")
+
+
+async def background_training(fuse: Dagfuse) -> None:
+    await train_in_child(fuse.store.database, fuse.config.learning.model, None, in_background=True)
+
+
 async def measure(data: DataSet, traces: int, capabilities: int) -> None:
     queries = [example.text for example in data.test] * 3
-    history = History(data, capabilities + 1)
+    history = History(data, capabilities + len(queries))
+    code, added = program((next(iter(data.tools)),)), itertools.count()
     async with in_front_of(data.tools) as fuse:
         for number in range(traces):
             history.record(fuse, number, number % capabilities)
         await fuse.store.outbox.flush()
         await time_learn(fuse, f"learn, {traces} traces, none embedded yet")
-        await time_discover(fuse, "first discover", queries[:1])
+        await fuse.execute(code)
+        await time_execute(fuse, "alone", code, asyncio.sleep(2))
+        await time_execute(fuse, "during the first discover", code, time_discover(fuse, "first discover", queries[:1]))
         await time_discover(fuse, f"warm discover, {len(data.tools)} tools, {capabilities} capabilities", queries)
-        history.record(fuse, traces, capabilities)
-        await time_discover(fuse, "first discover after a new capability", queries[:1])
-        await time_learn(fuse, "learn again, with the embeddings stored")
+
+        def add_capability() -> None:
+            number = next(added)
+            history.record(fuse, traces + number, capabilities + number)
+
+        await time_discover(fuse, "discover, each just after a new capability", queries, add_capability)
+        await time_execute(fuse, "during background training", code, background_training(fuse))
 
 
 @click.command(help=__doc__)

@@ -14,11 +14,12 @@ from ranking_baselines import Baselines, Method
 from ranking_data import Tally, bare_option, folder_argument, read_data, split_option
 
 from dagfuse.config.sections import LearningConfig
+from dagfuse.learning.capability_index import Saved
 from dagfuse.learning.corpus import Corpus, read_corpus
 from dagfuse.learning.encoder import load_encoder
 from dagfuse.learning.examples import Sample
 from dagfuse.learning.model import Model
-from dagfuse.learning.ranker import Ranker, Saved
+from dagfuse.learning.ranker import Ranker
 from dagfuse.learning.tool_text import ToolText
 from dagfuse.learning.training import Trainer
 
@@ -75,9 +76,10 @@ def own_methods(corpus: Corpus, history: Sequence[Sample], seed: int) -> Mapping
 def main(folder: Path, split: str, bare: bool, seeds: int, folds: int | None, model: str) -> None:
     data = read_data(folder, split, bare=bare)
     tools = [ToolText.of(tool_id, tool["description"], tool["inputSchema"]) for tool_id, tool in data.tools.items()]
-    encode = load_encoder(model).encode
-    corpus = asyncio.run(read_corpus(data.train + data.test, tools, {}, encode, None, lambda *_: None))
-    baselines = Baselines(corpus.index, np.array([encode(f"{tool.name}: {tool.description}").whole for tool in tools]))
+    encoder = load_encoder(model)
+    corpus = asyncio.run(read_corpus(data.train + data.test, tools, {}, encoder.encode_all, None, lambda *_: None))
+    plain_vectors = np.array([encoder.encode(f"{tool.name}: {tool.description}").whole for tool in tools])
+    baselines = Baselines(corpus.index, plain_vectors)
     sample_of = {sample.example: sample for sample in corpus.samples}
     train, test = ([sample_of[example] for example in examples] for examples in (data.train, data.test))
 

@@ -107,6 +107,35 @@ async def test_a_capability_whose_tool_has_gone_is_marked_until_it_returns(confi
     assert await state() == (["sky:forecast"], 1, None)
 
 
+async def test_additions_are_read_alone_and_other_changes_are_not_missed(config_of, monkeypatch):
+    async with dagfuse.open(config_of(learning=NO_MODEL)) as fuse:
+        store, limits, read = fuse.store.capabilities, [], fuse.store.capabilities.list
+        monkeypatch.setattr(store, "list", lambda limit=None: limits.append(limit) or read(limit=limit))
+
+        async def offered(query):
+            return [one.name for one in (await fuse.discover(query)).capabilities]
+
+        async def save(city):
+            return (await succeed(fuse, f'await mcp.sky.forecast({{ city: "{city}" }})', "umbrella check")).capability
+
+        oslo = await save("Oslo")
+        assert await offered("umbrella check") == [oslo]
+        rome = await save("Rome")
+        assert (await offered("umbrella check"), limits) == ([rome, oslo], [None, 1])
+        await save("Oslo")
+        assert await offered(None) == [oslo, rome], "the most used first"
+        await store.delete(oslo)
+        lima = await save("Lima")
+        assert await offered("umbrella check") == [lima, rome]
+
+
+def test_a_backlog_is_embedded_in_order_and_much_as_each_alone(encoder, monkeypatch):
+    monkeypatch.setattr("dagfuse.learning.encoder._BACKLOG", 1)
+    texts = ["send an email", "rain", "list the files", "", "snow"]
+    for text, made in zip(texts, encoder.encode_all(texts), strict=True):
+        assert made.whole @ encoder.encode(text).whole > 0.95
+
+
 async def test_without_the_model_it_ranks_by_bm25_and_says_so(config_of, tmp_path):
     async with dagfuse.open(config_of(learning={"model": str(tmp_path / "absent")})) as fuse:
         found = await fuse.discover("the weather")

@@ -3,7 +3,7 @@ from datetime import UTC, datetime
 import pytest
 
 from dagfuse.learning.entries import capability_entry
-from dagfuse.learning.shelf import Reach, shelve
+from dagfuse.learning.shelf import Reach, Shelf
 from dagfuse.models.capability import Capability, Parameter
 from dagfuse.upstream import Tool
 
@@ -21,7 +21,7 @@ def saved(action, *path, **fields):
 
 def sorted_out(capabilities, tools=(QUERY,), state="connected", denied=()):
     reach = Reach({tool.id: tool for tool in tools}, {"db": state} if state else {}, lambda tool: tool.id not in denied)
-    shelf = shelve(capabilities, reach)
+    shelf = Shelf(capabilities, reach)
     return [one.action for one in shelf.offered], shelf.marks
 
 
@@ -56,6 +56,18 @@ def test_a_caller_shares_the_fate_of_what_it_calls():
     assert sorted_out([inner, outer], denied=["db:query"]) == ([], {})
     assert sorted_out([inner, outer], tools=[ALTERED])[1].keys() == {"new", "outer"}
     assert sorted_out([outer]) == ([], {"outer": "db:old has gone"})
+
+
+def test_a_shelf_grows_only_by_what_leaves_the_rest_as_it_is():
+    def grows(first, then):
+        return Shelf([first], Reach({QUERY.id: QUERY}, {"db": "connected"}, lambda _: True)).extend([then])
+
+    inner, outer = saved("inner", "db:query"), saved("outer", "db:inner")
+    outdated = saved("outdated", "db:query", tool_schemas={"db:query": ALTERED.fingerprint})
+    assert grows(inner, outer)
+    assert not grows(outer, inner), "the caller comes back on offer"
+    assert not grows(outdated, inner), "the path is no longer withdrawn"
+    assert not grows(inner, outdated), "it has to be marked"
 
 
 def test_reading_a_resource_is_not_a_tool_that_has_gone():

@@ -4,8 +4,11 @@ import io
 import numpy as np
 import pytest
 
+from dagfuse.learning.capability_index import Saved
+from dagfuse.learning.examples import Reading
+from dagfuse.learning.intent import Intent
 from dagfuse.learning.model import Model
-from dagfuse.learning.ranker import Ranker, Saved
+from dagfuse.learning.ranker import Ranker
 from dagfuse.learning.shgat import Shgat
 from dagfuse.learning.tool_index import ToolIndex
 from tests.learning.worlds import PATHS, TOOLS, ask, corpus_of, encode, jargon, trainer_of
@@ -56,6 +59,21 @@ async def test_a_new_capability_is_suggested_before_any_training():
     assert ask(ranker, corpus, "run sql rows")[1] == ["db:query"], "its operations belong to its own task"
 
 
+def test_capabilities_added_one_by_one_rank_as_if_given_together(trained):
+    corpus, model = trained
+    paths = {"audit trail": ("db:query", "log:info"), "yearly census": PATHS["census"], "audit clock": ("time:now",)}
+    saved = [Saved(path, intent.split(), encode(intent).whole) for intent, path in paths.items()]
+    grown = first = Ranker(corpus.index, model)
+    for one in saved:
+        grown = grown.extended([one], {})
+    for place, intent in enumerate(paths):
+        reading = Reading.of(Intent.of(intent, encode(intent)), corpus.index)
+        got, wanted = grown.rank(reading), Ranker(corpus.index, model, saved).rank(reading)
+        assert (list(got.tools), list(got.capabilities)) == (list(wanted.tools), list(wanted.capabilities))
+        assert (got.capabilities[0], got.path) == (place, wanted.path)
+        assert not len(first.rank(reading).capabilities)
+
+
 def test_a_model_survives_storage(trained):
     corpus, model = trained
     read = Model.read(model.to_bytes())
@@ -93,6 +111,13 @@ async def test_the_gate_keeps_out_a_model_that_is_worse_on_new_traces(trained):
     corpus = await corpus_of(jargon(120, misleading, is_new=False) + jargon(24))
     outcome = trainer_of(corpus).train(corpus.samples, trained[1])
     assert outcome.model is None and outcome.verdict.before > outcome.verdict.after
+
+
+async def test_a_few_new_traces_go_in_at_once_if_the_model_beats_the_text(trained):
+    corpus = await corpus_of(jargon(60, is_new=False) + jargon(3, {"teatime": ("time:now",)}))
+    outcome = trainer_of(corpus).train(corpus.samples, trained[1])
+    assert outcome.verdict.rival == "text" and outcome.verdict.after > outcome.verdict.before
+    assert ask(Ranker(corpus.index, outcome.model), corpus, "teatime")[1] == ["time:now"]
 
 
 @pytest.mark.parametrize(("scale", "is_used"), [(1, True), (-1, False)])

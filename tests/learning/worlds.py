@@ -41,7 +41,9 @@ def jargon(count, paths=PATHS, *, is_new=True):
 
 
 async def corpus_of(examples, capabilities=None):
-    return await read_corpus(examples, TOOLS, capabilities or {}, encode, None, lambda *_: None)
+    return await read_corpus(
+        examples, TOOLS, capabilities or {}, lambda texts: list(map(encode, texts)), None, lambda *_: None
+    )
 
 
 def trainer_of(corpus, **options):

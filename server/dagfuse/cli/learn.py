@@ -42,10 +42,8 @@ def _in_words(report: "LearnReport") -> str:
         lines.append(
             f"On {verdict.held_out} held-out traces {marks}: SHGAT is {'on' if verdict.uses_shgat else 'off'}."
         )
-        if verdict.before is not None:
-            lines.append(
-                f"On those new to both, it scored {verdict.after:.3f}; the ranking before, {verdict.before:.3f}."
-            )
+        rival = "the model in service" if verdict.rival == "model" else "the tools' text alone"
+        lines.append(f"On those new to both, it scored {verdict.after:.3f}, and {rival} {verdict.before:.3f}.")
     lines.append(
         f"Model {report.version} is in service." if report.outcome == "trained" else "The ranking is as it was."
     )

@@ -39,10 +39,12 @@ def best_first(scores: Floats) -> Indices:
 class Groups:
     """Sets of indices, none of them empty, laid end to end: a sparse matrix of ones with a row for each set."""
 
-    def __init__(self, groups: Sequence[Collection[int]]) -> None:
+    def __init__(self, groups: Sequence[Collection[int]], after: "Groups | None" = None) -> None:
         self.sizes: Indices = np.array([len(group) for group in groups], np.intp)
         self.members: Indices = np.array([member for group in groups for member in group], np.intp)
-        self.owners: Indices = np.repeat(np.arange(len(groups)), self.sizes)
+        if after:
+            self.sizes, self.members = np.append(after.sizes, self.sizes), np.append(after.members, self.members)
+        self.owners: Indices = np.repeat(np.arange(len(self.sizes)), self.sizes)
         self.starts: Indices = np.cumsum(self.sizes) - self.sizes
 
     def __len__(self) -> int:
@@ -55,6 +57,11 @@ class Groups:
         """For each group, the sum of its members' values, along the last axis."""
         sums: Floats = np.add.reduceat(values[..., self.members], self.starts, axis=-1)
         return sums
+
+    def equal_to(self, members: Indices) -> Indices:
+        """The groups that have these members and no others."""
+        shared = np.bincount(self.owners[np.isin(self.members, members)], minlength=len(self))
+        return np.flatnonzero((shared == len(members)) & (self.sizes == len(members)))
 
     def spread(self, values: Floats, size: int) -> Floats:
         """For each of `size` members, the sum of its groups' values."""

@@ -17,6 +17,9 @@ from dagfuse.learning.tool_text import ToolText
 from dagfuse.learning.words import spoken
 from dagfuse.store.learning import LearningStore
 
+_INTENTS_AT_ONCE = 1024
+"""Enough for the encoder to find batches of one length."""
+
 
 @dataclass(frozen=True)
 class Corpus:
@@ -57,7 +60,7 @@ async def read_corpus(
     index = ToolIndex(tools, vectors)
 
     samples, done = [], len(names)
-    async for text, embedding in embed(by_wording, encode, store, phrases=True):
+    async for text, embedding in embed(by_wording, encode, store, phrases=True, at_once=_INTENTS_AT_ONCE):
         for example in by_wording[text]:
             places = np.array([index.places[tool] for tool in tools_by_path[example.path]], np.intp)
             samples.append(Sample(example, Reading.of(Intent.of(example.text, embedding), index), places))

@@ -3,7 +3,7 @@
 import asyncio
 import hashlib
 import logging
-from collections.abc import AsyncIterator, Callable, Iterable
+from collections.abc import AsyncIterator, Callable, Iterable, Sequence
 
 import numpy as np
 
@@ -14,11 +14,10 @@ from dagfuse.store.learning import LearningStore
 
 logger = logging.getLogger(__name__)
 
-_CHUNK = 128
 _DATABASE_SECONDS = 5
 _STORED = np.dtype("<f2")
 
-Encode = Callable[[str], Embedding]
+Encode = Callable[[Sequence[str]], Sequence[Embedding]]
 
 
 def digest_of(text: str) -> bytes:
@@ -26,12 +25,12 @@ def digest_of(text: str) -> bytes:
 
 
 async def embed(
-    texts: Iterable[str], encode: Encode, store: LearningStore | None, *, phrases: bool = False
+    texts: Iterable[str], encode: Encode, store: LearningStore | None, *, phrases: bool = False, at_once: int = 128
 ) -> AsyncIterator[tuple[str, Embedding]]:
     """Each distinct text once. The database is only a cache here: if it fails, the rest is done without it."""
     distinct = list(dict.fromkeys(texts))
-    for start in range(0, len(distinct), _CHUNK):
-        chunk = {digest_of(text): text for text in distinct[start : start + _CHUNK]}
+    for start in range(0, len(distinct), at_once):
+        chunk = {digest_of(text): text for text in distinct[start : start + at_once]}
         packed: dict[bytes, tuple[bytes, bytes]] = {}
         try:
             if store:
@@ -56,8 +55,8 @@ async def embed(
 
 def _encode_all(texts: dict[bytes, str], encode: Encode) -> dict[bytes, tuple[bytes, bytes]]:
     """Packed even if they are never stored, so that a vector is the same whether or not it came from the cache."""
-    made = {digest: encode(text) for digest, text in texts.items()}
-    return {digest: (_pack(one.whole), _pack(one.phrases)) for digest, one in made.items()}
+    made = zip(texts, encode(list(texts.values())), strict=True)
+    return {digest: (_pack(one.whole), _pack(one.phrases)) for digest, one in made}
 
 
 def _pack(vectors: Floats) -> bytes:

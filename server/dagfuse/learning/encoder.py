@@ -1,6 +1,8 @@
 """The embedding model. Everything here blocks, so call it off the event loop."""
 
 import math
+from collections import defaultdict
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
@@ -14,6 +16,8 @@ _WEIGHTS = ("onnx/model_quantized.onnx", "onnx/model.onnx", "model.onnx")
 _MAX_TOKENS = 128
 _MAX_PHRASES = 10
 _MIN_PHRASE_TOKENS = 4
+_BACKLOG = 512
+_BATCH_TOKENS = 512
 
 
 class ModelUnavailableError(DagfuseError):
@@ -39,13 +43,39 @@ class Encoder:
         self._inputs = [entry.name for entry in self._session.get_inputs()]
 
     def encode(self, text: str) -> Embedding:
-        # One text at a time: a quantised model scales by the batch, so a text's vector would depend on its company.
-        ids = np.array([self._tokenizer.encode(text.encode(errors="replace").decode()).ids], np.int64)
+        return self._run([self._token_ids(text)])[0]
+
+    def encode_all(self, texts: Sequence[str]) -> list[Embedding]:
+        """A quantised model scales by the batch, so company moves a vector a little. Only a backlog is worth that."""
+        if len(texts) < _BACKLOG:
+            return [self.encode(text) for text in texts]
+        ids = [self._token_ids(text) for text in texts]
+        by_length = defaultdict(list)
+        for place, own in enumerate(ids):
+            by_length[len(own)].append(place)
+        made: dict[int, Embedding] = {}
+        for length, places in by_length.items():
+            size = _BATCH_TOKENS // max(length, 1)
+            for start in range(0, len(places), size):
+                batch = places[start : start + size]
+                made.update(zip(batch, self._run([ids[place] for place in batch]), strict=True))
+        return [made[place] for place in range(len(texts))]
+
+    def _token_ids(self, text: str) -> list[int]:
+        ids: list[int] = self._tokenizer.encode(text.encode(errors="replace").decode()).ids
+        return ids
+
+    def _run(self, batch: Sequence[list[int]]) -> list[Embedding]:
+        """All of one length, so that nothing is padded."""
+        ids = np.array(batch, np.int64)
         offered = {"input_ids": ids, "attention_mask": np.ones_like(ids), "token_type_ids": np.zeros_like(ids)}
-        tokens: Floats = self._session.run(None, {name: offered[name] for name in self._inputs})[0][0]
-        inner = tokens[1:-1] if len(tokens) > 2 else tokens
-        width = max(_MIN_PHRASE_TOKENS, math.ceil(len(inner) / _MAX_PHRASES))
-        return Embedding(unit(tokens.mean(0)), unit(np.add.reduceat(inner, np.arange(0, len(inner), width))))
+        return list(map(_pooled, self._session.run(None, {name: offered[name] for name in self._inputs})[0]))
+
+
+def _pooled(tokens: Floats) -> Embedding:
+    inner = tokens[1:-1] if len(tokens) > 2 else tokens
+    width = max(_MIN_PHRASE_TOKENS, math.ceil(len(inner) / _MAX_PHRASES))
+    return Embedding(unit(tokens.mean(0)), unit(np.add.reduceat(inner, np.arange(0, len(inner), width))))
 
 
 def is_at_hand(model: str) -> bool:

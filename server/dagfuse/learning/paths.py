@@ -2,7 +2,8 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import cached_property
 
 import numpy as np
 
@@ -47,27 +48,25 @@ class Paths:
         return cls(paths, counts, unit(np.array([np.mean(served[path], axis=0) for path in paths])))
 
 
+@dataclass(frozen=True)
 class PathChooser:
-    def __init__(self, paths: Sequence[Path], counts: Floats, index: ToolIndex, steps: Steps) -> None:
-        """Each path calls at least one tool, and only tools of `index`."""
-        self._paths = paths
-        self._index = index
-        self._popularity = _POPULARITY * np.log(counts)
-        self.tools = Groups([[index.places[tool] for tool in steps.tools_of(path)] for path in paths])
-        self._by_tools: defaultdict[frozenset[int], list[int]] = defaultdict(list)
-        for number in range(len(paths)):
-            self._by_tools[frozenset(self.tools[number].tolist())].append(number)
-        # Where in a path each tool tends to stand, from 0 to 1, drawn towards the middle.
-        owners, size = self.tools.owners, len(index.tools)
-        standing = (np.arange(len(owners)) - self.tools.starts[owners] + 0.5) / self.tools.sizes[owners]
-        uses = np.bincount(self.tools.members, minlength=size)
-        self._standing = (np.bincount(self.tools.members, standing, size) + 0.5) / (uses + 1)
+    index: ToolIndex
+    paths: Sequence[Path] = ()
+    tools: Groups = field(default_factory=lambda: Groups([]))
+    """For each path, its tools' places in the index."""
+    popularity: Floats = field(default_factory=lambda: np.zeros(0, np.float32))
+
+    def extended(self, paths: Sequence[Path], counts: Floats, steps: Steps) -> "PathChooser":
+        """Each path calls at least one tool, and only tools of the index."""
+        tools = Groups([[self.index.places[tool] for tool in steps.tools_of(path)] for path in paths], self.tools)
+        popularity = np.append(self.popularity, _POPULARITY * np.log(counts))
+        return PathChooser(self.index, [*self.paths, *paths], tools, popularity)
 
     def fit(self, tool_scores: Floats) -> Floats:
         """High where a path has the likely tools, and no others. Along the last axis."""
         chances = softmax(tool_scores / _TEMPERATURE) + 1e-4
         each = self.tools.sums(np.log(chances)) / self.tools.sizes + np.log(self.tools.sizes)
-        fit: Floats = _EACH_TOOL * each + _COVERAGE * np.log(self.tools.sums(chances)) + self._popularity
+        fit: Floats = _EACH_TOOL * each + _COVERAGE * np.log(self.tools.sums(chances)) + self.popularity
         return fit
 
     def scores(self, fit: Floats, likeness: Floats) -> Floats:
@@ -81,11 +80,19 @@ class PathChooser:
         chances = (1 - belief.sum()) * own + votes
         ranked = best_first(chances)
         likely = ranked[: max(1, int((chances >= _WORTH_SUGGESTING).sum()))]
-        if same_tools := self._by_tools.get(frozenset(likely.tolist())):
-            best = max(same_tools, key=lambda number: path_scores[number])
-            return list(self._paths[best]) if likeness[best] >= _SAME_TASK else self._ids(self.tools[best])
+        if same_tools := self.tools.equal_to(likely).tolist():
+            best = max(reversed(same_tools), key=lambda number: path_scores[number])  # of equals, the newest
+            return list(self.paths[best]) if likeness[best] >= _SAME_TASK else self._ids(self.tools[best])
         composed = likely[:_MAX_COMPOSED]
         return self._ids(composed[np.argsort(self._standing[composed], kind="stable")])
 
+    @cached_property
+    def _standing(self) -> Floats:
+        """Where in a path each tool tends to stand, from 0 to 1, drawn towards the middle."""
+        owners, size = self.tools.owners, len(self.index.tools)
+        standing = (np.arange(len(owners)) - self.tools.starts[owners] + 0.5) / self.tools.sizes[owners]
+        uses = np.bincount(self.tools.members, minlength=size)
+        return (np.bincount(self.tools.members, standing, size) + 0.5) / (uses + 1)
+
     def _ids(self, places: Indices) -> list[str]:
-        return [self._index.tools[place].id for place in places]
+        return [self.index.tools[place].id for place in places]

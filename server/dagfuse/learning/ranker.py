@@ -1,15 +1,16 @@
 """Ranks tools and capabilities for an intent, and suggests a path. Serving and the gate both use it."""
 
+import copy
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from dagfuse.learning.arrays import Floats, Indices, best_first, log_softmax
-from dagfuse.learning.bm25 import Bm25
+from dagfuse.learning.capability_index import CapabilityIndex, Saved
 from dagfuse.learning.examples import Reading
 from dagfuse.learning.model import Model
-from dagfuse.learning.paths import PathChooser
+from dagfuse.learning.paths import PathChooser, Paths
 from dagfuse.learning.steps import Path, Steps
 from dagfuse.learning.tool_index import ToolIndex
 
@@ -27,14 +28,8 @@ _CAPABILITY_LIKENESS = 20.0
 _CAPABILITY_WORDS = 10.0
 _ENOUGH_WORDS = 0.5
 
-
-@dataclass(frozen=True)
-class Saved:
-    """A capability, as ranking sees it."""
-
-    path: Path
-    keywords: list[str]
-    vector: Floats
+_NOT_ON_OFFER = -1
+"""In place of a path's number. Arrays that it indexes have a spare last entry."""
 
 
 @dataclass(frozen=True)
@@ -57,34 +52,44 @@ class Ranker:
     ) -> None:
         """`nested` has the path of each capability that may be called. Paths in `withdrawn` are never suggested."""
         steps = Steps(index.places, nested or {})
+        self._index = index
         self._model = model and model.over(list(index.places))
-        self._no_vectors = np.zeros((0, index.vectors.shape[1]), np.float32)
-
-        def is_open(path: Path) -> bool:
-            tools = steps.tools_of(path)
-            return bool(tools) and path not in withdrawn and all(tool in index.places for tool in tools)
-
-        learned = {path: row for row, path in enumerate(model.paths.paths if model else ()) if is_open(path)}
-        unlearned = [path for path in dict.fromkeys(saved.path for saved in capabilities) if path not in learned]
-        paths = [*learned, *filter(is_open, unlearned)]
+        self._withdrawn = frozenset(withdrawn)
+        no_vectors = np.zeros((0, index.vectors.shape[1]), np.float32)
+        known = model.paths if model else Paths([], np.zeros(0, np.float32), no_vectors)
+        learned = {path: row for row, path in enumerate(known.paths) if self._is_open(path, steps)}
         self._learned_rows = np.array(list(learned.values()), np.intp)
-        counts = np.ones(len(paths), np.float32)
-        if model:
-            counts[: len(learned)] = model.paths.counts[self._learned_rows]
-        self._learned_vectors = model.paths.vectors[self._learned_rows] if model else self._no_vectors
-        self._chooser = PathChooser(paths, counts, index, steps)
-        self._is_untried = ~np.isin(np.arange(len(index.tools)), self._chooser.tools.members)
+        self._learned_vectors = known.vectors[self._learned_rows]
+        self._chooser = PathChooser(index).extended(list(learned), known.counts[self._learned_rows], steps)
+        self._places = {path: place for place, path in enumerate(learned)}
+        self._saved = CapabilityIndex(no_vectors)
+        self._path_of = np.zeros(0, np.intp)
+        self._add(capabilities, steps)
 
-        # A capability whose path is not on offer has the place past the last.
-        places = {path: place for place, path in enumerate(paths)}
-        self._path_of = np.array([places.get(saved.path, len(paths)) for saved in capabilities], np.intp)
-        self._saved_vectors = np.vstack([self._no_vectors, *(saved.vector for saved in capabilities)])
-        self._saved_words = Bm25([saved.keywords for saved in capabilities])
+    def extended(self, capabilities: Sequence[Saved], nested: Mapping[str, Path]) -> "Ranker":
+        """A copy with these after its own, for little more than the cost of these."""
+        grown = copy.copy(self)
+        grown._add(capabilities, Steps(self._index.places, nested))
+        return grown
+
+    def _add(self, capabilities: Sequence[Saved], steps: Steps) -> None:
+        paths = dict.fromkeys(saved.path for saved in capabilities)
+        new = [path for path in paths if path not in self._places and self._is_open(path, steps)]
+        self._places = self._places | {path: place for place, path in enumerate(new, len(self._places))}
+        self._chooser = self._chooser.extended(new, np.ones(len(new), np.float32), steps)
+        self._is_untried = np.bincount(self._chooser.tools.members, minlength=len(self._index.tools)) == 0
+        places = np.array([self._places.get(saved.path, _NOT_ON_OFFER) for saved in capabilities], np.intp)
+        self._path_of = np.append(self._path_of, places)
+        self._saved = self._saved.extended(capabilities)
+
+    def _is_open(self, path: Path, steps: Steps) -> bool:
+        tools = steps.tools_of(path)
+        return bool(tools) and path not in self._withdrawn and all(tool in self._index.places for tool in tools)
 
     def rank(self, reading: Reading) -> Ranking:
         has_meaning = len(reading.vector) > 0
-        shared_words = self._saved_words.overlap(reading.keywords)
-        saved_likeness = self._saved_vectors @ reading.vector if has_meaning else shared_words
+        shared_words = self._saved.overlap(reading.keywords)
+        saved_likeness = self._saved.vectors @ reading.vector if has_meaning else shared_words
         likeness = self._path_likeness(reading, saved_likeness)
 
         tool_scores, path_residual = self._learned_scores(reading)
@@ -98,6 +103,7 @@ class Ranker:
         worth = _CAPABILITY_LIKENESS * saved_likeness + _CAPABILITY_WORDS * shared_words
         worth += np.append(fit, fit.min(initial=0))[self._path_of] / 4
         fitting = np.flatnonzero((saved_likeness >= _NEAR_AN_INTENT) | (shared_words >= _ENOUGH_WORDS))
+        fitting = fitting[::-1]  # of equals, the newest first
         return Ranking(
             tools if has_meaning else tools[tool_scores[tools] > 0], fitting[best_first(worth[fitting])], path
         )

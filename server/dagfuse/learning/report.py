@@ -16,9 +16,11 @@ class Verdict(Model):
     probe: float
     shgat: float
     uses_shgat: bool
-    before: float | None = optional()
-    """With `after`: the ranking in service and its rival, on those of the traces that are new to both."""
-    after: float | None = optional()
+    rival: Literal["model", "text"] = "text"
+    """What the new model had to beat: the one in service, or the tools' text alone."""
+    before: float = 0
+    """With `after`: the rival's mark and the new model's, on those of the traces that are new to both."""
+    after: float = 0
     accepted: bool = True
 
 

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import dataclasses
 import functools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -12,14 +13,15 @@ import numpy as np
 from dagfuse.config.sections import LearningConfig
 from dagfuse.errors import StorageError
 from dagfuse.learning.arrays import Floats
+from dagfuse.learning.capability_index import Saved
 from dagfuse.learning.embeddings import embed
 from dagfuse.learning.encoder import Encoder
 from dagfuse.learning.examples import Reading
 from dagfuse.learning.intent import Intent, wording
 from dagfuse.learning.lazy_encoder import LazyEncoder
-from dagfuse.learning.ranker import Ranker, Saved
+from dagfuse.learning.ranker import Ranker
 from dagfuse.learning.recollection import Recollection
-from dagfuse.learning.shelf import Reach, Shelf, shelve
+from dagfuse.learning.shelf import Reach, Shelf
 from dagfuse.learning.tool_index import ToolIndex, passages
 from dagfuse.learning.tool_text import texts_of
 from dagfuse.learning.words import words
@@ -31,6 +33,8 @@ from dagfuse.upstream import Tool, Upstreams
 T = TypeVar("T")
 
 _MARKING_SECONDS = 2
+_FEW_TEXTS = 4
+"""So few are embedded sooner than they are looked up and stored."""
 
 
 @dataclass(frozen=True)
@@ -99,14 +103,15 @@ class Search:
     async def everything(self) -> Matches:
         """With no query: the most used first. It needs no embedding model."""
         await self._known.refresh()
+        successes = await self._known.success_counts()
         async with self._building:
-            offered = (await self._current_shelf()).offered
+            offered = (await self._current_shelf()).offered[::-1]
         uses: dict[str, int] = {}
         for saved in offered:
             for tool_id in saved.tools_used:
-                uses[tool_id] = uses.get(tool_id, 0) + saved.success_count
+                uses[tool_id] = uses.get(tool_id, 0) + successes.get(saved.hash, 0)
         tools = sorted(self._tools(), key=lambda tool: -uses.get(tool.id, 0))
-        return Matches(tools, sorted(offered, key=lambda saved: -saved.success_count), [])
+        return Matches(tools, sorted(offered, key=lambda saved: -successes.get(saved.hash, 0)), [])
 
     async def find(self, query: str) -> Matches:
         if not self._upstreams.known_tools():
@@ -114,8 +119,10 @@ class Search:
         loaded, _ = await asyncio.gather(self._load_encoder(), self._known.refresh())
         encoder = None if isinstance(loaded, str) else loaded
         async with self._building:
-            key = (self._upstreams.version, self._known.revision, self._known.model_version, encoder)
-            ready = self._ready.get(key) or self._ready.put(key, await self._build(encoder))
+            shelf = await self._current_shelf()
+            key = (shelf, self._known.model_version, encoder)
+            ready = self._ready.get(key) or await self._build(shelf, encoder)
+            ready = self._ready.put(key, await self._extend(ready, shelf))
         if not ready.tools:
             return Matches([], [], [])
         return await asyncio.to_thread(ready.answer, query, None if encoder else f"Ranked by BM25 alone. {loaded}")
@@ -127,12 +134,14 @@ class Search:
         return list(filter(self._visible, self._upstreams.known_tools().values()))
 
     async def _current_shelf(self) -> Shelf:
-        key = (self._upstreams.version, self._known.revision)
-        if shelf := self._shelf.get(key):
+        key, capabilities = (self._upstreams.version, self._known.edition), self._known.capabilities
+        shelf = self._shelf.get(key)
+        if shelf and shelf.extend(capabilities[shelf.size :]):
             return shelf
+        self._shelf = _Latest()
         servers = {status.name: status.status for status in self._upstreams.statuses()}
         reach = Reach(self._upstreams.known_tools(), servers, self._visible)
-        shelf = await asyncio.to_thread(shelve, self._known.capabilities, reach)
+        shelf = await asyncio.to_thread(Shelf, capabilities, reach)
         # The marks are for people to see. What is offered does not depend on their being stored.
         with contextlib.suppress(StorageError, TimeoutError):
             async with asyncio.timeout(_MARKING_SECONDS):
@@ -140,26 +149,35 @@ class Search:
                     await self._store.capabilities.mark_stale(code_hash, reason)
         return self._shelf.put(key, shelf)
 
-    async def _build(self, encoder: Encoder | None) -> _Ready:
+    async def _build(self, shelf: Shelf, encoder: Encoder | None) -> _Ready:
+        """With no capabilities yet."""
         tools, model, last = self._tools(), self._known.model, self._ready.value
-        shelf = await self._current_shelf()
         index = last.index if last and last.tools == tools and last.encoder is encoder else None
         texts = index.tools if index else await asyncio.to_thread(texts_of, tools)
         if encoder:
-            await self._embed([*passages(texts), *(_wording(saved.intent) for saved in shelf.offered)], encoder)
+            own = await asyncio.to_thread(passages, texts)
+            needed = await asyncio.to_thread(lambda: {*own, *(_wording(saved.intent) for saved in shelf.offered)})
+            self._vectors = {text: vector for text, vector in self._vectors.items() if text in needed}
+            await self._embed(own, encoder)
+        index = index or await asyncio.to_thread(ToolIndex, texts, self._vectors if encoder else None)
+        ranker = await asyncio.to_thread(Ranker, index, model if encoder else None, (), shelf.paths, shelf.withdrawn)
+        return _Ready(tools, index, [], ranker, encoder)
 
-        def build() -> _Ready:
-            built = index or ToolIndex(texts, self._vectors if encoder else None)
-            saved = [self._as_saved(one, embedded=encoder is not None) for one in shelf.offered]
-            ranker = Ranker(built, model if encoder else None, saved, shelf.paths, shelf.withdrawn)
-            return _Ready(tools, built, shelf.offered, ranker, encoder)
-
-        return await asyncio.to_thread(build)
+    async def _extend(self, ready: _Ready, shelf: Shelf) -> _Ready:
+        """With the capabilities that have come on offer since it was made."""
+        added = shelf.offered[len(ready.capabilities) :]
+        if not added:
+            return ready
+        if ready.encoder:
+            await self._embed([_wording(saved.intent) for saved in added], ready.encoder)
+        saved = (self._as_saved(one, embedded=ready.encoder is not None) for one in added)
+        ranker = await asyncio.to_thread(lambda: ready.ranker.extended(list(saved), shelf.paths))
+        return dataclasses.replace(ready, capabilities=ready.capabilities + added, ranker=ranker)
 
     async def _embed(self, texts: list[str], encoder: Encoder) -> None:
-        self._vectors = {text: self._vectors[text] for text in texts if text in self._vectors}
         missing = [text for text in texts if text not in self._vectors]
-        async for text, embedding in embed(missing, encoder.encode, self._learning if self._known.is_current else None):
+        store = self._learning if self._known.is_current and len(missing) > _FEW_TEXTS else None
+        async for text, embedding in embed(missing, encoder.encode_all, store):
             self._vectors[text] = embedding.whole
 
     def _as_saved(self, saved: Capability, *, embedded: bool) -> Saved:
@@ -169,6 +187,6 @@ class Search:
         return Saved(tuple(saved.executed_path), _keywords(text), vector)
 
 
-# Every new capability means a new ranker, over texts that are otherwise the same.
+# Every new model means a new ranker, over texts that are otherwise the same.
 _keywords = functools.lru_cache(20_000)(words)
 _wording = functools.lru_cache(20_000)(wording)

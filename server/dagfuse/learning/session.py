@@ -58,7 +58,7 @@ async def _learn(store: LearningStore, model_name: str, on_progress: OnProgress)
         [Example(one.intent, tuple(one.path), one.count, one.first_arrival > learned_until) for one in successes],
         [ToolText(*tool) for tool in tools],
         {name: tuple(path) for name, path in (await store.capability_paths()).items()},
-        lambda text: encoder().encode(text),
+        lambda texts: encoder().encode_all(texts),
         store,
         on_progress,
     )

@@ -1,7 +1,7 @@
 """Which capabilities can be offered with the servers as they are now, and which have gone stale."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 from dagfuse.learning.steps import Path, Steps
 from dagfuse.models.capability import Capability
@@ -25,39 +25,62 @@ class Reach:
         return self.servers.get(server, "disabled") != "disabled" and self.visible(tool)
 
 
-@dataclass
 class Shelf:
-    offered: list[Capability] = field(default_factory=list)
-    paths: dict[str, Path] = field(default_factory=dict)
-    """Of those on offer, by every name."""
-    withdrawn: set[Path] = field(default_factory=set)
-    """Paths that only stale or hidden capabilities have."""
-    marks: dict[str, str | None] = field(default_factory=dict)
-    """By hash, the staleness that differs from what is stored."""
+    def __init__(self, capabilities: Sequence[Capability], reach: Reach) -> None:
+        self.size = 0
+        """How many it was given, on offer or not."""
+        self.offered: list[Capability] = []
+        self.paths: dict[str, Path] = {}
+        """Of those on offer, by every name."""
+        self.withdrawn: set[Path] = set()
+        """Paths that only stale or hidden capabilities have."""
+        self.marks: dict[str, str | None] = {}
+        """By hash, the staleness that differs from what is stored."""
+        self._reach = reach
+        self._by_name: dict[str, Capability] = {}
+        self._every_path: dict[str, Path] = {}
+        self._steps_met: set[str] = set()
+        self._add(capabilities)
+        self.withdrawn.difference_update(self.paths.values())
 
+    def extend(self, capabilities: Sequence[Capability]) -> bool:
+        """False if that is more than an addition to what is on offer, and the shelf must be made anew."""
+        for saved in capabilities:
+            if tuple(saved.executed_path) in self.withdrawn or not self._steps_met.isdisjoint(_names(saved)):
+                return False
+        wanted = len(self.offered) + len(capabilities)
+        self._add(capabilities)
+        return len(self.offered) == wanted
 
-def shelve(capabilities: Sequence[Capability], reach: Reach) -> Shelf:
-    by_name = {name: saved for saved in capabilities for name in (saved.name, *saved.aliases)}
-    steps = Steps(reach.tools, {name: tuple(saved.executed_path) for name, saved in by_name.items()})
-    shelf = Shelf()
-    for saved in capabilities:
+    def _add(self, capabilities: Sequence[Capability]) -> None:
+        by_name = {name: saved for saved in capabilities for name in _names(saved)}
+        self._by_name |= by_name
+        self._every_path |= {name: tuple(saved.executed_path) for name, saved in by_name.items()}
+        steps = Steps(self._reach.tools, self._every_path)
+        for saved in capabilities:
+            self._place(saved, steps)
+        self.size += len(capabilities)
+
+    def _place(self, saved: Capability, steps: Steps) -> None:
         path = tuple(saved.executed_path)
-        inside = steps.within(path)
-        called = [by_name[step] for step in inside if steps.is_capability(step)]
+        self._steps_met.update(path, saved.tools_used)
+        called = [self._by_name[step] for step in steps.within(path) if steps.is_capability(step)]
         tools = list(dict.fromkeys([*steps.tools_of(path), *saved.tools_used]))
         tools = [tool for tool in tools if not steps.is_capability(tool)]
         # A caller that has succeeded since a schema changed has the later word on it.
         schemas = {tool: schema for one in (*called, saved) for tool, schema in one.tool_schemas.items()}
-        stale = _staleness(saved, [tool for tool in tools if not steps.is_operation(tool)], schemas, reach)
+        stale = _staleness(saved, [tool for tool in tools if not steps.is_operation(tool)], schemas, self._reach)
         if stale != saved.stale:
-            shelf.marks[saved.hash] = stale
-        if stale is None and all(map(reach.permits, tools)):
-            shelf.offered.append(saved)
-            shelf.paths |= dict.fromkeys((saved.name, *saved.aliases), path)
+            self.marks[saved.hash] = stale
+        if stale is None and all(map(self._reach.permits, tools)):
+            self.offered.append(saved)
+            self.paths |= dict.fromkeys(_names(saved), path)
         else:
-            shelf.withdrawn.add(path)
-    shelf.withdrawn.difference_update(shelf.paths.values())
-    return shelf
+            self.withdrawn.add(path)
+
+
+def _names(saved: Capability) -> tuple[str, ...]:
+    return saved.name, *saved.aliases
 
 
 def _staleness(saved: Capability, tools: Sequence[str], schemas: Mapping[str, str], reach: Reach) -> str | None:

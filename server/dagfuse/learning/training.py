@@ -26,7 +26,7 @@ _FEWEST_HELD_OUT = 10
 @dataclass(frozen=True)
 class Outcome:
     model: Model | None
-    """None if it lost to the model in service."""
+    """None if it lost at the gate."""
     verdict: Verdict | None
     """None if there were too few examples to hold any out."""
 
@@ -80,7 +80,7 @@ class Trainer:
 
     def lesson(self, known: Sequence[Sample], asked: Sequence[Sample]) -> shgat.Lesson:
         model = self.probe_model(known, effort=0.5)
-        chooser = PathChooser(model.paths.paths, model.paths.counts, self._index, self._steps)
+        chooser = PathChooser(self._index).extended(model.paths.paths, model.paths.counts, self._steps)
         places = {path: np.array([place]) for place, path in enumerate(model.paths.paths)}
         vectors = np.array([sample.reading.vector for sample in asked])
         tool_scores = np.array([model.probe.scores(sample.reading) for sample in asked])
@@ -108,19 +108,21 @@ class Trainer:
     def _judge(self, kept: list[Sample], held_out: list[Sample], network: shgat.Shgat, before: Model | None) -> Verdict:
         plain = self.probe_model(kept)
         without, with_shgat = (self._marks(model, held_out) for model in (plain, self.with_residual(plain, network)))
-        uses_shgat = _beats(with_shgat, without, standard_errors=1)
+        uses_shgat = _clearly_beats(with_shgat, without)
         verdict = Verdict(held_out=len(held_out), probe=without.mean(), shgat=with_shgat.mean(), uses_shgat=uses_shgat)
 
         new = [sample for sample in held_out if sample.example.is_new]
         if len(new) < _FEWEST_HELD_OUT:
-            return verdict
-        if old := [sample for sample in held_out if not sample.example.is_new]:
+            # The model in service knows the answers to the rest, so the one fair rival is the text alone.
+            new, before = held_out, None
+        elif old := [sample for sample in held_out if not sample.example.is_new]:
             self._steps_in_all += probe.STEPS
-            plain = self.probe_model(kept + old)  # the model in service had these, so its rival must too
+            plain = self.probe_model(kept + old)  # the model in service had these, so the new one must too
         theirs = self._marks(before, new)
         ours = self._marks(self.with_residual(plain, network) if uses_shgat else plain, new)
-        # What cannot be told from a tie goes to the rival, which will also be trained on the traces held out.
-        verdict.accepted = not _beats(theirs, ours, standard_errors=2)
+        # An exact tie, as when both are faultless, goes to the new one, which knows more traces.
+        verdict.accepted = bool(ours.mean() >= theirs.mean())
+        verdict.rival = "model" if before else "text"
         verdict.before, verdict.after = float(theirs.mean()), float(ours.mean())
         return verdict
 
@@ -143,6 +145,7 @@ def path_f1(suggested: Sequence[str], wanted: Sequence[str]) -> float:
     return 2 * len(set(suggested) & set(wanted)) / (len(set(suggested)) + len(set(wanted)))
 
 
-def _beats(marks: Floats, others: Floats, *, standard_errors: float) -> bool:
+def _clearly_beats(marks: Floats, others: Floats) -> bool:
+    """By more than one standard error."""
     gains = marks - others
-    return bool(gains.mean() > standard_errors * gains.std(ddof=1) / np.sqrt(len(gains)))
+    return bool(gains.mean() > gains.std(ddof=1) / np.sqrt(len(gains)))

@@ -1,5 +1,6 @@
 """Saved programs, by name."""
 
+import asyncio
 import builtins
 import contextlib
 import re
@@ -46,13 +47,14 @@ class CapabilityStore:
         """Newest first. `search` is a part of the name or the intent."""
         async with self._connection() as conn:
             rows = await conn.fetch(
-                f"""{_SELECT} WHERE strpos(lower(namespace || ':' || action || ' ' || intent), lower($1)) > 0
+                f"""{_SELECT}
+                    WHERE $1 = '' OR strpos(lower(namespace || ':' || action || ' ' || intent), lower($1)) > 0
                     ORDER BY created_at DESC, hash LIMIT $2 OFFSET $3""",
                 storable_text(search or ""),
                 None if limit is None else min(max(limit, 0), _MOST),
                 min(max(offset, 0), _MOST),
             )
-        return [_capability(row) for row in rows]
+        return await asyncio.to_thread(lambda: [_capability(row) for row in rows])
 
     async def rename(self, name: str, new: str) -> Capability:
         """`new` is `namespace:action`, or an action alone. The old name keeps working."""
@@ -103,7 +105,7 @@ class CapabilityStore:
             )
 
     async def revision(self) -> int:
-        """Changes when the set of capabilities does, or a name, an intent, a tool's schema or staleness."""
+        """Rises by one for each capability added, deleted, or changed in name, intent, tools' schemas or staleness."""
         async with self._connection() as conn:
             return int(await conn.fetchval("SELECT revision FROM capability_revision"))
 

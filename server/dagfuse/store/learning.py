@@ -70,6 +70,11 @@ class LearningStore:
             )
         return {row["name"]: row["executed_path"] for row in rows}
 
+    async def success_counts(self) -> dict[str, int]:
+        """Of each capability, by hash."""
+        async with self._database.connection() as conn:
+            return dict(await conn.fetch("SELECT hash, success_count FROM capability_records"))
+
     async def put_tools(self, servers: Collection[str], tools: Sequence[tuple[str, str, str, str]]) -> None:
         """`tools`, as (id, server, description, parameters), are all that `servers` have now."""
         async with self._database.connection() as conn, conn.transaction():
