@@ -109,7 +109,7 @@ async def test_an_owner_that_lost_its_lock_sends_no_more(fuse, gateways):
             "SELECT pg_terminate_backend(pid, 5000) FROM pg_locks WHERE locktype = 'advisory'"
             " AND database = (SELECT oid FROM pg_database WHERE datname = current_database())"
         )
-    assert (await other.trace(trace.trace_id)).status == "interrupted"
+    assert [run.trace_id for run in await other.traces(status="interrupted", tool="mail:send")] == [trace.trace_id]
     assert (await other.resume(trace.trace_id)).status == "ok"
     assert ((await first).error.kind, gateways.recipients()) == ("storage", ["a@x", "b@x"])
     assert (await fuse.trace(trace.trace_id)).status == "ok"

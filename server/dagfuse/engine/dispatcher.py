@@ -104,6 +104,7 @@ class Dispatcher:
         return contextlib.nullcontext() if concurrent else self._services.write_turns[server]
 
     async def _journal_write(self, record: Record) -> None:
+        record.start_ms = self._clock.elapsed_ms()
         self._journal.add_call(record)
         try:
             await self._journal.commit()

@@ -40,6 +40,7 @@ class Called(NamedTuple):
     grant: int | None
     replaces: int | None
     scope: str | None
+    start_ms: float = 0
 
 
 class Finished(NamedTuple):

@@ -33,6 +33,8 @@ class Record:
     """The write of unknown outcome that this one sends again."""
     scope: str | None = None
     """Of a capability: the key of its tape, its seed and its grants."""
+    start_ms: float = 0
+    duration_ms: float = 0
     sent: bool = False
     answered: bool = False
     outcome: Outcome = "unknown"
@@ -48,8 +50,6 @@ class Record:
     site: Call | None = None
     """The root program's call: this very one, or the one that entered the outermost capability."""
     preview: Any = None
-    start_ms: float = 0
-    duration_ms: float = 0
     delivered: bool = False
     replayed: bool = False
     unused: bool = False

@@ -38,7 +38,7 @@ class Run:
     def __init__(self, services: Services, saver: CapabilitySaver, writer: JournalWriter, history: History) -> None:
         self.trace_id = writer.trace_id
         self.listeners: list[Listener] = []
-        self.journal = Journal(writer, lambda: self._for_storage(self._trace("running")))
+        self.journal = Journal(writer, self._running_trace)
         self.context = RunContext(services, self.trace_id, history, self.journal, self._listener)
         self.trace: Trace | None = None
         """Set when the attempt has ended."""
@@ -160,6 +160,13 @@ class Run:
             log.error("The trace of run %s is lost: %s", self.trace_id, error)
             reply.trace_id = reply.capability = None
             reply.next = f"This run could not be traced, and cannot be resumed. {error}"
+
+    def _running_trace(self) -> Trace:
+        """It may be all that is left of the run, so it names the writes that are about to leave too."""
+        trace = self._trace("running")
+        leaving = (record.tool for record in self.context.ledger.records if record.kind == "write" and record.tool)
+        trace.tools_used = list(dict.fromkeys((*trace.tools_used, *leaving)))
+        return self._for_storage(trace)
 
     def _for_storage(self, trace: Trace) -> Trace:
         """A resumed run shows calls whose secrets only earlier code may give away."""

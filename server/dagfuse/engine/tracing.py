@@ -42,7 +42,7 @@ def call_records(records: Iterable[Record], plan: Plan | None, *, earlier: bool 
                     args=preview(record.args),
                     result=_shown_answer(record),
                     outcome=record.outcome,
-                    start_ms=round(record.start_ms, 3),
+                    start_ms=0 if earlier else round(record.start_ms, 3),
                     duration_ms=round(record.duration_ms, 3),
                     task_id=task.id if task else None,
                     read_only=record.kind == "read",
