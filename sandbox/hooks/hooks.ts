@@ -3,7 +3,7 @@
  * of the program's code, so the program cannot tell that it is there.
  */
 
-import { bare, keys, list } from "../realm/intrinsics.ts";
+import { bare, keys, list, NativeError } from "../realm/intrinsics.ts";
 import { Guards } from "./guards.ts";
 import { Loops } from "./loops.ts";
 import { mendMessage } from "./messages.ts";
@@ -21,6 +21,7 @@ export function createHooks(plan: HookPlan, support: Support) {
   const guard = new Guards(support);
   const sites = new Sites(plan, support);
   const loops = new Loops(nodes, guard, sites);
+  let lastThrown: { value: unknown; origin: Error } | undefined;
 
   const api = {
     ran: probes.ran,
@@ -57,6 +58,11 @@ export function createHooks(plan: HookPlan, support: Support) {
       if (loop !== undefined) probes.fail(loop);
       mendMessage(error, plan, support);
       return error;
+    },
+
+    thrown(value: unknown): unknown {
+      lastThrown = { value, origin: new NativeError() };
+      return value;
     },
 
     handler: (handle: unknown) => typeof handle === "function" ? (error: unknown) => handle(api.caught(error)) : handle,
@@ -110,6 +116,9 @@ export function createHooks(plan: HookPlan, support: Support) {
       if (node !== null && nodes[node].loop === null) probes.reached(node);
       return { node, after, loop, loopSize: loop === null ? null : loops.expectedTurns(loop) };
     },
+
+    /** For a thrown value that is no error, the stack of its `throw`. */
+    stackOf: (value: unknown) => lastThrown && lastThrown.value === value ? lastThrown.origin.stack : undefined,
 
     /** What has changed since the last step. */
     drain(failed: boolean) {

@@ -31,7 +31,7 @@ import { createMcp } from "./mcp.ts";
 import { NativeWork } from "./native_work.ts";
 import { preview } from "./preview.ts";
 import { installCryptoRandom, installMathRandom } from "./random.ts";
-import { installStackFormat } from "./stacks.ts";
+import { framesOf, installStackFormat } from "./stacks.ts";
 import { Timers } from "./timers.ts";
 import { installForgivingParse, readJson } from "./values_in.ts";
 import { argumentsJson, resultJson } from "./values_out.ts";
@@ -196,6 +196,7 @@ export class Runtime {
 
   #describe(thrown: unknown): Failure {
     const described = describe(thrown, (value) => stringSlice(argumentsJson(this.#bridge, [value]), 1, -1));
+    if (described.frames.length === 0) described.frames = framesOf(this.#hooks.stackOf(thrown));
     described.callId = this.#calls.idOf(thrown);
     return described;
   }

@@ -2,10 +2,13 @@
 
 import asyncio
 import json
+import os
+import signal
 
 import pytest
 
 from dagfuse import DagfuseError
+from dagfuse.compiler.instrument import Instrumenter
 from tests.support.gateway import ok, writes
 from tests.support.servers import until
 
@@ -47,6 +50,7 @@ async def test_failures_name_their_kind_line_and_writes(fuse, gateways):
         ("const x = (1 + ;", "syntax", "", {}),
         ("await mcp.db.qeury({})", "unknown_tool", "mcp.db.query", {}),
         ('await mcp.db["qe" + "ury"]({})', "unknown_tool", "mcp.db.query", {("mail:send", "done"): 1}),
+        ("[1].forEach((n) => { throw `no ${n}` })", "runtime", "no 1", {("mail:send", "done"): 1}),
         ("await mcp.db.fail({})", "tool", "disk is full", {("mail:send", "done"): 1}),
         ("(await mcp.db.query({})).rows.map(Number)", "runtime", "salary: number", {("mail:send", "done"): 1}),
     ]:
@@ -64,6 +68,19 @@ async def test_a_killed_run_keeps_its_logs_and_the_task_that_was_stuck(fuse):
     assert (reply.error.kind, reply.logs) == ("timeout", ["before"])
     tasks = (await fuse.trace(reply.trace_id)).task_results
     assert [(task.tool, task.success) for task in tasks] == [("db:echo", True), ("loop:while", False)]
+
+
+async def test_the_run_right_after_its_sandboxes_were_killed_works(fuse):
+    for code in ("1 + 1", "1 + 1", "1 + 1", "2 + 0"):
+        assert (await ok(fuse, code)).result == 2
+        for process in fuse._engine._services.pool._ready:
+            os.kill(process.pid, signal.SIGKILL)
+
+
+async def test_a_program_runs_unplanned_if_its_hooks_are_at_fault(fuse, monkeypatch):
+    monkeypatch.setattr(Instrumenter, "_rethrow", lambda *_: " not JavaScript ")
+    reply = await ok(fuse, "try { return (await mcp.db.echo(1)).value + 1 } finally {}")
+    assert (reply.result, reply.executed_path) == (2, ["db:echo"])
 
 
 async def test_a_program_cannot_raise_the_users_time_limit(gateways):

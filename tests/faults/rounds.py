@@ -50,7 +50,8 @@ def play_round(deployment, number):
     victim, first = VICTIMS[number % len(VICTIMS)], dice.randrange(2)
     running, other = deployment.replicas[first], deployment.replicas[1 - first]
     for replica in deployment.replicas:
-        assert replica.reply("execute", code="await mcp.db.echo(0); await mcp.mail.echo(0)")["status"] == "ok"
+        reply = replica.reply("execute", code="await mcp.db.echo(0); await mcp.mail.echo(0)")
+        assert reply["status"] == "ok", f"round {number}: the next run did not work: {reply}"
     deployment.log.clear()
 
     intent, program = f"round {number}", dice.choice(PROGRAMS) + ' return "all sent"'

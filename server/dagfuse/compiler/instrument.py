@@ -66,6 +66,8 @@ class Instrumenter:
             self._wrap(block, Rank.BODY, "{try", f"{self._rethrow()}}}")
         for handler in program.handlers:
             self._wrap(handler, Rank.RESULT, f" {hook}.handler(", ")")
+        for literal in program.thrown_literals:
+            self._wrap(literal, Rank.RESULT, f" {hook}.thrown(", ")")
         for offset in program.semicolons:
             self._wrappers.wrap(offset - 1, offset, Rank.INNERMOST, "", ";")
         # The inner function is the program's own: its directives come first, and its `arguments` are empty.

@@ -74,6 +74,9 @@ class Plan:
         syntax = self._tapped.get(hook)
         return printed(syntax, self.program.origin.javascript) if syntax else "(intermediate value)"
 
+    def without_hooks(self) -> "Plan":
+        return build_plan(self.program.unplanned(), {}, OptimizationConfig(strategy=self.strategy))
+
     def view(self, full: bool) -> PlanView:
         """`full` adds each node's code, and the optimizer's decisions."""
         return plan_view(self, full=True) if full else self._brief_view

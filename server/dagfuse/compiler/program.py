@@ -35,6 +35,10 @@ class Program:
     statements: Mapping[int, int] = field(default_factory=dict)
     try_blocks: Sequence[Syntax] = ()
     handlers: Sequence[Syntax] = ()
+    thrown_literals: Sequence[Syntax] = ()
+
+    def unplanned(self) -> "Program":
+        return Program(self.origin, self.ending, self.semicolons, self.hook)
 
     @property
     def calls(self) -> list[Call]:
@@ -86,4 +90,5 @@ def analyse(source: Source, javascript: str, source_map: str | None) -> Program:
         statements=builder.statements,
         try_blocks=builder.try_blocks,
         handlers=builder.handlers,
+        thrown_literals=names.thrown_literals,
     )

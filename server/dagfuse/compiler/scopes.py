@@ -18,6 +18,8 @@ from dagfuse.compiler.syntax import (
     unwrap,
 )
 
+_STACKLESS = ("string", "template_string", "number", "object", "binary_expression")
+
 
 class Names:
     """The symbols of a program. References are resolved after the walk, which takes care of hoisting."""
@@ -32,6 +34,8 @@ class Names:
         """By the id of the syntax node."""
         self.plannable = True
         """False where a hook could change the meaning: with `with`, or with `yield` or `await` as a name."""
+        self.thrown_literals: list[Syntax] = []
+        """Such as the string of `throw "no"`, which has no stack to say where it came from."""
         self._references: list[tuple[Syntax, Scope]] = []
         self._changes: list[tuple[Syntax, Scope, bool]] = []
         self._named_values: list[tuple[Symbol, Syntax]] = []
@@ -200,6 +204,7 @@ class Names:
                 self._changes.append((receiver, scope, False))
 
     def _throw(self, node: Syntax, scope: Scope) -> None:
+        self.thrown_literals += [value for value in parts(node) if value.type in _STACKLESS]
         function = scope.function
         while function and not function.throws:
             function.throws = True

@@ -14,6 +14,7 @@ from dagfuse.deno.messages import (
     TimerFired,
 )
 from dagfuse.deno.pool import SandboxPool
+from dagfuse.deno.process import SuddenDeathError
 from dagfuse.deno.sandbox import Sandbox
 
 __all__ = [
@@ -29,5 +30,6 @@ __all__ = [
     "SandboxPool",
     "Start",
     "Step",
+    "SuddenDeathError",
     "TimerFired",
 ]

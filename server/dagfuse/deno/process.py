@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import logging
+import math
 import os
 import re
 import signal
@@ -21,10 +22,15 @@ logger = logging.getLogger(__name__)
 _KILL = getattr(signal, "SIGKILL", signal.SIGTERM)  # on Windows any signal kills
 _WARM_UP_SECONDS = 30
 _MEMORY_WATCH_SECONDS = 0.05
+_SUDDEN_SECONDS = 0.25
 _STDERR_BYTES = 4096
 # Beyond the program's own share: the young generation, compiled code and buffers on their way in or out.
 _RUNTIME_MB = 64
 _OUT_OF_MEMORY = re.compile(r"out of memory|\bOOM\b|allocation (of|failed)|bad_alloc|invalid (array|table) size", re.I)
+
+
+class SuddenDeathError(RunError):
+    """The process went the moment that it was needed. Most likely it had been killed while idle."""
 
 
 class Phase(Enum):
@@ -64,6 +70,7 @@ class DenoProcess(asyncio.SubprocessProtocol):
         self._stderr = b""
         self._transport: asyncio.SubprocessTransport | None = None
         self._listener: Listener | None = None
+        self._asked_at = math.inf
         self._warm_up_timer: asyncio.TimerHandle | None = None
         self._watched_cap: int | None = None
         self._memory_timer: asyncio.TimerHandle | None = None
@@ -90,7 +97,7 @@ class DenoProcess(asyncio.SubprocessProtocol):
             raise self.error
         assert self.phase is Phase.WAITING, self.phase
         self.phase = Phase.WORKING
-        self._listener = listener
+        self._listener, self._asked_at = listener, self._loop.time()
         self.tell(frame)
         if self._watched_cap and not self._memory_timer:
             self._watch_memory(self._watched_cap)
@@ -195,7 +202,8 @@ class DenoProcess(asyncio.SubprocessProtocol):
         if status == -signal.SIGSEGV and self.was_ready and not self._watched_cap:
             # Some native code does not check an allocation that the kernel's cap has refused.
             return self._out_of_memory("The sandbox crashed, most likely because the program")
-        return RunError("internal", f"The sandbox ended unexpectedly (status {status}). {stderr[:600]}".strip())
+        error = SuddenDeathError if self._loop.time() - self._asked_at < _SUDDEN_SECONDS else RunError
+        return error("internal", f"The sandbox ended unexpectedly (status {status}). {stderr[:600]}".strip())
 
     def _out_of_memory(self, subject: str = "The program") -> RunError:
         return RunError("memory", f"{subject} needed more than {self._limits.memory_mb} MB (limits.memoryMb).")

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from datetime import UTC, datetime
 
 from dagfuse.compiler import Plan
-from dagfuse.deno import Step
+from dagfuse.deno import Step, SuddenDeathError
 from dagfuse.engine import entries, tracing
 from dagfuse.engine.approval import MustWait
 from dagfuse.engine.capability_saving import CapabilitySaver
@@ -32,6 +32,7 @@ from dagfuse.store.journal import JournalWriter
 log = logging.getLogger(__name__)
 
 _NOBODY = Listener()
+_TRIES_WITH_HOOKS = 3
 
 
 class Run:
@@ -93,16 +94,33 @@ class Run:
         return RunError("cancelled", self._cancelled[0])
 
     async def _execute(self) -> Step | MustWait | RunError:
-        context, history = self.context, self.context.history
+        context = self.context
         try:
-            plan = await self._services.planner.plan(history.code, history.begun.strategy, context.resolver)
-            self._executor = ControlledExecutor(context, plan, Scope())
-            return await self._executor.execute(history.begun.args_json)
+            return await self._execute_in_a_live_sandbox()
         except (MustWait, RunError) as stop:
             # Without a queue, the writes that the program had made would have left already.
             if isinstance(stop, MustWait) or stop.kind not in ("timeout", "cancelled"):
                 await context.dispatcher.finish_writes(context.clock.seconds_left())
             return stop
+
+    async def _execute_in_a_live_sandbox(self) -> Step:
+        """Until the program has taken a step, another try costs nothing.
+
+        A sandbox may have been killed while idle. If a third goes too, the hooks are to blame, and are left out.
+        """
+        for _ in range(_TRIES_WITH_HOOKS):
+            try:
+                return await self._plan_and_execute(with_hooks=True)
+            except SuddenDeathError:
+                if self._executor is not None and self._executor.seen.rounds:
+                    raise
+        return await self._plan_and_execute(with_hooks=False)
+
+    async def _plan_and_execute(self, *, with_hooks: bool) -> Step:
+        history = self.context.history
+        plan = await self._services.planner.plan(history.code, history.begun.strategy, self.context.resolver)
+        self._executor = ControlledExecutor(self.context, plan if with_hooks else plan.without_hooks(), Scope())
+        return await self._executor.execute(history.begun.args_json)
 
     async def _succeed(self, step: Step) -> Reply:
         assert self._executor is not None
