@@ -73,7 +73,8 @@ class LearningStore:
     async def success_counts(self) -> dict[str, int]:
         """Of each capability, by hash."""
         async with self._database.connection() as conn:
-            return dict(await conn.fetch("SELECT hash, success_count FROM capability_records"))
+            rows = await conn.fetch("SELECT hash, success_count FROM capability_records")
+        return {row["hash"]: row["success_count"] for row in rows}
 
     async def put_tools(self, servers: Collection[str], tools: Sequence[tuple[str, str, str, str]]) -> None:
         """`tools`, as (id, server, description, parameters), are all that `servers` have now."""
