@@ -9,8 +9,10 @@ import re
 import signal
 from collections.abc import Callable
 from enum import Enum, auto
+from functools import partial
 from typing import Protocol, cast
 
+from dagfuse.child_output import read_stdout_directly
 from dagfuse.config.sections import LimitsConfig
 from dagfuse.deno import launch
 from dagfuse.deno.confinement import Lifeline, cap_memory, resident_bytes
@@ -128,6 +130,7 @@ class DenoProcess(asyncio.SubprocessProtocol):
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         self._transport = cast(asyncio.SubprocessTransport, transport)
+        read_stdout_directly(self._transport, partial(self.pipe_data_received, 1))
         if self.phase is Phase.ENDED:
             self._kill()
         else:

@@ -86,6 +86,10 @@ class Approver:
         """Once one program of the run is refused or must wait, so must the others."""
         self.asking = asyncio.Lock()
 
+    @property
+    def has_stopped(self) -> bool:
+        return self._stop is not None
+
     async def clear(self, requests: Sequence[Request], layers: Sequence[Layer]) -> bool:
         """Returns once all of it may go ahead, and says whether that took a question."""
         if not (layers or self._stop or any(request.needs_approval for request in requests)):

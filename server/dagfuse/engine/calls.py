@@ -83,6 +83,16 @@ class CallDesk:
             self._run.prefetcher.discard()
         return [await self._send(one) for one in batch]
 
+    def is_plain_read(self, one: Admitted) -> bool:
+        """Whether it may leave now, with nothing to ask, to wait for or to take over."""
+        is_allowed_read = one.kind == "read" and one.request is not None and not one.request.needs_approval
+        return is_allowed_read and not self._layers.validating and self._run.is_at_rest
+
+    async def read(self, one: Admitted) -> Record:
+        assert isinstance(one.found, Target)
+        record = self._open(one.call, "read", one.found.tool.id, one.args, one.found.raw)
+        return await self._run.dispatcher.read(record, one.found)
+
     async def prefetch(self, guesses: Sequence[Prefetch]) -> None:
         checked = []
         for guess in guesses:

@@ -40,3 +40,8 @@ class RunContext:
         )
         self.capability_uses: list[CapabilityUse] = []
         self.capability_logs: list[str] = []
+
+    @property
+    def is_at_rest(self) -> bool:
+        """No call is under way, no early answer is held, and no refusal waits to take effect."""
+        return self.dispatcher.is_idle and self.prefetcher.is_empty and not self.approver.has_stopped

@@ -34,14 +34,21 @@ class Dispatcher:
         # Done once the latest call has left. A call that could overtake it waits for that.
         self._last_left: asyncio.Future[None] | None = None
 
+    @property
+    def is_idle(self) -> bool:
+        return not self._under_way
+
     def send(self, record: Record, target: Target) -> asyncio.Task[Record]:
         before = None if self._last_left is None or _has_left(self._last_left) else self._last_left
         if record.kind == "read" and before is None:
-            return self.start(record, self._read(record, target))
+            return self.start(record, self.read(record, target))
         left = self._last_left = asyncio.get_running_loop().create_future()
         task = self.start(record, self._send_in_turn(record, target, before, left))
         task.add_done_callback(lambda _: left.cancel())  # what follows a call that never left must not leave
         return task
+
+    async def read(self, record: Record, target: Target) -> Record:
+        return await self._journal_read(await self._call(record, target))
 
     def send_early(self, record: Record, target: Target) -> asyncio.Task[Record]:
         """Not journalled: a later attempt could not tell whether the answer was still fresh."""
@@ -89,7 +96,7 @@ class Dispatcher:
             await before
         if record.kind == "read":
             left.set_result(None)
-            return await self._read(record, target)
+            return await self.read(record, target)
         async with self._turn_to_write(target.tool.server):
             await self._journal_write(record)
             if not left.done():
@@ -115,9 +122,6 @@ class Dispatcher:
             if isinstance(error, StorageError):
                 raise StorageError(f"{record.tool} was not sent, as it could not be journalled. {error}") from None
             raise
-
-    async def _read(self, record: Record, target: Target) -> Record:
-        return await self._journal_read(await self._call(record, target))
 
     async def _journal_read(self, record: Record) -> Record:
         self._journal.add_call(record)

@@ -123,6 +123,9 @@ class ControlledExecutor:
             if step.unhandled is not None and any(one.may_write for one in batch):
                 raise self._error(step.unhandled)
             await self._inbox.catch_up()
+            if len(batch) == 1 and self._inbox.is_empty and not step.prefetches and self._desk.is_plain_read(batch[0]):
+                # Nothing else can happen meanwhile, so the commonest call needs no task and no queue.
+                return Answered(batch[0].call.id, await self._desk.read(batch[0]))
             for one, answer in zip(batch, await self._desk.send(batch), strict=True):
                 self._inbox.expect(one.call.id, answer)
         await self._desk.prefetch(step.prefetches)

@@ -26,6 +26,10 @@ class Inbox:
         self._skipped_to = 0.0
         self._bell: asyncio.Future[None] | None = None
 
+    @property
+    def is_empty(self) -> bool:
+        return not self._awaited and not self._timers
+
     def expect(self, call_id: int, answer: asyncio.Future[Record]) -> None:
         def arrive(_: object) -> None:
             self._arrived.append((self._clock.now(), call_id, answer))

@@ -21,6 +21,10 @@ class Prefetcher:
         self._early: dict[CallKey, tuple[Record, asyncio.Task[Record]]] = {}
         self._in_flight: list[tuple[Record, bool, asyncio.Future[Record]]] = []
 
+    @property
+    def is_empty(self) -> bool:
+        return not self._early
+
     def note_call(self, record: Record, answer: asyncio.Future[Record], *, is_barrier: bool) -> None:
         if is_barrier:
             self.discard()

@@ -4,9 +4,11 @@ import asyncio
 import re
 import signal
 import subprocess
+from functools import partial
 from pathlib import Path
 from typing import cast
 
+from dagfuse.child_output import read_stdout_directly
 from dagfuse.config.sections import ServerConfig
 from dagfuse.lines import LineSplitter, Overlong
 from dagfuse.upstream.environment import child_environment, find_program
@@ -97,6 +99,7 @@ class StdioPeer(Peer, asyncio.SubprocessProtocol):
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         self._transport = cast(asyncio.SubprocessTransport, transport)
+        read_stdout_directly(self._transport, partial(self.pipe_data_received, _STDOUT))
         self._stdin = cast(asyncio.WriteTransport, self._transport.get_pipe_transport(_STDIN))
         self._tree = ProcessTree(self._transport.get_pid())
 

@@ -1,0 +1,23 @@
+"""A shorter way from a child process's stdout to its reader."""
+
+import asyncio
+from collections.abc import Callable
+
+
+def read_stdout_directly(child: asyncio.SubprocessTransport, on_data: Callable[[bytes], None]) -> None:
+    """Call it in `connection_made`. asyncio hands output over a turn of the loop late, which every call would pay."""
+    pipe = child.get_pipe_transport(1)
+    assert pipe is not None
+    pipe.set_protocol(_Shortcut(pipe.get_protocol(), on_data))
+
+
+class _Shortcut(asyncio.Protocol):
+    def __init__(self, usual: asyncio.BaseProtocol, on_data: Callable[[bytes], None]) -> None:
+        self._usual = usual
+        self._on_data = on_data
+
+    def data_received(self, data: bytes) -> None:
+        self._on_data(data)
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        self._usual.connection_lost(exc)
