@@ -59,6 +59,22 @@ async def test_a_new_capability_is_suggested_before_any_training():
     assert ask(ranker, corpus, "run sql rows")[1] == ["db:query"], "its operations belong to its own task"
 
 
+async def test_an_intent_that_is_asked_again_gets_its_whole_path_though_its_words_name_one_tool():
+    corpus, intent = await corpus_of([]), "deliver message monday"
+    long_path = ("web:open", "db:query", "loop:forOf", "email:send")
+    ranker = Ranker(corpus.index, None, [Saved(long_path, intent.split(), encode(intent).whole)])
+    assert tuple(ask(ranker, corpus, intent)[1]) == long_path
+    assert ask(ranker, corpus, "deliver one short note to bob right now")[1] == ["email:send"]
+
+
+def test_a_capability_is_found_by_the_intents_of_its_later_runs(trained):
+    corpus, model = trained
+    saved = [Saved(PATHS[word], [intent], encode(intent).whole) for word, intent in [("ritual", "a"), ("census", "b")]]
+    reading = Reading.of(Intent.of("census", encode("census")), corpus.index)
+    assert list(Ranker(corpus.index, None, saved).rank(reading).capabilities) == []
+    assert list(Ranker(corpus.index, model, saved).rank(reading).capabilities) == [1]
+
+
 def test_capabilities_added_one_by_one_rank_as_if_given_together(trained):
     corpus, model = trained
     paths = {"audit trail": ("db:query", "log:info"), "yearly census": PATHS["census"], "audit clock": ("time:now",)}
@@ -136,6 +152,7 @@ async def test_shgat_is_served_only_where_it_helps(monkeypatch, scale, is_used):
 
 async def test_shgat_learns_what_the_probe_has_not(monkeypatch):
     monkeypatch.setattr("dagfuse.learning.probe.STEPS", 0)
+    monkeypatch.setattr("dagfuse.learning.paths.PathChooser.asked_again", lambda *_: [])
     corpus = await corpus_of(jargon(100, is_new=False))
     verdict = trainer_of(corpus).train(corpus.samples, None).verdict
     assert verdict.uses_shgat and verdict.shgat > verdict.probe + 0.2

@@ -27,6 +27,9 @@ _WORTH_SUGGESTING = 0.4
 _MAX_COMPOSED = 3
 _SAME_TASK = 0.45
 """Operations are suggested only where the intents are at least this alike: the same tools serve many computations."""
+_REWORDED = 0.6
+_CLEAR_LEAD = 0.3
+_LEAST_LEAD = 0.02
 
 
 @dataclass(frozen=True)
@@ -71,6 +74,13 @@ class PathChooser:
 
     def scores(self, fit: Floats, likeness: Floats) -> Floats:
         return fit + _LIKENESS * (likeness - _ORDINARY_LIKENESS)
+
+    def asked_again(self, likeness: Floats) -> list[str]:
+        """The path whose intents this one rewords, if no other comes near. The closer it is, the less lead it needs."""
+        second, first = np.sort(np.append(likeness, [0, 0]))[-2:]
+        if first < _REWORDED or first - second < np.clip(2 * (1 - first), _LEAST_LEAD, _CLEAR_LEAD):
+            return []
+        return list(self.paths[int(likeness.argmax())])
 
     def suggest(self, tool_scores: Floats, path_scores: Floats, likeness: Floats) -> list[str]:
         """Stored paths vote as far as they are believed; the rest of the say goes to the tools' own scores."""

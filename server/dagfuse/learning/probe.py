@@ -24,6 +24,9 @@ _MAX_WORDS = 2500
 _SHARED_BY_MEANING = 0.5
 _SHARED_BY_NAME = 1.5
 
+Bag = tuple[Indices, Floats]
+"""The places of a text's words in a vocabulary, and their weights."""
+
 
 @dataclass(frozen=True)
 class Vocabulary:
@@ -40,12 +43,18 @@ class Vocabulary:
     def _places(self) -> dict[str, int]:
         return {word: place for place, word in enumerate(self.words)}
 
-    def bags(self, texts: Sequence[Collection[str]]) -> Floats:
-        bags = np.zeros((len(texts), len(self.words)), np.float32)
-        for bag, text in zip(bags, texts, strict=True):
-            known = [self._places[word] for word in text if word in self._places]
-            bag[known] = self.rarity[known]
-        return unit(bags)
+    def bag(self, text: Collection[str]) -> Bag:
+        known = np.array(sorted({self._places[word] for word in text if word in self._places}), np.intp)
+        return known, unit(self.rarity[known])
+
+
+def _table(bags: Sequence[Bag]) -> tuple[Indices, Floats]:
+    """The words that any of the bags has, and each bag's weights on just those."""
+    used, columns = np.unique(np.hstack([known for known, _ in bags]), return_inverse=True)
+    rows = np.repeat(np.arange(len(bags)), [len(known) for known, _ in bags])
+    table = np.zeros((len(bags), len(used)), np.float32)
+    table[rows, columns] = np.hstack([weights for _, weights in bags])
+    return used, table
 
 
 @dataclass(frozen=True)
@@ -55,10 +64,9 @@ class Probe:
     """A row for each dimension of the embedding and for each word; a column for each tool."""
 
     def scores(self, reading: Reading) -> Floats:
-        bag = self.vocabulary.bags([reading.words])[0]
-        used = np.flatnonzero(bag)
+        used, weights = self.vocabulary.bag(reading.words)
         by_meaning, by_word = np.split(self.offsets, [len(reading.vector)])
-        learned: Floats = reading.vector @ by_meaning + bag[used] @ by_word[used]
+        learned: Floats = reading.vector @ by_meaning + weights @ by_word[used]
         return _TEXT_TRUST * reading.text_scores + learned
 
 
@@ -68,6 +76,7 @@ class ProbeObjective:
     def __init__(self, samples: Sequence[Sample], index: ToolIndex) -> None:
         self._samples = samples
         self._vocabulary = Vocabulary.of([sample.reading.words for sample in samples])
+        self._bags = [self._vocabulary.bag(sample.reading.words) for sample in samples]
         self._sharing = _sharing(index, np.concatenate([sample.tools for sample in samples]))
 
     def start(self) -> Weights:
@@ -77,12 +86,15 @@ class ProbeObjective:
     def gradient(self, weights: Weights, drawn: Indices, shares: Floats) -> tuple[Floats, Weights]:
         batch = [self._samples[place] for place in drawn]
         read = [sample.reading for sample in batch]
-        features = np.hstack([[one.vector for one in read], self._vocabulary.bags([one.words for one in read])])
-        scores = (
-            _TEXT_TRUST * np.array([one.text_scores for one in read]) + features @ weights["offsets"] @ self._sharing
-        )
+        used, bags = _table([self._bags[place] for place in drawn])
+        features, width = np.hstack([[one.vector for one in read], bags]), len(read[0].vector)
+        rows = np.append(np.arange(width), width + used)
+        learned = features @ weights["offsets"][rows] @ self._sharing
+        scores = _TEXT_TRUST * np.array([one.text_scores for one in read]) + learned
         losses, slopes = info_nce(scores, targets([one.tools for one in batch], len(self._sharing)))
-        return losses, {"offsets": features.T @ (slopes * shares[:, None] @ self._sharing) + DECAY * weights["offsets"]}
+        slope = DECAY * weights["offsets"]
+        slope[rows] += features.T @ (slopes * shares[:, None] @ self._sharing)
+        return losses, {"offsets": slope}
 
     def probe(self, weights: Weights) -> Probe:
         return Probe(self._vocabulary, weights["offsets"] @ self._sharing)
@@ -107,7 +119,7 @@ def _sharing(index: ToolIndex, used: Indices) -> Floats:
     """
     meanings = unit(index.vectors - index.vectors.mean(0))
     name_words = [words(tool.name) for tool in index.tools]
-    names = Vocabulary.of(name_words).bags(name_words)
+    _, names = _table(list(map(Vocabulary.of(name_words).bag, name_words)))
     covariance = _SHARED_BY_MEANING * meanings @ meanings.T + _SHARED_BY_NAME * names @ names.T
     covariance[used, used] += 1
     variances, axes = np.linalg.eigh(covariance)

@@ -97,9 +97,11 @@ class Ranker:
         fit = self._chooser.fit(tool_scores) + path_residual
         tools = best_first(self._with_untried(tool_scores, reading))
 
-        fits = reading.closeness >= _NEAR_A_TOOL or likeness.max(initial=0) >= _NEAR_AN_INTENT
-        path = self._chooser.suggest(tool_scores, self._chooser.scores(fit, likeness), likeness) if fits else []
+        path = self._chooser.asked_again(likeness) if has_meaning else []
+        if not path and (reading.closeness >= _NEAR_A_TOOL or likeness.max(initial=0) >= _NEAR_AN_INTENT):
+            path = self._chooser.suggest(tool_scores, self._chooser.scores(fit, likeness), likeness)
 
+        saved_likeness = self._with_later_intents(saved_likeness, likeness)
         worth = _CAPABILITY_LIKENESS * saved_likeness + _CAPABILITY_WORDS * shared_words
         worth += np.append(fit, fit.min(initial=0))[self._path_of] / 4
         fitting = np.flatnonzero((saved_likeness >= _NEAR_AN_INTENT) | (shared_words >= _ENOUGH_WORDS))
@@ -114,6 +116,14 @@ class Ranker:
         likeness[: len(self._learned_rows)] = self._learned_vectors @ reading.vector
         np.maximum.at(likeness, self._path_of, saved_likeness)
         return likeness[:-1]
+
+    def _with_later_intents(self, saved_likeness: Floats, likeness: Floats) -> Floats:
+        """A capability keeps only its first intent. If its path has served ones more like this, it gets the credit."""
+        own = np.zeros(len(likeness) + 1, np.float32)
+        np.maximum.at(own, self._path_of, saved_likeness)
+        credit = np.where(likeness >= _SIMILAR, likeness - own[:-1], 0)
+        credited: Floats = saved_likeness + np.append(credit, 0)[self._path_of]
+        return credited
 
     def _learned_scores(self, reading: Reading) -> tuple[Floats, Floats]:
         path_residual = np.zeros(len(self._chooser.tools), np.float32)

@@ -17,7 +17,7 @@ from dagfuse.learning.capability_index import Saved
 from dagfuse.learning.embeddings import embed
 from dagfuse.learning.encoder import Encoder
 from dagfuse.learning.examples import Reading
-from dagfuse.learning.intent import Intent, wording
+from dagfuse.learning.intent import Embedding, Intent, wording
 from dagfuse.learning.lazy_encoder import LazyEncoder
 from dagfuse.learning.ranker import Ranker
 from dagfuse.learning.recollection import Recollection
@@ -55,8 +55,7 @@ class _Ready:
     ranker: Ranker
     encoder: Encoder | None
 
-    def answer(self, query: str, note: str | None) -> Matches:
-        embedding = self.encoder.encode(wording(query)) if self.encoder else None
+    def answer(self, query: str, embedding: Embedding | None, note: str | None) -> Matches:
         ranking = self.ranker.rank(Reading.of(Intent.of(query, embedding), self.index))
         tools = [self.tools[place] for place in ranking.tools.tolist()]
         return Matches(tools, [self.capabilities[place] for place in ranking.capabilities.tolist()], ranking.path, note)
@@ -116,7 +115,7 @@ class Search:
     async def find(self, query: str) -> Matches:
         if not self._upstreams.known_tools():
             return Matches([], [], [])
-        loaded, _ = await asyncio.gather(self._load_encoder(), self._known.refresh())
+        (loaded, embedding), _ = await asyncio.gather(self._encode(query), self._known.refresh())
         encoder = None if isinstance(loaded, str) else loaded
         async with self._building:
             shelf = await self._current_shelf()
@@ -125,10 +124,15 @@ class Search:
             ready = self._ready.put(key, await self._extend(ready, shelf))
         if not ready.tools:
             return Matches([], [], [])
-        return await asyncio.to_thread(ready.answer, query, None if encoder else f"Ranked by BM25 alone. {loaded}")
+        note = None if encoder else f"Ranked by BM25 alone. {loaded}"
+        return await asyncio.to_thread(ready.answer, query, embedding, note)
 
-    async def _load_encoder(self) -> Encoder | str:
-        return await self._encoder.get() if self._encoder else "learning.enabled is false."
+    async def _encode(self, query: str) -> tuple[Encoder, Embedding] | tuple[str, None]:
+        """Or why there is no encoder."""
+        loaded = await self._encoder.get() if self._encoder else "learning.enabled is false."
+        if isinstance(loaded, str):
+            return loaded, None
+        return loaded, await asyncio.to_thread(loaded.encode, wording(query))
 
     def _tools(self) -> list[Tool]:
         return list(filter(self._visible, self._upstreams.known_tools().values()))

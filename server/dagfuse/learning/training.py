@@ -111,6 +111,7 @@ class Trainer:
         uses_shgat = _clearly_beats(with_shgat, without)
         verdict = Verdict(held_out=len(held_out), probe=without.mean(), shgat=with_shgat.mean(), uses_shgat=uses_shgat)
 
+        ours = with_shgat if uses_shgat else without
         new = [sample for sample in held_out if sample.example.is_new]
         if len(new) < _FEWEST_HELD_OUT:
             # The model in service knows the answers to the rest, so the one fair rival is the text alone.
@@ -118,8 +119,8 @@ class Trainer:
         elif old := [sample for sample in held_out if not sample.example.is_new]:
             self._steps_in_all += probe.STEPS
             plain = self.probe_model(kept + old)  # the model in service had these, so the new one must too
+            ours = self._marks(self.with_residual(plain, network) if uses_shgat else plain, new)
         theirs = self._marks(before, new)
-        ours = self._marks(self.with_residual(plain, network) if uses_shgat else plain, new)
         # An exact tie, as when both are faultless, goes to the new one, which knows more traces.
         verdict.accepted = bool(ours.mean() >= theirs.mean())
         verdict.rival = "model" if before else "text"
