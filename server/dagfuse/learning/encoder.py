@@ -1,8 +1,11 @@
 """The embedding model. Everything here blocks, so call it off the event loop."""
 
 import math
+import os
 from collections import defaultdict
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
@@ -18,6 +21,7 @@ _MAX_PHRASES = 10
 _MIN_PHRASE_TOKENS = 4
 _BACKLOG = 512
 _BATCH_TOKENS = 512
+_MAX_THREADS = 4
 
 
 class ModelUnavailableError(DagfuseError):
@@ -53,12 +57,13 @@ class Encoder:
         by_length = defaultdict(list)
         for place, own in enumerate(ids):
             by_length[len(own)].append(place)
-        made: dict[int, Embedding] = {}
+        batches = []
         for length, places in by_length.items():
             size = _BATCH_TOKENS // max(length, 1)
-            for start in range(0, len(places), size):
-                batch = places[start : start + size]
-                made.update(zip(batch, self._run([ids[place] for place in batch]), strict=True))
+            batches += [places[start : start + size] for start in range(0, len(places), size)]
+        with ThreadPoolExecutor(min(os.cpu_count() or 1, _MAX_THREADS)) as threads:
+            results = threads.map(lambda batch: self._run([ids[place] for place in batch]), batches)
+            made = dict(zip(chain(*batches), chain(*results), strict=True))
         return [made[place] for place in range(len(texts))]
 
     def _token_ids(self, text: str) -> list[int]:
