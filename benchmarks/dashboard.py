@@ -5,11 +5,8 @@
 With --home, the seeded database is kept, and shared with benchmarks.store.
 """
 
-import argparse
-import asyncio
 import os
 import statistics
-import tempfile
 import time
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
@@ -17,9 +14,9 @@ from pathlib import Path
 import httpx2
 
 import dagfuse
-from benchmarks.store import seed
+from benchmarks.store import run_from_command_line, seed
 from dagfuse.app import Dagfuse
-from dagfuse.store import PrivateCluster, TraceFilter
+from dagfuse.store import TraceFilter
 from dagfuse.web import DashboardHost
 from tests.support.servers import CallLog
 
@@ -76,29 +73,21 @@ async def report(client: httpx2.AsyncClient, label: str, path: str) -> None:
     print(f"{label:50}{statistics.median(spans):9.0f}{max(spans):9.0f}{cpu_ms:12.0f}{len(page.content) / 1000:7.0f}")
 
 
-async def main(count: int, home: Path, scratch: Path) -> None:
+async def main(count: int, home: Path) -> None:
     os.environ["DAGFUSE_HOME"] = str(home)
     os.environ.pop("DAGFUSE_DATABASE_URL", None)
-    config = {"mcpServers": {"db": CallLog(scratch / "calls.log").server("db")}, "learning": {"enabled": False}}
-    try:
-        async with (
-            dagfuse.open(config) as fuse,
-            DashboardHost(fuse) as host,
-            httpx2.AsyncClient(base_url=host.url, trust_env=False, timeout=60) as client,
-        ):
-            await seed(fuse.store, count)
-            await client.get(host.sign_in_link)
-            print(f"{f'With {count:,} traces, in ms':50}{'median':>9}{'slowest':>9}{'Python CPU':>12}{'kB':>7}")
-            for label, path in (await pages(fuse)).items():
-                await report(client, label, path)
-    finally:
-        await PrivateCluster(home).stop()
+    config = {"mcpServers": {"db": CallLog(os.devnull).server("db")}, "learning": {"enabled": False}}
+    async with (
+        dagfuse.open(config) as fuse,
+        DashboardHost(fuse) as host,
+        httpx2.AsyncClient(base_url=host.url, trust_env=False, timeout=60) as client,
+    ):
+        await seed(fuse.store, count)
+        await client.get(host.sign_in_link)
+        print(f"{f'With {count:,} traces, in ms':50}{'median':>9}{'slowest':>9}{'Python CPU':>12}{'kB':>7}")
+        for label, path in (await pages(fuse)).items():
+            await report(client, label, path)
 
 
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("--traces", type=int, default=1_000_000)
-    parser.add_argument("--home", type=Path)
-    options = parser.parse_args()
-    with tempfile.TemporaryDirectory() as folder:
-        asyncio.run(main(options.traces, options.home or Path(folder), Path(folder)))
+    run_from_command_line(main, __doc__)

@@ -13,7 +13,7 @@ import statistics
 import tempfile
 import time
 import uuid
-from collections.abc import Iterator
+from collections.abc import Callable, Coroutine, Iterator
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
@@ -163,19 +163,24 @@ async def _median_ms(read, *arguments) -> float:
 
 
 async def main(count: int, home: Path) -> None:
-    try:
-        async with Store(home, None) as store:
-            await seed(store, count)
-            await time_recording(store)
-            await time_reading(store)
-    finally:
-        await PrivateCluster(home).stop()
+    async with Store(home, None) as store:
+        await seed(store, count)
+        await time_recording(store)
+        await time_reading(store)
 
 
-if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+def run_from_command_line(measure: Callable[[int, Path], Coroutine[None, None, None]], usage: str | None) -> None:
+    parser = argparse.ArgumentParser(description=usage, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--traces", type=int, default=1_000_000)
     parser.add_argument("--home", type=Path)
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
-        asyncio.run(main(options.traces, options.home or Path(scratch)))
+        home = options.home or Path(scratch)
+        try:
+            asyncio.run(measure(options.traces, home))
+        finally:
+            asyncio.run(PrivateCluster(home).stop())
+
+
+if __name__ == "__main__":
+    run_from_command_line(main, __doc__)

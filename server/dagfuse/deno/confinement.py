@@ -8,28 +8,11 @@ from typing import Any
 import psutil
 
 if sys.platform == "win32":
-    import win32api
-    import win32con
-    import win32job
+    from dagfuse.windows_job import Job
 
-    class Lifeline:
-        """A job whose processes Windows kills when its last handle, ours, closes."""
-
-        def __init__(self) -> None:
-            self._job = win32job.CreateJobObject(None, "")
-            settings = win32job.QueryInformationJobObject(self._job, win32job.JobObjectExtendedLimitInformation)
-            settings["BasicLimitInformation"]["LimitFlags"] |= win32job.JOB_OBJECT_LIMIT_KILL_ON_JOB_CLOSE
-            win32job.SetInformationJobObject(self._job, win32job.JobObjectExtendedLimitInformation, settings)
-
+    class Lifeline(Job):
         def spawn_options(self) -> dict[str, Any]:
             return {"creationflags": subprocess.CREATE_NO_WINDOW}
-
-        def attach(self, pid: int) -> None:
-            process = win32api.OpenProcess(win32con.PROCESS_SET_QUOTA | win32con.PROCESS_TERMINATE, False, pid)
-            win32job.AssignProcessToJobObject(self._job, process)
-
-        def close(self) -> None:
-            self._job.Close()
 
 else:
 

@@ -5,7 +5,6 @@ import contextlib
 import hmac
 import logging
 
-import uvicorn
 from mcp.server.streamable_http_manager import StreamableHTTPSessionManager
 from mcp.server.transport_security import RequestBodyLimitMiddleware
 from starlette.datastructures import Headers
@@ -54,17 +53,7 @@ async def serve_http(fuse: Dagfuse, endpoint: Endpoint) -> None:
         Route("/readyz", ready),
         Mount("/", create_app(fuse, token=endpoint.token, hosts=hosts)),
     ]
-    # No access log: a sign-in link's ticket is in its query string.
-    settings = uvicorn.Config(
-        Router(routes),
-        log_config=None,
-        access_log=False,
-        lifespan="off",
-        ws="none",
-        server_header=False,
-        timeout_graceful_shutdown=1,
-    )
-    server = GuestServer(settings)
+    server = GuestServer(Router(routes), grace_seconds=1)
     serving = asyncio.create_task(server.serve([endpoint.listener]))
     try:
         async with sessions.run():

@@ -9,6 +9,9 @@ import sys
 
 import psutil
 
+if sys.platform == "win32":
+    from dagfuse.windows_job import Job
+
 # Waits for its input to end, which happens however dagfuse dies. The child's own input has just ended too.
 _WATCHDOG = 'read _; sleep 1; kill -TERM "-$1" && sleep 1 && kill -KILL "-$1"'
 _TERMINATE_SECONDS = 1.0
@@ -21,7 +24,8 @@ class ProcessTree:
         self._pid = pid
         self._members: list[psutil.Process] = []
         if sys.platform == "win32":
-            self._job = _job_that_ends_with_us(pid)
+            self._job = Job()
+            self._job.attach(pid)
         else:
             self._watchdog = subprocess.Popen(
                 ["/bin/sh", "-c", _WATCHDOG, "dagfuse-watchdog", str(pid)],
@@ -40,7 +44,7 @@ class ProcessTree:
 
     async def end(self, child_exited: asyncio.Future[None]) -> None:
         if sys.platform == "win32":
-            self._job.Close()
+            self._job.close()
             return
         try:
             self._signal(signal.SIGTERM)
@@ -67,19 +71,3 @@ def _is_running(process: psutil.Process) -> bool:
         return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
     except psutil.Error:
         return False
-
-
-if sys.platform == "win32":
-    import win32api
-    import win32con
-    import win32job
-
-    def _job_that_ends_with_us(pid: int) -> "win32job.PyHANDLE":
-        job = win32job.CreateJobObject(None, "")
-        limits = win32job.QueryInformationJobObject(job, win32job.JobObjectExtendedLimitInformation)
-        limits["BasicLimitInformation"]["LimitFlags"] |= win32job.JOB_OBJECT_LIMIT_KILL_ON_JOB_CLOSE
-        win32job.SetInformationJobObject(job, win32job.JobObjectExtendedLimitInformation, limits)
-        with contextlib.suppress(win32api.error):  # It has exited already.
-            child = win32api.OpenProcess(win32con.PROCESS_SET_QUOTA | win32con.PROCESS_TERMINATE, False, pid)
-            win32job.AssignProcessToJobObject(job, child)
-        return job

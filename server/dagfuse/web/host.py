@@ -8,6 +8,7 @@ from collections.abc import Generator
 from typing import TYPE_CHECKING, Self
 
 import uvicorn
+from starlette.types import ASGIApp
 
 from dagfuse.errors import DagfuseError
 from dagfuse.web.application import create_app
@@ -20,6 +21,18 @@ _ADDRESS = "127.0.0.1"
 
 
 class GuestServer(uvicorn.Server):
+    def __init__(self, app: ASGIApp, *, grace_seconds: int) -> None:
+        settings = uvicorn.Config(
+            app,
+            log_config=None,
+            access_log=False,  # a sign-in link's ticket is in its query string
+            lifespan="off",
+            ws="none",
+            server_header=False,
+            timeout_graceful_shutdown=grace_seconds,
+        )
+        super().__init__(settings)
+
     @contextlib.contextmanager
     def capture_signals(self) -> Generator[None]:
         """Signals belong to whoever owns the loop."""
@@ -31,17 +44,7 @@ class DashboardHost:
 
     def __init__(self, fuse: "Dagfuse", port: int = 0) -> None:
         self._port = port
-        self._server = GuestServer(
-            uvicorn.Config(
-                create_app(fuse),
-                log_config=None,
-                access_log=False,
-                lifespan="off",
-                ws="none",
-                server_header=False,
-                timeout_graceful_shutdown=2,
-            )
-        )
+        self._server = GuestServer(create_app(fuse), grace_seconds=2)
 
     @property
     def url(self) -> str:
