@@ -14,16 +14,16 @@ MAX_NESTING = 200
 _DEFAULT_EXPORT = "$default"
 
 _OPENING = re.compile(r"\ufeff?(?:\s*(?P<fence>`{3,}|~{3,})(?:[\w+-]*[ \t]*(?=[\r\n])|(?:ts|js|\w+script)\b)?|#!.*)?")
-_NAMELESS_FUNCTION = re.compile(r"(?:\s|//.*\n|/\*(?s:.*?)\*/)*+(?:async\s+)?function(?=\s*[(<])")
+_NAMELESS_FUNCTION = re.compile(r"(?>\s|//.*\n|/\*(?s:.*?)\*/)*+(?:async\s+)?function(?=\s*[(<])")
 _NOT_A_BREAK = re.compile(r"[^\r\n]")
 _BRACKET_OR_TEXT = re.compile(
     r"""(?P<open>[(\[{])(?!\s*/[^/*])|(?P<close>[)\]}])
-    | "(?:[^"\\\n]|\\.)*+"? | '(?:[^'\\\n]|\\.)*+'? | //[^\n]* | /\*.*?(?:\*/|\Z)
-    | (?P<before>[(\[{,=:!&|?;])\s*+(?:/(?![/*])(?:[^/\\\[\n]|\\.|\[(?:[^\]\\\n]|\\.)*+\]?)*+/?|(?=/))
+    | "(?>[^"\\\n]|\\.)*+"? | '(?>[^'\\\n]|\\.)*+'? | //[^\n]* | /\*.*?(?:\*/|\Z)
+    | (?P<before>[(\[{,=:!&|?;])\s*+(?:/(?![/*])(?>[^/\\\[\n]|\\.|\[(?>[^\]\\\n]|\\.)*+\]?)*+/?|(?=/))
     | (?P<template>`)""",
     re.VERBOSE | re.DOTALL,
 )
-_TEMPLATE_TEXT = re.compile(r"(?:[^`\\$]|\\.|\$(?!\{))*+(?P<open>\$\{)?`??", re.DOTALL)
+_TEMPLATE_TEXT = re.compile(r"(?>[^`\\$]|\\.|\$(?!\{))*+(?P<open>\$\{)?`??", re.DOTALL)
 
 
 @dataclass(frozen=True, slots=True)

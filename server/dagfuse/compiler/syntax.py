@@ -22,7 +22,7 @@ LITERALS = frozenset({"number", "string", "true", "false", "null", "undefined"})
 
 _UNUSUAL = re.compile(r"[^\t\n -~]")
 # Bounded, or each `}` in a long stretch of commented-out code would be followed to its end.
-_GAP = r"(?:\s++|//[^\n]*+|/\*(?s:.{0,2000}?)\*/){1,24}+"
+_GAP = r"(?>\s++|//[^\n]*+|/\*(?s:.{0,2000}?)\*/){1,24}+"
 # tree-sitter takes `await` for a name in `await (x).y` and at the end of a line. `void` binds alike, and is no name.
 _AWAIT = re.compile(r"await(?<![\w$#]await)(?=[ \t]*[\n(\[`+\-/])")
 # At the start of a line, `in_stock` is taken for the operator `in`.

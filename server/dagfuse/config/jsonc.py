@@ -10,7 +10,7 @@ from typing import Any
 
 from dagfuse.errors import ConfigError
 
-_STRING = r'"(?:[^"\\\n]++|\\.)*+"?'
+_STRING = r'"(?>[^"\\\n]++|\\.)*+"?'
 _COMMENT_OR_ODD_SPACE = re.compile(rf"{_STRING}|(//[^\r\n]*|/\*(?s:.*?)(?:\*/|\Z)|[^\S \t\r\n]|[\u200b\ufeff\x1a])")
 _TRAILING_COMMA = re.compile(rf"{_STRING}|[\[{{,:]\s*+,|(,)(?=\s*+[\]}}])")
 _LONE_CR = re.compile(r"\r(?!\n)")

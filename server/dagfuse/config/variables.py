@@ -9,7 +9,7 @@ from pathlib import Path
 # Anything else, such as a script's ${1} or ${row.id}, is not meant for us and stays as it is.
 _VARIABLE = re.compile(
     r"""\$\{ (?: (?P<kind> input|config|command) : (?P<id> [^{}]+)
-               | (?P<env> env:)? (?P<name> [A-Za-z_][\w()]* | /) (?: :- (?P<default> (?: [^{}] | \{[^{}]*\})*+ ))?
+               | (?P<env> env:)? (?P<name> [A-Za-z_][\w()]* | /) (?: :- (?P<default> (?> [^{}] | \{[^{}]*\})*+ ))?
              ) \}""",
     re.VERBOSE,
 )

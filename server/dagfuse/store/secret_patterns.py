@@ -96,9 +96,9 @@ _CONFIRMATIONS = {
 }
 
 _LEXEME = re.compile(
-    r"""(?P<quote>["'])(?P<line>(?:\\.|(?!(?P=quote))[^\\\n])*+)(?P=quote)?"""
-    r"""|`(?P<template>(?:\\.|[^\\`])*+)`?|//(?P<remark>[^\n]*)|/\*(?P<block>(?:[^*]|\*(?!/))*+)"""
-    r"""|[=(,:!&|?] ?/(?![/*])(?P<regex>(?:\\.|[^\\/\n]){1,200}+)/""",
+    r"""(?P<quote>["'])(?P<line>(?>\\.|(?!(?P=quote))[^\\\n])*+)(?P=quote)?"""
+    r"""|`(?P<template>(?>\\.|[^\\`])*+)`?|//(?P<remark>[^\n]*)|/\*(?P<block>(?>[^*]|\*(?!/))*+)"""
+    r"""|[=(,:!&|?] ?/(?![/*])(?P<regex>(?>\\.|[^\\/\n]){1,200}+)/""",
     re.DOTALL,
 )
 # Matched against the code before a literal, backwards: `key: `, `"key": `, `["key"] = `, `key: string = `, `key ?? `.
