@@ -55,6 +55,18 @@ async def test_a_secret_is_a_parameter_without_a_default_or_else_nothing_is_save
     assert inline.capability is None
 
 
+async def test_a_constant_that_is_given_as_a_password_is_a_secret(fuse):
+    code = 'const pw = "hunter2hunter"; return await mcp.db.echo({ value: { password: pw } })'
+    saved = await fuse.store.capabilities.get((await ok(fuse, code, intent="sign in")).capability)
+    assert "hunter2" not in json.dumps(saved.snake())
+    assert (await ok(fuse, call(saved.name, '{ pw: "other" }'))).result == {"value": {"password": "other"}}
+
+
+async def test_the_keys_of_a_programs_own_args_are_no_parameters(fuse):
+    reply = await ok(fuse, 'const args = { key: "own" }; return await mcp.db.echo(args.key)', intent="echo")
+    assert [one.name for one in (await fuse.store.capabilities.get(reply.capability)).parameters] == ["args"]
+
+
 async def test_nested_calls_are_traced_counted_and_limited(fuse):
     names = [(await ok(fuse, NOTIFY)).capability]
     for depth in range(MAX_DEPTH):

@@ -2,6 +2,7 @@
 
 import functools
 import re
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -19,6 +20,7 @@ _ARGS_KEY = re.compile(r"""(?<![\w$.])args\s*(?:\??\.\s*([\w$]+)|(?:\?\.)?\[\s*[
 _ARGS_PATTERN = re.compile(r"\{([^{}]*)\}\s*(?::[^=;]*)?=\s*args\b(?!\s*[.\[])")
 _OWN_ARGS = re.compile(r"\b(?:const|let|var)\s+args\b")
 _ARGS = re.compile(r"(?<![\w$.])args\b")
+_KEY_AND_NAME = re.compile(r"""(?<![\w$-])([\w$-]++)["']?\s*+:\s*+([\w$]++)\s*+[,}]""")
 _PATTERN_KEY = re.compile(r"(?:^|,)\s*([\w$]+)")
 
 
@@ -35,18 +37,19 @@ def make_portable(code: str, is_secret: Callable[[str, Any], bool]) -> PortableP
     text = bare_code(code)
     root = parse_typescript(text)
     constants, secrets = {}, {}
-    for name, value in _constants(root, text).items():
+    declared, given_as = _constants(root, text), _keys_by_name(text)
+    for name, value in declared.items():
         try:
             constants[name] = read_literal(value, text)
         except NotLiteralError:
             continue
-        if is_secret(name, constants[name]):
+        if any(is_secret(key, constants[name]) for key in (name, *given_as[name])):
             secrets[value] = "undefined" if _OWN_ARGS.search(text) else f"args.{name}"
     args_read = [found[1] or found[2] for found in _ARGS_KEY.finditer(text)]
     args_read += [key for found in _ARGS_PATTERN.finditer(text) for key in _PATTERN_KEY.findall(found[1])]
     portable = _replaced(text, secrets)
     digest = code_hash(portable) if secrets else tree_hash(root, text)
-    return PortableProgram(portable, digest, constants, tuple(args_read))
+    return PortableProgram(portable, digest, constants, () if "args" in declared else tuple(args_read))
 
 
 @functools.lru_cache(64)
@@ -65,6 +68,14 @@ def with_constants(code: str, values: Mapping[str, Any]) -> str:
         return code
     declared = _constants(parse_typescript(code), code)
     return _replaced(code, {declared[name]: write_literal(values[name]) for name in values.keys() & declared.keys()})
+
+
+def _keys_by_name(text: str) -> defaultdict[str, set[str]]:
+    """`{ password: pw }` says what `pw` holds."""
+    keys = defaultdict(set)
+    for key, name in _KEY_AND_NAME.findall(text):
+        keys[name].add(key)
+    return keys
 
 
 def _replaced(text: str, replacements: Mapping[Syntax, str]) -> str:
