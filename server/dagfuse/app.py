@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, get_args
 
 from dagfuse import resources
-from dagfuse.config import Config, configured_secrets, load_config
+from dagfuse.config import Config, config_path, configured_secrets, load_config
 from dagfuse.deno import SandboxPool
 from dagfuse.engine import Engine, Listener, Policy, Services
 from dagfuse.engine.planner import Planner
@@ -40,12 +40,16 @@ async def open_dagfuse(
     approve: Asker | None = None,
     serving: bool = False,
     on_download: OnDownload | None = None,
+    read_from: Path | None = None,
 ) -> AsyncIterator["Dagfuse"]:
     """Entering waits for nothing: Deno, PostgreSQL and the upstreams start in the background or on first need.
 
     `approve` is asked about calls that need a person. `serving` starts every upstream at once.
+    `read_from` is the file of a config that is loaded already.
     """
     settings, home = load_config(config), resources.home()
+    file = read_from if isinstance(config, Config | Mapping) else config_path(config)
+    config_file = str(file.resolve()) if file else None
     store = Store(
         home,
         os.environ.get("DAGFUSE_DATABASE_URL") or None,
@@ -61,7 +65,7 @@ async def open_dagfuse(
             upstreams.connect_all()
         policy = Policy(settings)
         planner = Planner(settings, policy, pool)
-        services = Services(settings, policy, pool, planner, upstreams, store, ResultShapes(store))
+        services = Services(settings, policy, pool, planner, upstreams, store, ResultShapes(store), config_file)
         fuse = Dagfuse(services, approve)
         stack.push_async_callback(fuse.close)
         yield fuse
@@ -92,13 +96,14 @@ class Dagfuse:
         approve: Asker | None = None,
         on_progress: Progress | None = None,
         reply_within_ms: int | None = None,
+        on_cancelled: Callable[[Reply], None] | None = None,
     ) -> Reply:
         """Runs a program. Its failure is in the reply, not raised. Cancelling the await cancels the run."""
         if strategy not in (None, *get_args(Strategy)):
             raise DagfuseError(f"strategy is one of {', '.join(get_args(Strategy))}, not {strategy!r}.")
         if dry_run:
             return await self._engine.dry_run(code, strategy)
-        listener = Listener(approve or self._approve, on_progress, reply_within_ms)
+        listener = Listener(approve or self._approve, on_progress, reply_within_ms, on_cancelled)
         return await self._engine.execute(code, intent, args, strategy, timeout_ms, listener)
 
     async def resume(
@@ -109,10 +114,16 @@ class Dagfuse:
         approve: Asker | None = None,
         on_progress: Progress | None = None,
         reply_within_ms: int | None = None,
+        on_cancelled: Callable[[Reply], None] | None = None,
     ) -> Reply:
         """Goes on with a run, as `code` if that is given. Calls that finished are not sent again."""
-        listener = Listener(approve or self._approve, on_progress, reply_within_ms)
+        listener = Listener(approve or self._approve, on_progress, reply_within_ms, on_cancelled)
         return await self._engine.resume(trace_id, code, listener)
+
+    async def config_file_of(self, trace_id: str) -> Path | None:
+        """That a run which can be resumed began with, if it was a file."""
+        file = await self._engine.stored.config_file(trace_id)
+        return Path(file) if file else None
 
     async def trace(self, trace_id: str) -> Trace:
         return await self._engine.stored.trace(trace_id)
@@ -128,9 +139,10 @@ class Dagfuse:
     async def waiting(self, trace_id: str | None = None) -> list[Question]:
         return await self.store.approvals.waiting(trace_id)
 
-    async def answer(self, trace_id: str, answer: Answer, question_id: str | None = None) -> Question:
+    async def answer(self, trace_id: str, answer: Answer | bool, question_id: str | None = None) -> Question:
         """Records a person's answer to a waiting run, which `resume` then acts on."""
-        return await self._engine.stored.answer(trace_id, answer, question_id)
+        given = answer if isinstance(answer, Answer) else Answer(approve=answer is True)
+        return await self._engine.stored.answer(trace_id, given, question_id)
 
     async def discover(
         self, query: str | None = None, server: str | None = None, limit: int | None = None

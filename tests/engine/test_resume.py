@@ -31,6 +31,29 @@ async def test_calls_match_by_occurrence_whatever_their_order_or_spelling(fuse, 
     assert gateways.log.sent() == ["db:increment", "db:set", "db:increment"]
 
 
+async def test_mended_code_reads_afresh_after_a_newer_write(fuse, gateways):
+    first, read = 'await mcp.db.set("k", 1);', 'const { value } = await mcp.db.get("k");'
+    failed = await fuse.execute(f"{first} {read} null.x")
+    await fuse.resume(failed.trace_id, f'{first} await mcp.db.set("k", 2); {read} null.x')
+    reordered = f'await mcp.db.set("k", 2); {first} {read} return value'
+    assert (await fuse.resume(failed.trace_id, reordered)).result == 2
+    assert gateways.log.sent() == ["db:set", "db:get", "db:set", "db:get"]
+
+
+async def test_a_read_that_a_finished_write_was_made_from_is_not_read_afresh(fuse, gateways):
+    code = 'const { value } = await mcp.db.get("n"); await mcp.mail.send(`${value}@x`);'
+    failed = await fuse.execute(f"{code} null.x")
+    assert (await fuse.resume(failed.trace_id, f'await mcp.db.increment("n"); {code}')).status == "ok"
+    assert gateways.log.sent() == ["db:get", "mail:send", "db:increment"]
+
+
+async def test_a_plain_yes_answers_a_waiting_run(gateways):
+    fuse = await gateways.open(allow=())
+    waiting = await fuse.execute('await mcp.mail.send("a@x")')
+    await fuse.answer(waiting.trace_id, True)
+    assert ((await fuse.resume(waiting.trace_id)).status, gateways.recipients()) == ("ok", ["a@x"])
+
+
 async def test_the_fatal_failure_is_tried_again_and_a_caught_one_is_replayed(fuse, gateways):
     code = """try { await mcp.mail.send("bad1@x") } catch {}
               try { await mcp.mail.send("bad2@x") } finally { await mcp.mail.send(`${Date.now()}@x`) }"""

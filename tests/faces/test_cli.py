@@ -2,6 +2,9 @@
 
 import json
 import os
+import shlex
+import shutil
+import signal
 import subprocess
 import sys
 
@@ -10,6 +13,7 @@ import pytest
 from dagfuse.cli.common import progress_bar
 from tests.conftest import administer
 from tests.faces.site import AVERAGE, SEND
+from tests.support.servers import until
 
 
 def run_json(cli, code, *words):
@@ -45,6 +49,27 @@ def test_with_no_terminal_a_run_waits_until_it_is_approved(cli, site):
     assert json.loads(cli("resume", trace_id).stdout) == {"sent": "ada@example.com"}
     assert site.log.sent() == ["db:set", "db:send"]
     assert "grace, with dagfuse approve" in cli("traces", trace_id).stdout
+
+
+def test_a_run_goes_on_with_the_config_that_it_began_with(cli, site, tmp_path):
+    staging = shutil.copy(tmp_path / "config.json", tmp_path / "my staging.json")
+    approve, resume = cli("run", "-", "--config", staging, stdin=SEND).stderr.splitlines()[-1].split("&&")
+    cli(*shlex.split(approve)[1:])
+    refused = cli(*shlex.split(resume)[1:3])
+    assert (refused.exit_code, "my staging.json" in refused.stderr, site.log.sent()) == (1, True, ["db:set"])
+    assert (cli(*shlex.split(resume)[1:]).exit_code, site.log.sent()) == (0, ["db:set", "db:send"])
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="needs signals")
+async def test_ctrl_c_says_what_was_sent_and_how_to_go_on(site):
+    with site.process("run", "-", stdin=subprocess.PIPE) as process:
+        process.stdin.write(b'await mcp.db.set("k", 1); await mcp.db.wait(60000)')
+        process.stdin.close()
+        await until(lambda: "db:wait" in site.log.sent())
+        process.send_signal(signal.SIGINT)
+        assert process.wait(30) == 1
+    said = site.stderr.read_text()
+    assert "1 × db:set (done)" in said and "dagfuse resume " in said
 
 
 def test_deny_ends_a_run_and_yes_does_not_override_the_policy(cli, site):

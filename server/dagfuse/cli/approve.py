@@ -38,7 +38,9 @@ def approve(trace_id: str | None, deny: bool, rest_of_run: bool, as_json: bool, 
 
         waiting = await fuse.waiting(trace_id)
         if not waiting:
-            raise NotFoundError(f"Run {trace_id} has no open question. `dagfuse approve` lists those that do.")
+            raise NotFoundError(
+                f"Run {trace_id} has no open question. `dagfuse approve` lists those that do, by whole id."
+            )
         given = Answer(approve=not deny, rest_of_run=rest_of_run, by=signed("with dagfuse approve"))
         return await fuse.answer(waiting[0].trace_id, given, waiting[0].question_id)
 

@@ -7,6 +7,7 @@ import re
 import signal
 import sys
 from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Iterator
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, BinaryIO, TypeVar
 
 import click
@@ -157,6 +158,18 @@ class _Bars:
         return self._progress
 
 
+def given_config() -> str | None:
+    """The running command's --config."""
+    given: str | None = click.get_current_context().params.get("config_path")
+    return given
+
+
+def config_file() -> Path:
+    from dagfuse.config import config_path
+
+    return config_path(given_config()).resolve()
+
+
 def load(config_path: str | None, *, log_level: str = "warning") -> "Config":
     """Reads the config, and starts logging as it asks."""
     from dagfuse.cli.logs import start_logging
@@ -173,7 +186,7 @@ async def opened(config: "Config", *, approve: "Asker | None" = None) -> AsyncIt
     import dagfuse
 
     with progress_bar(in_bytes=True) as on_download:
-        async with dagfuse.open(config, approve=approve, on_download=on_download) as fuse:
+        async with dagfuse.open(config, approve=approve, on_download=on_download, read_from=config_file()) as fuse:
             yield fuse
 
 

@@ -1,11 +1,12 @@
 """How `run`, `resume` and `explain` report a reply: the result on stdout, and everything else on stderr."""
 
 import json
+import shlex
 from typing import TYPE_CHECKING
 
 import click
 
-from dagfuse.cli.common import json_text, safe
+from dagfuse.cli.common import given_config, json_text, safe
 
 if TYPE_CHECKING:
     from dagfuse.app import Dagfuse
@@ -35,17 +36,27 @@ async def report(fuse: "Dagfuse", reply: "Reply", code: str | None, *, as_json: 
         result = await _whole_result(fuse, reply)
         click.echo(safe(result) if isinstance(result, str) else json_text(result))
     elif reply.error:
+        note_failure(reply, code)
+    elif reply.approval:
+        _note(f"{reply.approval.message}\n\nThe run waits, since there is no terminal to ask on. To go on:")
+        _note(f"  dagfuse approve {reply.trace_id} && {_resume_command(reply)}")
+    else:
+        _note(f"Run {reply.trace_id} is still going, in another process.")
+    return EXIT_CODES[reply.status]
+
+
+def note_failure(reply: "Reply", code: str | None = None) -> None:
+    if reply.error:
         _note(error_text(reply.error, code))
         for write in reply.writes or ():
             _note(f"Already sent: {write.count} × {write.tool} ({write.outcome})")
         if reply.writes:
-            _note(f"To go on without sending them again: dagfuse resume {reply.trace_id} [MENDED_FILE]")
-    elif reply.approval:
-        _note(f"{reply.approval.message}\n\nThe run waits, since there is no terminal to ask on. To go on:")
-        _note(f"  dagfuse approve {reply.trace_id} && dagfuse resume {reply.trace_id}")
-    else:
-        _note(f"Run {reply.trace_id} is still going, in another process.")
-    return EXIT_CODES[reply.status]
+            _note(f"To go on without sending them again: {_resume_command(reply)} [MENDED_FILE]")
+
+
+def _resume_command(reply: "Reply") -> str:
+    config = given_config()
+    return f"dagfuse resume {reply.trace_id}" + (f" --config {shlex.quote(config)}" if config else "")
 
 
 def error_text(error: "ErrorInfo", code: str | None) -> str:

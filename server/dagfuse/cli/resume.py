@@ -1,12 +1,14 @@
 """`dagfuse resume`."""
 
+import contextlib
 import sys
 from typing import TYPE_CHECKING, BinaryIO
 
 import click
 
-from dagfuse.cli.common import config_option, json_option, read_text, with_dagfuse
-from dagfuse.cli.replies import asker, report, yes_option
+from dagfuse.cli.common import config_file, config_option, json_option, read_text, with_dagfuse
+from dagfuse.cli.replies import asker, note_failure, report, yes_option
+from dagfuse.errors import DagfuseError, NotFoundError
 
 if TYPE_CHECKING:
     from dagfuse.app import Dagfuse
@@ -22,11 +24,23 @@ def resume(trace_id: str, file: BinaryIO | None, yes: bool, as_json: bool, confi
     """Go on with a waiting, failed or interrupted run.
 
     Calls that finished are not sent again. FILE, or - for stdin, is a mended program that takes the run over.
+    A run that began with another config file needs --config.
     Output and exit codes are those of `run`; 4 means that another process is still running it.
     """
     code = read_text(file) if file else None
 
     async def work(fuse: "Dagfuse") -> int:
-        return await report(fuse, await fuse.resume(trace_id, code, approve=asker(yes)), code, as_json=as_json)
+        if config_path is None:
+            await _refuse_other_config(fuse, trace_id)
+        reply = await fuse.resume(trace_id, code, approve=asker(yes), on_cancelled=note_failure)
+        return await report(fuse, reply, code, as_json=as_json)
 
     sys.exit(with_dagfuse(config_path, work))
+
+
+async def _refuse_other_config(fuse: "Dagfuse", trace_id: str) -> None:
+    """There, a server of the same name may be another server."""
+    with contextlib.suppress(NotFoundError):  # the reply will say so
+        began_with = await fuse.config_file_of(trace_id.strip().lower())
+        if began_with not in (None, config_file()):
+            raise DagfuseError(f"The run began with the config {began_with}. Name that, or another, with --config.")

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, BinaryIO
 import click
 
 from dagfuse.cli.common import config_option, json_option, read_text, strategy_option, with_dagfuse
-from dagfuse.cli.replies import asker, report, yes_option
+from dagfuse.cli.replies import asker, note_failure, report, yes_option
 
 if TYPE_CHECKING:
     from dagfuse.app import Dagfuse
@@ -56,7 +56,13 @@ def run(
 
     async def work(fuse: "Dagfuse") -> int:
         reply = await fuse.execute(
-            code, intent=intent, args=args, strategy=strategy, timeout_ms=timeout_ms, approve=asker(yes)
+            code,
+            intent=intent,
+            args=args,
+            strategy=strategy,
+            timeout_ms=timeout_ms,
+            approve=asker(yes),
+            on_cancelled=note_failure,
         )
         return await report(fuse, reply, code, as_json=as_json)
 

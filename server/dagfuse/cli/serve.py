@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING
 import click
 
 import dagfuse
-from dagfuse.cli.common import config_option, load, run_async
+from dagfuse.cli.common import config_file, config_option, load, run_async
 from dagfuse.errors import DagfuseError
 
 if TYPE_CHECKING:
@@ -77,7 +77,7 @@ async def _on_stdio(config: "Config") -> None:
     with contextlib.suppress(asyncio.CancelledError):  # a signal is how a server is meant to end
         async with (
             standard_pipes(max_request_bytes(config.limits)) as pipes,
-            dagfuse.open(config, serving=True, on_download=_log_download) as fuse,
+            dagfuse.open(config, serving=True, on_download=_log_download, read_from=config_file()) as fuse,
             dashboard,
         ):
             await _import_sdk()
@@ -88,7 +88,7 @@ async def _on_stdio(config: "Config") -> None:
 
 async def _over_http(config: "Config", endpoint: "Endpoint") -> None:
     with contextlib.suppress(asyncio.CancelledError):
-        async with dagfuse.open(config, serving=True, on_download=_log_download) as fuse:
+        async with dagfuse.open(config, serving=True, on_download=_log_download, read_from=config_file()) as fuse:
             await _import_sdk()
             from dagfuse.mcp_server.http import serve_http
             from dagfuse.web import sign_in_link

@@ -139,6 +139,8 @@ class CallDesk:
             self._run.ledger.attribute(early[0], one.call, self._scope)
             return early
         record = self._open(one.call, one.kind, target.tool.id, one.args, target.raw)
+        if one.kind == "write":
+            self._run.history.finished.note_new_write()
         record.grant, record.replaces = request.granted_by, request.replaces
         return record, self._run.dispatcher.send(record, target)
 

@@ -64,9 +64,8 @@ class Engine:
         except (TypeError, ValueError, RecursionError) as error:
             return replies.untraced_error_reply(DagfuseError(f"args must be JSON: {error}"))
         intent = well_formed((intent or "").strip()[:_INTENT_CHARS]) or None
-        begun = entries.Begun(
-            args_json, intent, strategy, timeout_ms, secrets.token_hex(), datetime.now(UTC).isoformat()
-        )
+        seed, now = secrets.token_hex(), datetime.now(UTC).isoformat()
+        begun = entries.Begun(args_json, intent, strategy, timeout_ms, seed, now, self._services.config_file)
         run = Run(self._services, self.saver, self._services.store.journal.writer(new_run_id()), History(begun))
         run.journal.add(begun)
         run.note(entries.Code(well_formed(code)))
@@ -147,6 +146,8 @@ class Engine:
         except asyncio.CancelledError:
             if run.listeners == [listener]:
                 run.cancel("The run was cancelled. It can be resumed.")
+            if tell := listener.on_cancelled:
+                task.add_done_callback(lambda ended: tell(ended.result()))
             raise
         finally:
             run.listeners.remove(listener)

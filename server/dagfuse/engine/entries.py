@@ -20,6 +20,7 @@ class Begun(NamedTuple):
     timeout_ms: int | None
     seed: str
     started_at: str
+    config_file: str | None = None
 
 
 class Code(NamedTuple):

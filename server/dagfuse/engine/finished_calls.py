@@ -1,5 +1,6 @@
 """The calls of earlier attempts. This attempt may claim each of them once."""
 
+import math
 from collections import deque
 from collections.abc import Iterable, Mapping, Set
 
@@ -7,32 +8,39 @@ from dagfuse.engine.records import CallKey, Record
 
 
 class FinishedCalls:
-    def __init__(self, records: Mapping[int, Record], to_retry: Set[int], replaced: Set[int]) -> None:
+    def __init__(self, records: Mapping[int, Record], to_retry: Set[int], replaced: Set[int], *, mended: bool) -> None:
         self._records = records
         self._to_retry = to_retry
+        self._mended = mended
         self._claimed: set[int] = set()
+        self._latest_write: float = -1
         self._by_key: dict[CallKey, deque[Record]] = {}
         for number, record in sorted(records.items()):
             stands = record.answered and number not in to_retry and (record.sent or record.kind == "capability")
             if number not in replaced and (stands or self.is_in_doubt(record)):
                 self._by_key.setdefault(record.key, deque()).append(record)
+        standing = (record for queue in self._by_key.values() for record in queue)
+        self._writes = sorted(
+            record.number for record in standing if record.kind != "read" and record.outcome != "failed"
+        )
 
     def take(self, number: int) -> Record | None:
         """None if it is to be tried again, or is claimed already."""
         if number in self._claimed or number in self._to_retry:
             return None
-        self._claimed.add(number)
-        return self._records.get(number)
+        return self._claim(self._records[number]) if number in self._records else None
 
     def take_match(self, key: CallKey) -> Record | None:
         """The earliest unclaimed call that asked the same thing: answered, or else a write in doubt."""
         queue = self._by_key.get(key)
         while queue:
             record = queue.popleft()
-            if record.number not in self._claimed:
-                self._claimed.add(record.number)
-                return record
+            if record.number not in self._claimed and not self._is_outdated(record):
+                return self._claim(record)
         return None
+
+    def note_new_write(self) -> None:
+        self._latest_write = math.inf
 
     def has_match(self, key: CallKey) -> bool:
         return any(record.number not in self._claimed for record in self._by_key.get(key, ()))
@@ -50,3 +58,17 @@ class FinishedCalls:
         return {
             record.tool for record in records if record.kind in ("write", "capability") and record.outcome == "done"
         }
+
+    def _claim(self, record: Record) -> Record:
+        self._claimed.add(record.number)
+        if record.kind in ("write", "capability"):
+            self._latest_write = max(self._latest_write, record.number)
+        return record
+
+    def _is_outdated(self, record: Record) -> bool:
+        """A read that mended code makes after a newer write. It stands while a write may have been made from it."""
+        if record.kind != "read" or not self._mended or record.number > self._latest_write:
+            return False
+        while self._writes and self._writes[-1] in self._claimed:
+            self._writes.pop()
+        return not self._writes or self._writes[-1] < record.number

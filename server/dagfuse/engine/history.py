@@ -92,7 +92,7 @@ class History:
 
     @cached_property
     def finished(self) -> FinishedCalls:
-        return FinishedCalls(self.records, self._to_retry, self._replaced)
+        return FinishedCalls(self.records, self._to_retry, self._replaced, mended=len(self.codes) > 1)
 
     def raw_values(self) -> list[Any]:
         """What a secret may be known from, though a trace no longer shows it there."""

@@ -41,6 +41,8 @@ def _call_line(call: AskedCall) -> str:
     tool = printable(call.tool)
     if call.in_doubt:
         return f"{tool} AGAIN (it was sent before and may have taken effect) with {shown(call.args)}"
+    if call.within_cap:
+        return f"{tool}, within that cap, with {shown(call.args)}"
     if call.cap is None:
         return f"{tool} with {shown(call.args)}"
     times = f"{tool}, up to {call.cap} {'time' if call.cap == 1 else 'times'} with any arguments"

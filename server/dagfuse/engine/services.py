@@ -11,6 +11,7 @@ from dagfuse.engine.planner import Planner
 from dagfuse.engine.policy import Policy
 from dagfuse.engine.result_shapes import ResultShapes
 from dagfuse.models.approval import Asker
+from dagfuse.models.reply import Reply
 from dagfuse.store import Store
 from dagfuse.upstream import Upstreams
 
@@ -24,6 +25,7 @@ class Services:
     upstreams: Upstreams
     store: Store
     shapes: ResultShapes
+    config_file: str | None
     write_turns: defaultdict[str, asyncio.Lock] = field(default_factory=lambda: defaultdict(asyncio.Lock))
     """By server. Shared by all runs, since a server that loses parallel writes loses them from any two."""
 
@@ -35,3 +37,4 @@ class Listener:
     approve: Asker | None = None
     on_progress: Callable[[str], None] | None = None
     reply_within_ms: int | None = None
+    on_cancelled: Callable[[Reply], None] | None = None

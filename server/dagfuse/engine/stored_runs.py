@@ -52,6 +52,10 @@ class StoredRuns:
             self._store.traces.record(trace, all_calls=())
         return question
 
+    async def config_file(self, trace_id: str) -> str | None:
+        history = await self._history((await self._store.traces.get(trace_id)).trace_id)
+        return history.begun.config_file if history else None
+
     async def _history(self, trace_id: str) -> History | None:
         pages = await self._store.journal.pages(trace_id)
         return History.read(pages) if pages else None
