@@ -150,11 +150,12 @@ class PrivateCluster:
             self._log.replace(self._log.with_suffix(".old"))
         with access_to(self._data) as access, self._log.open("a+b") as log:
             logged_before = log.tell()
-            control = [str(binaries / "pg_ctl"), "--silent", "-D", access.path, "-t", str(_PATIENCE_SECONDS)]
+            control = [str(binaries / "pg_ctl"), "--silent", "-t", str(_PATIENCE_SECONDS)]
             # As root, psql runs under the server's account, and so must take the server's way to the socket.
             as_other = "user" in access.options
             target = f"host={access.path} user={_NAME} dbname=postgres" if as_other else self._url("postgres", port)
-            access.options["env"]["PGCONNECT_TIMEOUT"] = "10"
+            # Not -D, which pg_ctl hands on through a shell.
+            access.options["env"] |= {"PGDATA": access.path, "PGCONNECT_TIMEOUT": "10"}
             orders = {
                 "start": [*control, "-o", f"-p {port}", "start"],
                 "stop": [*control, "-m", "fast", "stop"],
