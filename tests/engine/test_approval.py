@@ -45,6 +45,13 @@ async def test_a_loop_asks_once_for_all_its_tools_with_caps(gateways):
     assert "up to 3 times" in question.message
 
 
+async def test_a_loop_that_counts_through_an_array_is_capped_by_its_length(gateways):
+    fuse = await gateways.open(allow=())
+    code = 'const all = ["a@x", "b@x"]; for (let i = 0; i < all.length; STEP) await mcp.mail.send(all[i])'
+    replies = [await fuse.execute(code.replace("STEP", step)) for step in ("i++", "i += 0.5")]
+    assert [reply.approval.calls[0].cap for reply in replies] == [2, 100]
+
+
 async def test_a_loop_that_outgrows_its_cap_asks_again(gateways):
     person = Person(True, False)
     fuse = await gateways.open(approve=person, allow=())

@@ -189,7 +189,7 @@ class Instrumenter:
         if loop.loop and not has_calls and not loop.header_waits:
             self._wrappers.wrap(loop.statement_start, loop.end, Rank.STATEMENT, f"{{{hook}ran[{index}]=1;", "}")
             return
-        begin = f"{hook}.begin[{index}]();"
+        begin = f"{hook}.begin[{index}]({loop.counted if has_calls else ''});"
         if loop.collection and (has_calls or loop.header_waits):
             self._tap(loop.collection, f"begin[{index}]", Rank.OPERAND, extra=self._recipes(loop))
             begin = ""

@@ -1,5 +1,6 @@
 """Loops are planned once, however often they go round."""
 
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -8,6 +9,10 @@ from dagfuse.compiler.flow import Barrier, Sources, distinct
 from dagfuse.compiler.nodes import Loop
 from dagfuse.compiler.symbols import Function, Symbol, bound_names
 from dagfuse.compiler.syntax import Syntax, field, parts, unwrap
+
+_COUNTS_THROUGH = re.compile(
+    r"\(\s*(?:let|var)\s+([\w$]+)\s*=\s*0\s*;\s*\1\s*<\s*(?P<array>[\w$]+)\.length\s*;\s*(?:\1\+\+|\+\+\1)\s*\)"
+)
 
 
 def _new_loop(builder: StaticStructureBuilder, node: Syntax, loop_type: str, condition: str, inputs: Sources) -> Loop:
@@ -67,7 +72,10 @@ class _Statement:
 def _for(builder: StaticStructureBuilder, node: Syntax, _: Use) -> Sources:
     statement = _Statement(builder, node)
     opening, closing = (child for child in node.children if child.type in ("(", ")"))
-    with statement.repeating("for", f"for{builder.quote(opening, closing)}"):
+    with statement.repeating("for", f"for{builder.quote(opening, closing)}") as loop:
+        if header := _COUNTS_THROUGH.match(builder.text, opening.start_byte):
+            array = builder.names.symbols.get(header.start("array"))
+            loop.counted = array.name if array and _exists_after(array, loop) else ""
         builder.visit_quietly(node.child_by_field_name("initializer"))
         builder.visit_quietly(node.child_by_field_name("condition"))
         builder.visit(field(node, "body"))

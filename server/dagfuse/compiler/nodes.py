@@ -145,6 +145,8 @@ class Loop(Node):
     statement_start: int = 0
     """Where its labels start."""
     collection: Syntax | None = None
+    counted: str = ""
+    """The variable `xs`, in `for (let i = 0; i < xs.length; i++)`."""
     header_waits: bool = False
     wrappable: bool = True
     members: list[Node] = field(default_factory=list)
