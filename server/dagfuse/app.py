@@ -3,7 +3,7 @@
 import asyncio
 import os
 from collections.abc import AsyncIterator, Callable, Mapping
-from contextlib import AsyncExitStack, asynccontextmanager
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, get_args
@@ -14,7 +14,7 @@ from dagfuse.deno import SandboxPool
 from dagfuse.engine import Engine, Listener, Policy, Services
 from dagfuse.engine.planner import Planner
 from dagfuse.engine.result_shapes import ResultShapes
-from dagfuse.errors import DagfuseError
+from dagfuse.errors import DagfuseError, RunError
 from dagfuse.models.approval import Answer, Asker, Question
 from dagfuse.models.base import Strategy
 from dagfuse.models.capability import Capability
@@ -152,6 +152,16 @@ class Dagfuse:
 
     async def learn(self, on_progress: Callable[..., None] | None = None) -> "LearnReport":
         return await (await asyncio.shield(self._start_finder())).learn(on_progress)
+
+    async def rename_capability(self, name: str, new_name: str) -> Capability:
+        """Refuses a name that a program would take for a tool's."""
+        saved = await self.store.capabilities.get(name)
+        path = new_name.split(":") if ":" in new_name or saved is None else [saved.namespace, new_name]
+        if len(path) == 2 and self.upstreams.has_server(path[0]):
+            with suppress(RunError):
+                tool = (await self.upstreams.resolve(path)).tool
+                raise DagfuseError(f"mcp.{'.'.join(path)} calls the tool {tool.id}. Choose another name.")
+        return await self.store.capabilities.rename(name, new_name)
 
     async def import_capability(self, capability: Capability) -> bool:
         """False if that program is saved already."""

@@ -102,7 +102,10 @@ async def test_a_loop_over_a_capability_asks_once(fuse, gateways):
 
 async def test_old_and_new_names_work_and_an_edited_export_is_refused(fuse):
     name = (await ok(fuse, NOTIFY)).capability
-    saved = await fuse.store.capabilities.rename(name, "team:greet_all")
+    with pytest.raises(DagfuseError, match="calls the tool db:slow_write"):
+        await fuse.rename_capability(name, "db:slowWrite")
+    await fuse.rename_capability(name, "db:greet")
+    saved = await fuse.rename_capability(name, "team:greet_all")
     assert (await ok(fuse, f"return [{call(name)}, await mcp.team.greetAll()]")).result == [1, 1]
 
     await fuse.store.capabilities.delete(name)

@@ -67,7 +67,7 @@ def show(name: str, as_json: bool, config_path: str | None) -> None:
 @config_option
 def rename(name: str, new_name: str, config_path: str | None) -> None:
     """Give a capability a better name, as namespace:action. The old name keeps working."""
-    renamed = with_dagfuse(config_path, lambda fuse: fuse.store.capabilities.rename(name, new_name))
+    renamed = with_dagfuse(config_path, lambda fuse: fuse.rename_capability(name, new_name))
     click.echo(safe(f"{name} is now {renamed.name}."))
 
 

@@ -75,7 +75,7 @@ async def capability_json(request: Request) -> Response:
 async def rename(request: Request) -> Response:
     capability, new_name = await _named(request), (await read_body(request, Renaming)).name.strip()
     try:
-        renamed = await fuse_of(request).store.capabilities.rename(capability.name, new_name)
+        renamed = await fuse_of(request).rename_capability(capability.name, new_name)
     except DagfuseError as error:
         if wants_json(request) or isinstance(error, StorageError):
             raise
