@@ -1,21 +1,8 @@
 /** JSON text as the program's values: its arguments, and the results of its calls. */
 
-import {
-  apply,
-  install,
-  isArray,
-  isObject,
-  isSafeInteger,
-  parse,
-  regExpExec,
-  stringify,
-  weakGet,
-  weakSet,
-} from "./intrinsics.ts";
+import { install, isObject, isSafeInteger, parse, regExpExec, stringify, weakGet, weakSet } from "./intrinsics.ts";
 
 const toBigInt = BigInt;
-const json = JSON;
-const { rawJSON } = JSON as unknown as { rawJSON(text: string): unknown };
 const UNSAFE_DIGITS = 16;
 // The digits are spelt out because V8 skips ahead faster on those than on a counted repeat.
 const LONG_INTEGER = /(?:^|[\s,:[-])\d\d\d\d\d\d\d\d\d\d\d\d\d\d\d\d+(?:$|[\s,\]}])/;
@@ -30,21 +17,8 @@ export function readJson(text: string): unknown {
 
 function keepDigits(_key: string, value: unknown, context?: { source: string }): unknown {
   const lostDigits = typeof value === "number" && !isSafeInteger(value) && regExpExec(INTEGER, context!.source);
-  if (!lostDigits) return value;
-  if (json.stringify === stringify) install(json, "stringify", lenient.stringify);
-  return toBigInt(context!.source);
+  return lostDigits ? toBigInt(context!.source) : value;
 }
-
-/** A program cannot know that it will be handed a BigInt, so once it has been, `JSON.stringify` writes the digits. */
-const lenient = {
-  stringify(value: unknown, replacer?: unknown, space?: string | number): string {
-    if (isArray(replacer)) return stringify(value, replacer as string[], space);
-    return stringify(value, function (this: unknown, key, found) {
-      if (typeof replacer === "function") found = apply(replacer, this, [key, found]);
-      return typeof found === "bigint" ? rawJSON(`${found}`) : found;
-    }, space);
-  },
-};
 
 export function readToolResult(text: string): unknown {
   const value = readJson(text);

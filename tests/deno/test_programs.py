@@ -41,14 +41,6 @@ async def test_big_integers_come_and_go_with_their_digits(pool):
     assert outcome.result == ["bigint", "number", "string", "number"]
 
 
-async def test_a_big_integer_that_was_handed_over_can_be_stringified(pool):
-    code = """const quoted = (key, value) => typeof value === "bigint" ? `${value}` : value;
-    return [JSON.stringify(args), JSON.stringify(args, quoted), JSON.stringify({ a: 1, b: 2 }, ["a"], 1)]"""
-    outcome = await run(pool, code, args_json='{"id":12345678901234567891}')
-    assert outcome.result == ['{"id":12345678901234567891}', '{"id":"12345678901234567891"}', '{\n "a": 1\n}']
-    assert await result_of(pool, "try { JSON.stringify(1n) } catch (error) { return error.name }") == "TypeError"
-
-
 async def test_only_a_tool_result_may_be_parsed_again(pool):
     code = """const r = await mcp.std.echo({ a: [1] });
     const throws = (value) => { try { JSON.parse(value); return false } catch { return true } };
