@@ -40,6 +40,22 @@ async def test_mended_code_reads_afresh_after_a_newer_write(fuse, gateways):
     assert gateways.log.sent() == ["db:set", "db:get", "db:set", "db:get"]
 
 
+async def test_an_outdated_read_stays_outdated_through_another_mend(fuse, gateways):
+    read = 'const { value } = await mcp.db.get("k");'
+    mended = f'await mcp.db.set("k", 10); {read} await mcp.mail.send(`${{value}}@x`);'
+    failed = await fuse.execute(f"{read} null.x")
+    await fuse.resume(failed.trace_id, f"{mended} null.x")
+    reply = await fuse.resume(failed.trace_id, f"await mcp.db.echo(0); {mended} return value")
+    assert (reply.result, gateways.recipients()) == (10, ["10@x"])
+
+
+async def test_a_capability_that_only_reads_is_outdated_as_a_read_is(fuse):
+    saved = await ok(fuse, 'return (await mcp.db.get("k")).value', intent="read k")
+    read = f"await mcp.{saved.capability.replace(':', '.')}()"
+    failed = await fuse.execute(f"({read}).toFixed()")
+    assert (await fuse.resume(failed.trace_id, f'await mcp.db.set("k", 5); return {read}')).result == 5
+
+
 async def test_a_read_that_a_finished_write_was_made_from_is_not_read_afresh(fuse, gateways):
     code = 'const { value } = await mcp.db.get("n"); await mcp.mail.send(`${value}@x`);'
     failed = await fuse.execute(f"{code} null.x")

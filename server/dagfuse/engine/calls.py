@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from dagfuse.deno import Call, Prefetch
+from dagfuse.engine import entries
 from dagfuse.engine.approval import Request
 from dagfuse.engine.capability_calls import bind_parameters
 from dagfuse.engine.context import RunContext
@@ -64,7 +65,7 @@ class CallDesk:
             return self._refuse(call, name, error)
 
         history = self._run.history
-        earlier = history.finished.take_match(call_key(name, raw, args)) if history.records else None
+        earlier = self._take_over(call_key(name, raw, args)) if history.records else None
         if earlier and not history.finished.is_in_doubt(earlier):
             self._run.ledger.replay(earlier, call, self._scope)
             return Admitted(call, found, kind, args, answer=earlier)
@@ -104,6 +105,13 @@ class CallDesk:
             except RunError:
                 break  # the program will stop there
         self._run.prefetcher.prefetch(checked)
+
+    def _take_over(self, key: CallKey) -> Record | None:
+        history = self._run.history
+        if outdated := history.finished.drop_outdated(key):
+            history.apply(retry := entries.Retry(outdated))
+            self._run.journal.add(retry)
+        return history.finished.take_match(key)
 
     def _check(self, found: Target | Capability, call: Call) -> tuple[RecordKind, dict[str, Any]]:
         if isinstance(found, Capability):

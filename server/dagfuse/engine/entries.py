@@ -89,7 +89,7 @@ class Cut(NamedTuple):
 
 
 class Retry(NamedTuple):
-    """Failures that the program never got past, to be tried again."""
+    """To be sent again: failures that the program never got past, and reads that a newer write has outdated."""
 
     records: list[int]
 

@@ -20,9 +20,7 @@ class FinishedCalls:
             if number not in replaced and (stands or self.is_in_doubt(record)):
                 self._by_key.setdefault(record.key, deque()).append(record)
         standing = (record for queue in self._by_key.values() for record in queue)
-        self._writes = sorted(
-            record.number for record in standing if record.kind != "read" and record.outcome != "failed"
-        )
+        self._writes = sorted(one.number for one in standing if self._may_write(one) and one.outcome != "failed")
 
     def take(self, number: int) -> Record | None:
         """None if it is to be tried again, or is claimed already."""
@@ -35,9 +33,18 @@ class FinishedCalls:
         queue = self._by_key.get(key)
         while queue:
             record = queue.popleft()
-            if record.number not in self._claimed and not self._is_outdated(record):
+            if record.number not in self._claimed:
                 return self._claim(record)
         return None
+
+    def drop_outdated(self, key: CallKey) -> list[int]:
+        """The matches that must be sent again, with the calls that they made."""
+        queue, numbers = self._by_key.get(key), []
+        while queue and (queue[0].number in self._claimed or self._is_outdated(queue[0])):
+            record = queue.popleft()
+            if record.number not in self._claimed:
+                numbers += [record.number, *record.inner]
+        return numbers
 
     def note_new_write(self) -> None:
         self._latest_write = math.inf
@@ -61,13 +68,17 @@ class FinishedCalls:
 
     def _claim(self, record: Record) -> Record:
         self._claimed.add(record.number)
-        if record.kind in ("write", "capability"):
+        if self._may_write(record):
             self._latest_write = max(self._latest_write, record.number)
         return record
 
+    def _may_write(self, record: Record) -> bool:
+        inner = (self._records[number] for number in record.inner if number in self._records)
+        return any(one.kind == "write" for one in (record, *inner))
+
     def _is_outdated(self, record: Record) -> bool:
         """A read that mended code makes after a newer write. It stands while a write may have been made from it."""
-        if record.kind != "read" or not self._mended or record.number > self._latest_write:
+        if not self._mended or record.number > self._latest_write or self._may_write(record):
             return False
         while self._writes and self._writes[-1] in self._claimed:
             self._writes.pop()
