@@ -62,6 +62,14 @@ async def test_a_constant_that_is_given_as_a_password_is_a_secret(fuse):
     assert (await ok(fuse, call(saved.name, '{ pw: "other" }'))).result == {"value": {"password": "other"}}
 
 
+async def test_a_constant_keeps_its_value_unless_it_must_be_given(fuse):
+    code = """const short = "ETH", kind = "api", token = null;
+              return await mcp.db.echo({ value: [{ token: short }, { is: !kind ? token : kind }] })"""
+    name = (await ok(fuse, code, intent="price")).capability
+    assert "needs the argument short" in (await fuse.execute(call(name))).error.message
+    assert (await ok(fuse, call(name, '{ short: "BTC" }'))).result == {"value": [{"token": "BTC"}, {"is": "api"}]}
+
+
 async def test_the_keys_of_a_programs_own_args_are_no_parameters(fuse):
     reply = await ok(fuse, 'const args = { key: "own" }; return await mcp.db.echo(args.key)', intent="echo")
     assert [one.name for one in (await fuse.store.capabilities.get(reply.capability)).parameters] == ["args"]

@@ -20,7 +20,7 @@ _ARGS_KEY = re.compile(r"""(?<![\w$.])args\s*(?:\??\.\s*([\w$]+)|(?:\?\.)?\[\s*[
 _ARGS_PATTERN = re.compile(r"\{([^{}]*)\}\s*(?::[^=;]*)?=\s*args\b(?!\s*[.\[])")
 _OWN_ARGS = re.compile(r"\b(?:const|let|var)\s+args\b")
 _ARGS = re.compile(r"(?<![\w$.])args\b")
-_KEY_AND_NAME = re.compile(r"""(?<![\w$-])([\w$-]++)["']?\s*+:\s*+([\w$]++)\s*+[,}]""")
+_KEY_AND_NAME = re.compile(r"""[{,]\s*+["']?([\w$-]++)["']?\s*+:\s*+([\w$]++)(?=\s*+[,}])""")
 _PATTERN_KEY = re.compile(r"(?:^|,)\s*([\w$]+)")
 
 
@@ -30,6 +30,8 @@ class PortableProgram:
     """Where a constant was a secret, it is now read from `args`."""
     hash: str
     constants: Mapping[str, Any]
+    secrets: frozenset[str]
+    """Which of the constants are."""
     args_read: tuple[str, ...]
 
 
@@ -44,12 +46,14 @@ def make_portable(code: str, is_secret: Callable[[str, Any], bool]) -> PortableP
         except NotLiteralError:
             continue
         if any(is_secret(key, constants[name]) for key in (name, *given_as[name])):
-            secrets[value] = "undefined" if _OWN_ARGS.search(text) else f"args.{name}"
+            secrets[name] = "undefined" if _OWN_ARGS.search(text) else f"args.{name}"
     args_read = [found[1] or found[2] for found in _ARGS_KEY.finditer(text)]
     args_read += [key for found in _ARGS_PATTERN.finditer(text) for key in _PATTERN_KEY.findall(found[1])]
-    portable = _replaced(text, secrets)
+    portable = _replaced(text, {declared[name]: written for name, written in secrets.items()})
     digest = code_hash(portable) if secrets else tree_hash(root, text)
-    return PortableProgram(portable, digest, constants, () if "args" in declared else tuple(args_read))
+    return PortableProgram(
+        portable, digest, constants, frozenset(secrets), () if "args" in declared else tuple(args_read)
+    )
 
 
 @functools.lru_cache(64)

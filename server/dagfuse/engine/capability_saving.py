@@ -62,16 +62,16 @@ class CapabilitySaver:
 
     def _parameters(self, program: PortableProgram, args: Any) -> list[Parameter]:
         given = args if isinstance(args, dict) else {}
-        parameters = {name: self._parameter(name, value, constant=False) for name, value in given.items()}
+        parameters = {name: self._parameter(name, value, program, constant=False) for name, value in given.items()}
         for name, value in program.constants.items():
-            parameters.setdefault(name, self._parameter(name, value, constant=True))
+            parameters.setdefault(name, self._parameter(name, value, program, constant=True))
         for name in program.args_read:
             parameters.setdefault(name, Parameter(name=name, type="unknown"))
         return list(parameters.values())
 
-    def _parameter(self, name: str, value: Any, *, constant: bool) -> Parameter:
+    def _parameter(self, name: str, value: Any, program: PortableProgram, *, constant: bool) -> Parameter:
         """One run's `args` are no default for the next: a `force: true` must not linger."""
-        is_secret = self._redactor.is_secret(name, value)
+        is_secret = name in program.secrets or self._redactor.is_secret(name, value)
         default = value if constant and not is_secret else None
         return Parameter(
             name=name, type=type_text(shape_of(value)), default=default, required=is_secret, constant=constant
