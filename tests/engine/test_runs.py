@@ -176,3 +176,9 @@ async def test_spans_nest_as_run_layer_and_call(gateways):
     names = {span.context.span_id: span.name for span in spans}
     parents = {span.name: span.parent and names[span.parent.span_id] for span in spans}
     assert parents == {"run": None, "layer 0": "run", "layer 1": "run", "call db:query": "layer 0"}
+
+
+async def test_a_tool_that_is_added_during_a_run_can_be_called_in_it(fuse):
+    code = 'await mcp.db.add_tool("fresh"); try { await mcp.db.fresh() } catch (error) { return error.message }'
+    reply = await fuse.execute(code)
+    assert (reply.result, reply.executed_path[-1]) == (None, "db:fresh")

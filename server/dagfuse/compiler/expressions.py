@@ -150,8 +150,9 @@ def _unary(builder: StaticStructureBuilder, node: Syntax, use: Use) -> Sources:
 
 def _await(builder: StaticStructureBuilder, node: Syntax, use: Use) -> Sources:
     operands = parts(node)
-    sources = builder.visit_all(operands, use if use is Use.DISCARDED else Use.OPERAND)
-    if node.type == "yield_expression" or unwrap(operands[0]).id not in builder.tool_promises:
+    yields = node.type == "yield_expression"
+    sources = builder.visit_all(operands, use if use is Use.DISCARDED and not yields else Use.OPERAND)
+    if yields or unwrap(operands[0]).id not in builder.tool_promises:
         builder.flow.barriers.append(Barrier.WAIT)
     builder.flow.wait()
     return sources

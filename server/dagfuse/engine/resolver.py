@@ -43,7 +43,10 @@ class Resolver:
         else:
             found = await asyncio.gather(*map(self.resolve, paths))
         resolutions = dict(zip(paths, found, strict=True))
-        self._failed_in_planning |= {path: one for path, one in resolutions.items() if isinstance(one, RunError)}
+        for path, one in resolutions.items():
+            # A server that has answered may gain the tool before the call is made.
+            if isinstance(one, RunError) and not (one.kind == "unknown_tool" and self._upstreams.has_server(path[0])):
+                self._failed_in_planning[path] = one
         return resolutions
 
     async def _find_capability(self, path: ToolPath) -> Capability | None:
