@@ -201,3 +201,14 @@ async def test_secrets_stay_out_of_the_trace_through_approval_and_mending(gatewa
         last = await fuse.resume(reply.trace_id, mended)
     assert (last.result, gateways.recipients()) == (1, ["bad@x"])
     assert "hunter2" not in (await fuse.trace(reply.trace_id)).model_dump_json()
+
+
+async def test_reads_in_flight_hide_no_write_from_the_trace_of_a_running_run(fuse, gateways):
+    code = """const slow = [1, 2, 3].map((tag) => mcp.db.wait({ ms: 60000, tag }));
+              await mcp.mail.send("a@x"); await mcp.mail.send("b@x"); await Promise.all(slow)"""
+    going = asyncio.create_task(fuse.execute(code))
+    await until(lambda: len(gateways.recipients()) == 2)
+    (running,) = await fuse.traces()
+    calls = (await fuse.trace(running.trace_id)).calls
+    going.cancel()
+    assert [call.args["to"] for call in calls if call.tool == "mail:send"] == ["a@x", "b@x"]

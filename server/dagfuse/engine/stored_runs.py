@@ -24,7 +24,7 @@ class StoredRuns:
         if trace.status in ("running", "interrupted") and (history := await self._history(trace_id)):
             # The trace was stored before the first write. The journal knows what came after.
             calls = tracing.call_records(history.records.values(), None)
-            if len(calls) < trace.call_count:  # a read is journalled only with its answer
+            if not calls:  # a read is journalled only with its answer
                 return trace
             update = {"calls": calls, "call_count": len(calls), "tools_used": tracing.tools_of(calls)}
             return self._store.traces.redacted(trace.model_copy(update=update), history.codes, history.raw_values())
