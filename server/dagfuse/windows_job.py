@@ -1,12 +1,13 @@
 """Windows' way to end children with their parent. Elsewhere this module is empty."""
 
-import contextlib
 import sys
 
 if sys.platform == "win32":
     import win32api
     import win32con
     import win32job
+
+    JobError = win32api.error
 
     class Job:
         """Windows kills a job's processes, and theirs, when its last handle closes: ours, however we end."""
@@ -18,9 +19,8 @@ if sys.platform == "win32":
             win32job.SetInformationJobObject(self._handle, win32job.JobObjectExtendedLimitInformation, limits)
 
         def attach(self, pid: int) -> None:
-            with contextlib.suppress(win32api.error):  # It has exited already.
-                process = win32api.OpenProcess(win32con.PROCESS_SET_QUOTA | win32con.PROCESS_TERMINATE, False, pid)
-                win32job.AssignProcessToJobObject(self._handle, process)
+            process = win32api.OpenProcess(win32con.PROCESS_SET_QUOTA | win32con.PROCESS_TERMINATE, False, pid)
+            win32job.AssignProcessToJobObject(self._handle, process)
 
         def close(self) -> None:
             self._handle.Close()

@@ -10,7 +10,7 @@ import sys
 import psutil
 
 if sys.platform == "win32":
-    from dagfuse.windows_job import Job
+    from dagfuse.windows_job import Job, JobError
 
 # Waits for its input to end, which happens however dagfuse dies. The child's own input has just ended too.
 _WATCHDOG = 'read _; sleep 1; kill -TERM "-$1" && sleep 1 && kill -KILL "-$1"'
@@ -25,7 +25,8 @@ class ProcessTree:
         self._members: list[psutil.Process] = []
         if sys.platform == "win32":
             self._job = Job()
-            self._job.attach(pid)
+            with contextlib.suppress(JobError):  # It has exited already.
+                self._job.attach(pid)
         else:
             self._watchdog = subprocess.Popen(
                 ["/bin/sh", "-c", _WATCHDOG, "dagfuse-watchdog", str(pid)],
