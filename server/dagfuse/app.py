@@ -141,8 +141,7 @@ class Dagfuse:
 
     async def answer(self, trace_id: str, answer: Answer | bool, question_id: str | None = None) -> Question:
         """Records a person's answer to a waiting run, which `resume` then acts on."""
-        given = answer if isinstance(answer, Answer) else Answer(approve=answer is True)
-        return await self._engine.stored.answer(trace_id, given, question_id)
+        return await self._engine.stored.answer(trace_id, Answer.of(answer), question_id)
 
     async def discover(
         self, query: str | None = None, server: str | None = None, limit: int | None = None

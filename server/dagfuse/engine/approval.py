@@ -178,7 +178,7 @@ class Approver:
         if answer is None:
             self._stop = MustWait(question)
         else:
-            self.decide(answer if isinstance(answer, Answer) else Answer(approve=answer is True), datetime.now(UTC))
+            self.decide(Answer.of(answer), datetime.now(UTC))
         if self._stop:
             raise self._stop
 

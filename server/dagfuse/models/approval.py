@@ -35,6 +35,11 @@ class Answer(Model):
     by: str = "callback"
     """Who answered, and where. It is kept in the trace."""
 
+    @classmethod
+    def of(cls, given: "Answer | bool") -> "Answer":
+        """Nothing but `True` itself is a yes."""
+        return given if isinstance(given, Answer) else cls(approve=given is True)
+
 
 Asker = Callable[[Question], Awaitable[Answer | bool | None]]
 """Puts a question to a person. None means that nobody could be asked, so the run waits."""
