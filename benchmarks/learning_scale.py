@@ -19,8 +19,8 @@ from ranking_data import DataSet, folder_argument, read_data
 from ranking_live import in_front_of, program
 
 from dagfuse.app import Dagfuse
-from dagfuse.learning.words import spoken
-from dagfuse.learning.worker_process import train_in_child
+from dagfuse.learning.ranking.words import spoken
+from dagfuse.learning.training.worker_process import train_in_child
 from dagfuse.models.capability import Capability
 from dagfuse.models.trace import Trace
 

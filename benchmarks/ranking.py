@@ -14,14 +14,14 @@ from ranking_baselines import Baselines, Method
 from ranking_data import Tally, bare_option, folder_argument, read_data, split_option
 
 from dagfuse.config.sections import LearningConfig
-from dagfuse.learning.capability_index import Saved
-from dagfuse.learning.corpus import Corpus, read_corpus
-from dagfuse.learning.encoder import load_encoder
-from dagfuse.learning.examples import Sample
-from dagfuse.learning.model import Model
-from dagfuse.learning.ranker import Ranker
-from dagfuse.learning.tool_text import ToolText
-from dagfuse.learning.training import Trainer
+from dagfuse.learning.embedding.encoder import load_encoder
+from dagfuse.learning.ranking.capability_index import Saved
+from dagfuse.learning.ranking.model import Model
+from dagfuse.learning.ranking.ranker import Ranker
+from dagfuse.learning.ranking.tool_text import ToolText
+from dagfuse.learning.training.corpus import Corpus, read_corpus
+from dagfuse.learning.training.examples import Sample
+from dagfuse.learning.training.trainer import Trainer
 
 SIZES = (10, 100)
 WITHHELD_SHARE = 0.2

@@ -5,9 +5,9 @@ from collections.abc import Callable, Mapping, Sequence
 import numpy as np
 
 from dagfuse.learning.arrays import Floats, Indices, best_first, log_softmax, standardised
-from dagfuse.learning.descent import Replay, Weights, descend, info_nce
-from dagfuse.learning.examples import Sample, targets
-from dagfuse.learning.tool_index import ToolIndex
+from dagfuse.learning.ranking.tool_index import ToolIndex
+from dagfuse.learning.training.descent import Replay, Weights, descend, info_nce
+from dagfuse.learning.training.examples import Sample, targets
 
 Method = Callable[[Sample], tuple[Indices, Sequence[str]]]
 """Gives the tools' places, best first, and a path."""

@@ -13,8 +13,8 @@ from typing import Any
 
 import click
 
-from dagfuse.learning.examples import Example
-from dagfuse.learning.training import path_f1
+from dagfuse.learning.training.examples import Example
+from dagfuse.learning.training.trainer import path_f1
 from dagfuse.textfile import decode_text
 
 TOP = 5

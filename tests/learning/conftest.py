@@ -1,7 +1,7 @@
 import pytest
 
 from dagfuse.config.sections import LearningConfig
-from dagfuse.learning.encoder import ModelUnavailableError, load_encoder
+from dagfuse.learning.embedding.encoder import ModelUnavailableError, load_encoder
 
 
 @pytest.fixture(scope="session")

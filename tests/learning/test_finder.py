@@ -12,8 +12,8 @@ from click.testing import CliRunner
 import dagfuse
 from dagfuse.cli import main
 from dagfuse.errors import DagfuseError
-from dagfuse.learning.encoder import Encoder
-from dagfuse.learning.schedule import Schedule
+from dagfuse.learning.embedding.encoder import Encoder
+from dagfuse.learning.training.schedule import Schedule
 from dagfuse.store.learning import LearningStore
 from tests.support.servers import CallLog
 
@@ -130,7 +130,7 @@ async def test_additions_are_read_alone_and_other_changes_are_not_missed(config_
 
 
 def test_a_backlog_is_embedded_in_order_and_much_as_each_alone(encoder, monkeypatch):
-    monkeypatch.setattr("dagfuse.learning.encoder._BACKLOG", 1)
+    monkeypatch.setattr("dagfuse.learning.embedding.encoder._BACKLOG", 1)
     texts = ["send an email", "rain", "list the files", "", "snow"]
     for text, made in zip(texts, encoder.encode_all(texts), strict=True):
         assert made.whole @ encoder.encode(text).whole > 0.95

@@ -5,11 +5,11 @@ import zlib
 import numpy as np
 
 from dagfuse.learning.arrays import unit
-from dagfuse.learning.corpus import read_corpus
-from dagfuse.learning.examples import Example, Reading
-from dagfuse.learning.intent import Embedding, Intent
-from dagfuse.learning.tool_text import ToolText
-from dagfuse.learning.training import Trainer
+from dagfuse.learning.ranking.intent import Embedding, Intent
+from dagfuse.learning.ranking.tool_text import ToolText
+from dagfuse.learning.training.corpus import read_corpus
+from dagfuse.learning.training.examples import Example, Reading
+from dagfuse.learning.training.trainer import Trainer
 
 TOOLS = [
     ToolText("db:query", "run sql rows"),

@@ -7,11 +7,11 @@ from typing import TYPE_CHECKING, Self
 
 from dagfuse.config.sections import Config
 from dagfuse.errors import DagfuseError
-from dagfuse.learning.entries import capability_entry, in_turns, tool_entry
+from dagfuse.learning.presentation import capability_entry, in_turns, tool_entry
+from dagfuse.learning.ranking.tool_text import texts_of
 from dagfuse.learning.report import LearnReport, OnProgress
-from dagfuse.learning.schedule import Schedule
-from dagfuse.learning.tool_text import texts_of
-from dagfuse.learning.worker_process import train_in_child
+from dagfuse.learning.training.schedule import Schedule
+from dagfuse.learning.training.worker_process import train_in_child
 from dagfuse.models.discovery import Discovery
 from dagfuse.store import Store
 from dagfuse.store.learning import LearningStore

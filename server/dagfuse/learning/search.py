@@ -13,18 +13,18 @@ import numpy as np
 from dagfuse.config.sections import LearningConfig
 from dagfuse.errors import StorageError
 from dagfuse.learning.arrays import Floats
-from dagfuse.learning.capability_index import Saved
-from dagfuse.learning.embeddings import embed
-from dagfuse.learning.encoder import Encoder
-from dagfuse.learning.examples import Reading
-from dagfuse.learning.intent import Embedding, Intent, wording
-from dagfuse.learning.lazy_encoder import LazyEncoder
-from dagfuse.learning.ranker import Ranker
-from dagfuse.learning.recollection import Recollection
-from dagfuse.learning.shelf import Reach, Shelf
-from dagfuse.learning.tool_index import ToolIndex, passages
-from dagfuse.learning.tool_text import texts_of
-from dagfuse.learning.words import words
+from dagfuse.learning.availability import Reach, Shelf
+from dagfuse.learning.embedding.cache import embed
+from dagfuse.learning.embedding.encoder import Encoder
+from dagfuse.learning.embedding.lazy_encoder import LazyEncoder
+from dagfuse.learning.ranking.capability_index import Saved
+from dagfuse.learning.ranking.intent import Embedding, Intent, wording
+from dagfuse.learning.ranking.ranker import Ranker
+from dagfuse.learning.ranking.tool_index import ToolIndex, passages
+from dagfuse.learning.ranking.tool_text import texts_of
+from dagfuse.learning.ranking.words import words
+from dagfuse.learning.store_cache import Recollection
+from dagfuse.learning.training.examples import Reading
 from dagfuse.models.capability import Capability
 from dagfuse.store import Store
 from dagfuse.store.learning import LearningStore

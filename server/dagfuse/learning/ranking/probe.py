@@ -9,10 +9,10 @@ from functools import cached_property
 import numpy as np
 
 from dagfuse.learning.arrays import Floats, Indices, unit
-from dagfuse.learning.descent import Replay, Weights, descend, info_nce
-from dagfuse.learning.examples import Reading, Sample, importance, targets
-from dagfuse.learning.tool_index import ToolIndex
-from dagfuse.learning.words import words
+from dagfuse.learning.ranking.tool_index import ToolIndex
+from dagfuse.learning.ranking.words import words
+from dagfuse.learning.training.descent import Replay, Weights, descend, info_nce
+from dagfuse.learning.training.examples import Reading, Sample, importance, targets
 
 STEPS = 100
 DECAY = 0.025

@@ -8,7 +8,7 @@ import threading
 from pathlib import Path
 
 from dagfuse.errors import DagfuseError
-from dagfuse.learning.session import learn
+from dagfuse.learning.training.job import learn
 from dagfuse.store import Database
 from dagfuse.store.learning import LearningStore
 

@@ -6,16 +6,17 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from dagfuse.learning import probe, shgat
 from dagfuse.learning.arrays import Floats, Indices
-from dagfuse.learning.examples import Sample, importance, targets
-from dagfuse.learning.hypergraph import Hypergraph
-from dagfuse.learning.model import Model
-from dagfuse.learning.paths import PathChooser, Paths
-from dagfuse.learning.ranker import Ranker
+from dagfuse.learning.ranking import probe
+from dagfuse.learning.ranking.model import Model
+from dagfuse.learning.ranking.paths import PathChooser, Paths
+from dagfuse.learning.ranking.ranker import Ranker
+from dagfuse.learning.ranking.steps import Steps
+from dagfuse.learning.ranking.tool_index import ToolIndex
 from dagfuse.learning.report import Verdict
-from dagfuse.learning.steps import Steps
-from dagfuse.learning.tool_index import ToolIndex
+from dagfuse.learning.training import shgat
+from dagfuse.learning.training.examples import Sample, importance, targets
+from dagfuse.learning.training.hypergraph import Hypergraph
 
 _HELD_OUT_SHARE = 0.2
 _MOST_HELD_OUT = 500

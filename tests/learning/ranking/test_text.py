@@ -1,11 +1,11 @@
 import pytest
 
-from dagfuse.learning.examples import Reading
-from dagfuse.learning.intent import FETCH_URL, READ_FILE, WRITE_FILE, Intent
-from dagfuse.learning.ranker import Ranker
-from dagfuse.learning.tool_index import ToolIndex, passages
-from dagfuse.learning.tool_text import ToolText
-from dagfuse.learning.words import words
+from dagfuse.learning.ranking.intent import FETCH_URL, READ_FILE, WRITE_FILE, Intent
+from dagfuse.learning.ranking.ranker import Ranker
+from dagfuse.learning.ranking.tool_index import ToolIndex, passages
+from dagfuse.learning.ranking.tool_text import ToolText
+from dagfuse.learning.ranking.words import words
+from dagfuse.learning.training.examples import Reading
 
 UNITS = {"properties": {"options": {"properties": {"unit": {"enum": ["celsius"], "description": "scale"}}}}}
 TOOLS = [

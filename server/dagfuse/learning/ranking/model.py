@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 
 from dagfuse.learning.arrays import Floats
-from dagfuse.learning.paths import Paths
-from dagfuse.learning.probe import Probe, Vocabulary
-from dagfuse.learning.residual import Residual
+from dagfuse.learning.ranking.paths import Paths
+from dagfuse.learning.ranking.probe import Probe, Vocabulary
+from dagfuse.learning.ranking.residual import Residual
 
 logger = logging.getLogger(__name__)
 

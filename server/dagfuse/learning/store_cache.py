@@ -6,7 +6,7 @@ import logging
 import time
 
 from dagfuse.errors import StorageError
-from dagfuse.learning.model import Model
+from dagfuse.learning.ranking.model import Model
 from dagfuse.models.capability import Capability
 from dagfuse.store import Store
 from dagfuse.store.learning import LearningStore

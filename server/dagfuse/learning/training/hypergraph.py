@@ -6,9 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from dagfuse.learning.arrays import Floats, Groups
-from dagfuse.learning.paths import Paths
-from dagfuse.learning.steps import MAX_NESTING, Path, Steps
-from dagfuse.learning.tool_index import ToolIndex
+from dagfuse.learning.ranking.paths import Paths
+from dagfuse.learning.ranking.steps import MAX_NESTING, Path, Steps
+from dagfuse.learning.ranking.tool_index import ToolIndex
 
 
 @dataclass(frozen=True)

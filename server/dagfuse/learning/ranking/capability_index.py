@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from dagfuse.learning.arrays import Floats, Indices
-from dagfuse.learning.steps import Path
+from dagfuse.learning.ranking.steps import Path
 
 _NOWHERE = np.zeros(0, np.intp)
 

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from dagfuse.learning.arrays import Floats, Indices
-from dagfuse.learning.intent import Intent
-from dagfuse.learning.steps import Path
-from dagfuse.learning.tool_index import ToolIndex
+from dagfuse.learning.ranking.intent import Intent
+from dagfuse.learning.ranking.steps import Path
+from dagfuse.learning.ranking.tool_index import ToolIndex
 
 
 @dataclass(frozen=True)

@@ -6,10 +6,10 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from dagfuse.learning.arrays import Floats, log_softmax, softmax, standardised, unit
-from dagfuse.learning.bm25 import Bm25
-from dagfuse.learning.intent import IMPLIED_STEPS, Intent
-from dagfuse.learning.tool_text import ToolText
-from dagfuse.learning.words import words
+from dagfuse.learning.ranking.bm25 import Bm25
+from dagfuse.learning.ranking.intent import IMPLIED_STEPS, Intent
+from dagfuse.learning.ranking.tool_text import ToolText
+from dagfuse.learning.ranking.words import words
 
 # The weight of each kind of evidence, in logits.
 _WHOLE = 1.4

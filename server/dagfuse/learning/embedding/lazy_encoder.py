@@ -6,7 +6,7 @@ import logging
 import threading
 import time
 
-from dagfuse.learning.encoder import Encoder, ModelUnavailableError, is_at_hand, load_encoder
+from dagfuse.learning.embedding.encoder import Encoder, ModelUnavailableError, is_at_hand, load_encoder
 
 logger = logging.getLogger(__name__)
 

@@ -12,7 +12,7 @@ import numpy as np
 
 from dagfuse.errors import DagfuseError
 from dagfuse.learning.arrays import Floats, unit
-from dagfuse.learning.intent import Embedding
+from dagfuse.learning.ranking.intent import Embedding
 
 _TOKENIZER = "tokenizer.json"
 _WEIGHTS = ("onnx/model_quantized.onnx", "onnx/model.onnx", "model.onnx")

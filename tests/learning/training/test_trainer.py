@@ -4,13 +4,13 @@ import io
 import numpy as np
 import pytest
 
-from dagfuse.learning.capability_index import Saved
-from dagfuse.learning.examples import Reading
-from dagfuse.learning.intent import Intent
-from dagfuse.learning.model import Model
-from dagfuse.learning.ranker import Ranker
-from dagfuse.learning.shgat import Shgat
-from dagfuse.learning.tool_index import ToolIndex
+from dagfuse.learning.ranking.capability_index import Saved
+from dagfuse.learning.ranking.intent import Intent
+from dagfuse.learning.ranking.model import Model
+from dagfuse.learning.ranking.ranker import Ranker
+from dagfuse.learning.ranking.tool_index import ToolIndex
+from dagfuse.learning.training.examples import Reading
+from dagfuse.learning.training.shgat import Shgat
 from tests.learning.worlds import PATHS, TOOLS, ask, corpus_of, encode, jargon, trainer_of
 
 
@@ -143,7 +143,7 @@ async def test_shgat_is_served_only_where_it_helps(monkeypatch, scale, is_used):
     def set_scales(network, *_):
         network.weights["tool_scale"] += scale
 
-    monkeypatch.setattr("dagfuse.learning.probe.STEPS", 0)
+    monkeypatch.setattr("dagfuse.learning.ranking.probe.STEPS", 0)
     monkeypatch.setattr(Shgat, "train", set_scales)
     corpus = await corpus_of(jargon(60, is_new=False))
     outcome = trainer_of(corpus).train(corpus.samples, None)
@@ -151,8 +151,8 @@ async def test_shgat_is_served_only_where_it_helps(monkeypatch, scale, is_used):
 
 
 async def test_shgat_learns_what_the_probe_has_not(monkeypatch):
-    monkeypatch.setattr("dagfuse.learning.probe.STEPS", 0)
-    monkeypatch.setattr("dagfuse.learning.paths.PathChooser.asked_again", lambda *_: [])
+    monkeypatch.setattr("dagfuse.learning.ranking.probe.STEPS", 0)
+    monkeypatch.setattr("dagfuse.learning.ranking.paths.PathChooser.asked_again", lambda *_: [])
     corpus = await corpus_of(jargon(100, is_new=False))
     verdict = trainer_of(corpus).train(corpus.samples, None).verdict
     assert verdict.uses_shgat and verdict.shgat > verdict.probe + 0.2

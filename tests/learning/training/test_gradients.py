@@ -3,12 +3,12 @@
 import numpy as np
 import pytest
 
-from dagfuse.learning.descent import Replay, info_nce
-from dagfuse.learning.examples import Example
-from dagfuse.learning.hypergraph import Hypergraph
-from dagfuse.learning.paths import Paths
-from dagfuse.learning.probe import DECAY, ProbeObjective
-from dagfuse.learning.shgat import Shgat
+from dagfuse.learning.ranking.paths import Paths
+from dagfuse.learning.ranking.probe import DECAY, ProbeObjective
+from dagfuse.learning.training.descent import Replay, info_nce
+from dagfuse.learning.training.examples import Example
+from dagfuse.learning.training.hypergraph import Hypergraph
+from dagfuse.learning.training.shgat import Shgat
 from tests.learning.worlds import PATHS, corpus_of, jargon, trainer_of
 
 CAPABILITIES = {"db:exec_1": PATHS["census"], "db:exec_2": ("db:exec_1", "log:info")}

@@ -14,9 +14,9 @@ from autograd import make_vjp
 from autograd.extend import defvjp, primitive
 
 from dagfuse.learning.arrays import Floats, Indices
-from dagfuse.learning.descent import Replay, Weights, descend, info_nce
-from dagfuse.learning.hypergraph import Hypergraph
-from dagfuse.learning.residual import HEADS, Residual, head_mix
+from dagfuse.learning.ranking.residual import HEADS, Residual, head_mix
+from dagfuse.learning.training.descent import Replay, Weights, descend, info_nce
+from dagfuse.learning.training.hypergraph import Hypergraph
 
 STEPS = 60
 _HEAD_WIDTH = 12

@@ -5,14 +5,14 @@ import functools
 import hashlib
 import time
 
-from dagfuse.learning.corpus import read_corpus
-from dagfuse.learning.embeddings import digest_of
-from dagfuse.learning.encoder import Encoder, is_at_hand, load_encoder
-from dagfuse.learning.examples import Example
-from dagfuse.learning.model import Model
+from dagfuse.learning.embedding.cache import digest_of
+from dagfuse.learning.embedding.encoder import Encoder, is_at_hand, load_encoder
+from dagfuse.learning.ranking.model import Model
+from dagfuse.learning.ranking.tool_text import ToolText
 from dagfuse.learning.report import LearnReport, OnProgress
-from dagfuse.learning.tool_text import ToolText
-from dagfuse.learning.training import Trainer
+from dagfuse.learning.training.corpus import read_corpus
+from dagfuse.learning.training.examples import Example
+from dagfuse.learning.training.trainer import Trainer
 from dagfuse.store.learning import LearningStore
 
 MAX_EXAMPLES = 20_000

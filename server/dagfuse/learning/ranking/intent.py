@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass
 
 from dagfuse.learning.arrays import Floats
-from dagfuse.learning.words import spoken, words
+from dagfuse.learning.ranking.words import spoken, words
 
 WRITE_FILE, READ_FILE, FETCH_URL = IMPLIED_STEPS = ("write file", "read file", "fetch url")
 """Steps that an intent asks for by naming a path or an address, often without a word that any tool's text has."""

@@ -7,12 +7,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from dagfuse.learning.arrays import Floats, Indices, best_first, log_softmax
-from dagfuse.learning.capability_index import CapabilityIndex, Saved
-from dagfuse.learning.examples import Reading
-from dagfuse.learning.model import Model
-from dagfuse.learning.paths import PathChooser, Paths
-from dagfuse.learning.steps import Path, Steps
-from dagfuse.learning.tool_index import ToolIndex
+from dagfuse.learning.ranking.capability_index import CapabilityIndex, Saved
+from dagfuse.learning.ranking.model import Model
+from dagfuse.learning.ranking.paths import PathChooser, Paths
+from dagfuse.learning.ranking.steps import Path, Steps
+from dagfuse.learning.ranking.tool_index import ToolIndex
+from dagfuse.learning.training.examples import Reading
 
 # Nothing fits an intent that is this far from every tool and from every earlier intent.
 _NEAR_A_TOOL = 0.2

@@ -8,9 +8,9 @@ from functools import cached_property
 import numpy as np
 
 from dagfuse.learning.arrays import Floats, Groups, Indices, best_first, softmax, unit
-from dagfuse.learning.examples import Sample
-from dagfuse.learning.steps import Path, Steps
-from dagfuse.learning.tool_index import ToolIndex
+from dagfuse.learning.ranking.steps import Path, Steps
+from dagfuse.learning.ranking.tool_index import ToolIndex
+from dagfuse.learning.training.examples import Sample
 
 MAX_PATHS = 2000
 

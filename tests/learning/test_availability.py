@@ -2,8 +2,8 @@ from datetime import UTC, datetime
 
 import pytest
 
-from dagfuse.learning.entries import capability_entry
-from dagfuse.learning.shelf import Reach, Shelf
+from dagfuse.learning.availability import Reach, Shelf
+from dagfuse.learning.presentation import capability_entry
 from dagfuse.models.capability import Capability, Parameter
 from dagfuse.upstream import Tool
 

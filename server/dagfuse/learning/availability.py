@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
-from dagfuse.learning.steps import Path, Steps
+from dagfuse.learning.ranking.steps import Path, Steps
 from dagfuse.models.capability import Capability
 from dagfuse.models.discovery import ServerState
 from dagfuse.upstream import Tool

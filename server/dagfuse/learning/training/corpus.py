@@ -7,14 +7,14 @@ from dataclasses import dataclass
 import numpy as np
 
 from dagfuse.learning.arrays import Floats
-from dagfuse.learning.embeddings import Encode, embed
-from dagfuse.learning.examples import Example, Reading, Sample
-from dagfuse.learning.intent import Intent, wording
+from dagfuse.learning.embedding.cache import Encode, embed
+from dagfuse.learning.ranking.intent import Intent, wording
+from dagfuse.learning.ranking.steps import Path, Steps
+from dagfuse.learning.ranking.tool_index import ToolIndex, passages
+from dagfuse.learning.ranking.tool_text import ToolText
+from dagfuse.learning.ranking.words import spoken
 from dagfuse.learning.report import OnProgress
-from dagfuse.learning.steps import Path, Steps
-from dagfuse.learning.tool_index import ToolIndex, passages
-from dagfuse.learning.tool_text import ToolText
-from dagfuse.learning.words import spoken
+from dagfuse.learning.training.examples import Example, Reading, Sample
 from dagfuse.store.learning import LearningStore
 
 _INTENTS_AT_ONCE = 1024

@@ -23,7 +23,7 @@ async def train_in_child(
     """The order goes by stdin, since the URL may hold a password. The child ends when that pipe closes."""
     order = {"home": str(database.home), "url": database.url, "model": model}
     child = await asyncio.create_subprocess_exec(
-        *(sys.executable, "-P", "-m", "dagfuse.learning.worker"),
+        *(sys.executable, "-P", "-m", "dagfuse.learning.training.worker"),
         stdin=asyncio.subprocess.PIPE,
         stdout=asyncio.subprocess.PIPE,
         env=os.environ | _ONE_THREAD,

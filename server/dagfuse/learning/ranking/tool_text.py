@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from dagfuse.learning.words import spoken, words
+from dagfuse.learning.ranking.words import spoken, words
 from dagfuse.upstream import Tool
 
 _MAX_CHARS = 2000

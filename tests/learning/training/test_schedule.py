@@ -1,7 +1,7 @@
 import asyncio
 
 from dagfuse.errors import StorageError
-from dagfuse.learning.schedule import Schedule
+from dagfuse.learning.training.schedule import Schedule
 
 
 async def test_requests_are_gathered_and_a_failure_does_not_end_the_schedule():

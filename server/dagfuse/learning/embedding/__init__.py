@@ -1,0 +1,1 @@
+"""Text to vectors: the embedding model, and the cache of what it has made."""

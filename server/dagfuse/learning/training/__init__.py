@@ -1,0 +1,1 @@
+"""From successful traces to a model, in a child process."""
