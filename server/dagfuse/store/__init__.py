@@ -4,7 +4,6 @@ from dagfuse.store.capability_sink import CapabilityUse
 from dagfuse.store.cluster import OnDownload, PrivateCluster
 from dagfuse.store.database import Database
 from dagfuse.store.outbox import Outbox
-from dagfuse.store.redaction import Redactor
 from dagfuse.store.store import Store
 from dagfuse.store.trace_rows import run_lock_key
 from dagfuse.store.trace_search import TraceFilter
@@ -16,7 +15,6 @@ __all__ = [
     "OnDownload",
     "Outbox",
     "PrivateCluster",
-    "Redactor",
     "Store",
     "ToolStats",
     "TraceFilter",

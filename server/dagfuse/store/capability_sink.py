@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 import asyncpg
 
 from dagfuse.models.capability import Capability
+from dagfuse.redaction import Redactor
 from dagfuse.store.jsontext import storable_text
-from dagfuse.store.redaction import Redactor
 
 RECENT_DURATIONS = 15
 _LONG_NAME_DIGITS = 16

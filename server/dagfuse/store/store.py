@@ -7,13 +7,13 @@ from pathlib import Path
 from typing import Self
 
 from dagfuse.errors import StorageError
+from dagfuse.redaction import Redactor
 from dagfuse.store.approvals import ApprovalStore
 from dagfuse.store.capabilities import CapabilityStore
 from dagfuse.store.cluster import OnDownload
 from dagfuse.store.database import Database
 from dagfuse.store.journal import JournalStore, store_journals
 from dagfuse.store.outbox import Outbox, Sink
-from dagfuse.store.redaction import Redactor
 from dagfuse.store.retention import purge_rejected, purge_rows
 from dagfuse.store.shapes import ShapeStore, store_shapes
 from dagfuse.store.trace_rows import run_lock_key

@@ -11,8 +11,8 @@ from pydantic import BaseModel
 
 from dagfuse.collector import collector_paused
 from dagfuse.models.trace import Trace, TraceSummary
+from dagfuse.redaction import Redactor, literal_secrets, secrets_in_value
 from dagfuse.store.jsontext import storable, storable_text
-from dagfuse.store.redaction import Redactor, literal_secrets, secrets_in_value
 
 _LONGEST_NAME = 500  # An index entry has a size limit.
 _TOO_MANY_DIGITS = re.compile(r"[-:,\[]\d{100000}")  # for jsonb

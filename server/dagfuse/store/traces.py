@@ -13,11 +13,11 @@ from dagfuse.errors import NotFoundError
 from dagfuse.models.base import Model
 from dagfuse.models.capability import Capability
 from dagfuse.models.trace import CallRecord, Trace, TraceSummary
+from dagfuse.redaction import Redactor, literal_secrets, secrets_in_value
 from dagfuse.store.capability_sink import CapabilityUse, without_secrets
 from dagfuse.store.database import Database
 from dagfuse.store.jsontext import storable, storable_text
 from dagfuse.store.outbox import Outbox
-from dagfuse.store.redaction import Redactor, literal_secrets, secrets_in_value
 from dagfuse.store.retention import RAW_DAYS
 from dagfuse.store.segments import Entry
 from dagfuse.store.trace_rows import redact, summary_from, to_row, trace_from

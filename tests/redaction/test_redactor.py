@@ -4,10 +4,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from dagfuse.models.reply import ErrorInfo
-from dagfuse.store import Redactor
-from dagfuse.store.redaction import literal_secrets
-from tests.store.samples import a_call, a_task, a_trace, sql
+from dagfuse.redaction import Redactor, literal_secrets
 
 SECRET = "hunter2-hunter2"
 PIECES = ["api", "Key", "token", "page", "pass", "word", "db", "://", "x1", "İ", *"_- :=@/\\\n'\"`[{"]
@@ -158,23 +155,3 @@ def test_a_secret_that_is_a_word_spoils_no_name_or_key():
 def test_a_literal_with_escapes_is_masked_as_the_program_got_it():
     knowing = redactor.knowing(literal_secrets(r"const password = 'it\'s \u00e9\x41\\'"))
     assert knowing.text("sent it's éA\\.") == "sent [REDACTED]."
-
-
-async def test_no_column_of_a_trace_keeps_a_secret(store):
-    leak = f"{SECRET} and from-the-config"
-    trace = a_trace(
-        code=f'const p = "{SECRET}"; // from-the-config',
-        intent=leak,
-        args={"p": leak, leak: 1},
-        result=[leak],
-        logs=[leak],
-        error=ErrorInfo(kind="tool", message=leak),
-        task_results=[a_task(args=leak, result={"x": leak}, loop_condition=f'while(p === "{SECRET}")')],
-        calls=[a_call(args={"password": SECRET}, result=leak)],
-    )
-    before = trace.model_copy(deep=True)
-    store.traces.record(trace)
-    assert trace == before
-    assert len((await store.traces.get(trace.trace_id)).code) == len(trace.code)
-    everything = await sql(store, "SELECT execution_trace::text FROM execution_trace")
-    assert "hunter" not in everything and "from-the-config" not in everything

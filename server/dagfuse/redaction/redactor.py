@@ -8,8 +8,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
-from dagfuse.store.jsontext import storable
-from dagfuse.store.secret_patterns import (
+from dagfuse.redaction.patterns import (
     MASK,
     Span,
     is_placeholder,
@@ -29,6 +28,7 @@ _LONGEST_WORD = 15
 """A secret of letters alone, up to this long, may also be a name in the code or a key in the data."""
 _FEW = 32
 _LONGEST_PREVIEW = 2000
+_DEEPEST = 100
 _ESCAPE = re.compile(r"\\(?:u([\da-fA-F]{4})|x([\da-fA-F]{2})|(.))", re.DOTALL)
 
 
@@ -57,21 +57,22 @@ class Redactor:
 
     def value(self, value: Any) -> Any:
         """A masked copy of JSON data."""
-        value = storable(value)
         return self.knowing(secrets_in_value(value)).masked(value)
 
-    def masked(self, value: Any, under_secret_key: bool = False) -> Any:
+    def masked(self, value: Any, under_secret_key: bool = False, depth: int = 0) -> Any:
         """As `value`, for a redactor that already knows the secrets in it."""
         match value:
+            case dict() | list() if depth >= _DEEPEST:
+                return "[nested too deeply]"
             case dict():
                 return {
-                    self._key(key): self.masked(item, under_secret_key or secret)
+                    self._key(key): self.masked(item, under_secret_key or secret, depth + 1)
                     for key, item, secret in _entries(value)
                 }
             case list() if not under_secret_key and _is_list_of_pairs(value):
-                return [[self.text(key), self.masked(item, is_secret_key(key))] for key, item in value]
+                return [[self.text(key), self.masked(item, is_secret_key(key), depth + 2)] for key, item in value]
             case list():
-                return [self.masked(item, under_secret_key) for item in value]
+                return [self.masked(item, under_secret_key, depth + 1) for item in value]
             case None | bool() | "":
                 return value
             case _ if under_secret_key:
@@ -83,8 +84,7 @@ class Redactor:
 
     def is_secret(self, key: str, value: Any) -> bool:
         """Whether a value of that name is, or holds, a secret."""
-        value = storable(value)
-        return bool(self.masked(value, is_secret_key(key)) != value)
+        return [self.masked(value, is_secret_key(key))] != [value]  # In a list, NaN equals itself.
 
     def finds_secret(self, code: str) -> bool:
         return bool(self._spans_in_code(code))
@@ -149,20 +149,22 @@ class Redactor:
         return [max(secret[:_UNMISTAKABLE].translate(escaped).split("\0"), key=len) for secret in self._known]
 
 
-def secrets_in_value(value: Any, under_secret_key: bool = False) -> Iterator[str]:
+def secrets_in_value(value: Any, under_secret_key: bool = False, depth: int = 0) -> Iterator[str]:
     match value:
+        case _ if depth > _DEEPEST:
+            return
         case dict():
             for key, item, secret in _entries(value):
                 # Inside `credentials: {…}`, short words such as a type or a region are not worth hunting.
                 inherited = under_secret_key and key != "type" and not (isinstance(item, str) and len(item) < 7)
-                yield from secrets_in_value(item, secret or inherited)
+                yield from secrets_in_value(item, secret or inherited, depth + 1)
         case list() if not under_secret_key and _is_list_of_pairs(value):
             for key, item in value:
                 yield from secrets_in_value(key)
-                yield from secrets_in_value(item, is_secret_key(key))
+                yield from secrets_in_value(item, is_secret_key(key), depth + 2)
         case list():
             for item in value:
-                yield from secrets_in_value(item, under_secret_key)
+                yield from secrets_in_value(item, under_secret_key, depth + 1)
         case str() if under_secret_key:
             if not is_placeholder(value):
                 yield value
