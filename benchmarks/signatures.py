@@ -17,7 +17,7 @@ from types import SimpleNamespace
 
 from deno import find_deno_bin
 
-from dagfuse.upstream.signatures import signature
+from dagfuse.upstream.schema.signatures import signature
 
 
 def main() -> int:

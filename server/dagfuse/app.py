@@ -23,7 +23,7 @@ from dagfuse.models.reply import Reply, ResultPage
 from dagfuse.models.trace import Trace, TraceStatus, TraceSummary
 from dagfuse.store import OnDownload, Store, TraceFilter
 from dagfuse.upstream import Tool, Upstreams
-from dagfuse.upstream.signatures import signature
+from dagfuse.upstream.schema.signatures import signature
 
 if TYPE_CHECKING:
     from dagfuse.learning import Finder, LearnReport

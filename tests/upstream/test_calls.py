@@ -5,7 +5,7 @@ import sys
 import pytest
 
 from dagfuse.config.sections import ServerConfig
-from dagfuse.upstream.environment import child_environment
+from dagfuse.upstream.transport.environment import child_environment
 from tests.support.servers import until
 from tests.upstream.calling import call, value_of
 

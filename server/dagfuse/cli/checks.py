@@ -23,8 +23,8 @@ from dagfuse.models.discovery import ServerStatus
 from dagfuse.resources import home
 from dagfuse.store import Store
 from dagfuse.upstream import Tool, Upstreams
-from dagfuse.upstream.environment import child_environment, find_program
 from dagfuse.upstream.failures import UpstreamError
+from dagfuse.upstream.transport.environment import child_environment, find_program
 
 _DENO_SECONDS = 30
 _COLOURS = {"ok": "green", "note": "yellow", "FAIL": "red"}

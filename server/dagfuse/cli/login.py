@@ -42,7 +42,8 @@ def _oauth_url(config: "Config", name: str) -> str:
 
 
 async def _log_in(config: "Config", name: str, url: str) -> str:
-    from dagfuse.upstream import Upstreams, oauth
+    from dagfuse.upstream import Upstreams
+    from dagfuse.upstream.transport import oauth
 
     try:
         await oauth.log_in(url, home())
@@ -57,7 +58,7 @@ async def _log_in(config: "Config", name: str, url: str) -> str:
 
 
 async def _log_out(name: str, url: str) -> str:
-    from dagfuse.upstream import oauth
+    from dagfuse.upstream.transport import oauth
 
     await oauth.log_out(url, home())
     return f"Signed out of {name}."

@@ -12,8 +12,8 @@ from dagfuse.engine.tracing import tools_of
 from dagfuse.errors import DagfuseError
 from dagfuse.models.capability import Capability, Parameter
 from dagfuse.models.trace import Trace
-from dagfuse.upstream.shapes import shape_of
-from dagfuse.upstream.signatures import type_text
+from dagfuse.upstream.schema.shapes import shape_of
+from dagfuse.upstream.schema.signatures import type_text
 
 _REMEMBERED_PROGRAMS = 64
 

@@ -7,8 +7,8 @@ from dagfuse.deno import Call, Failure
 from dagfuse.engine.layers import node_at
 from dagfuse.engine.records import Record
 from dagfuse.errors import RunError
-from dagfuse.upstream.shapes import shape_of
-from dagfuse.upstream.signatures import type_text
+from dagfuse.upstream.schema.shapes import shape_of
+from dagfuse.upstream.schema.signatures import type_text
 
 _MESSAGE_CHARS = 4000
 _SHAPE_CHARS = 600

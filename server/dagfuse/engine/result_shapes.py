@@ -6,7 +6,7 @@ from typing import Any
 
 from dagfuse.errors import StorageError
 from dagfuse.store import Store
-from dagfuse.upstream.shapes import Shape, merge_shapes, shape_of
+from dagfuse.upstream.schema.shapes import Shape, merge_shapes, shape_of
 
 _FIRST_SAMPLES = 4
 _THEN_EVERY = 32

@@ -16,7 +16,7 @@ from dagfuse.models.discovery import Discovery
 from dagfuse.store import Store
 from dagfuse.store.learning import LearningStore
 from dagfuse.upstream import Tool, Upstreams
-from dagfuse.upstream.shapes import Shape
+from dagfuse.upstream.schema.shapes import Shape
 
 if TYPE_CHECKING:
     from dagfuse.learning.search import Search

@@ -7,8 +7,8 @@ from collections.abc import Sequence
 from dagfuse.models.capability import Capability, Parameter
 from dagfuse.models.discovery import FoundCapability, FoundTool
 from dagfuse.upstream import Tool, call_text
-from dagfuse.upstream.shapes import Shape
-from dagfuse.upstream.signatures import signature
+from dagfuse.upstream.schema.shapes import Shape
+from dagfuse.upstream.schema.signatures import signature
 
 _DESCRIPTION_CHARS = 400
 _DEFAULT_CHARS = 60

@@ -7,11 +7,11 @@ import re
 from typing import Any
 
 from dagfuse.errors import RunError
+from dagfuse.upstream.catalogue.tools import Tool
 from dagfuse.upstream.jsontext import Object
 from dagfuse.upstream.names import NameIndex
-from dagfuse.upstream.parameters import Parameters
-from dagfuse.upstream.signatures import signature
-from dagfuse.upstream.tools import Tool
+from dagfuse.upstream.schema.parameters import Parameters
+from dagfuse.upstream.schema.signatures import signature
 
 _MAX_DEPTH = 16
 _ABOUT_ARGUMENTS = re.compile(

@@ -14,6 +14,7 @@ from typing import Any
 from dagfuse.config.sections import ServerConfig
 from dagfuse.models.discovery import ServerState, ServerStatus
 from dagfuse.upstream.arguments import blames_arguments, with_signature
+from dagfuse.upstream.catalogue.tools import Listing, Target, Tool
 from dagfuse.upstream.failures import (
     LoginNeededError,
     NeverLeftError,
@@ -23,11 +24,10 @@ from dagfuse.upstream.failures import (
     UpstreamError,
 )
 from dagfuse.upstream.jsontext import Object
-from dagfuse.upstream.peer import INVALID_PARAMS, Handlers, OnProgress, Peer
 from dagfuse.upstream.results import ToolAnswer, error_text, read_answer
 from dagfuse.upstream.session import Offer, Session
-from dagfuse.upstream.stdio import StdioPeer
-from dagfuse.upstream.tools import Listing, Target, Tool
+from dagfuse.upstream.transport.peer import INVALID_PARAMS, Handlers, OnProgress, Peer
+from dagfuse.upstream.transport.stdio import StdioPeer
 
 logger = logging.getLogger(__name__)
 
@@ -213,7 +213,7 @@ class Connection:
             return await begin(StdioPeer(self._config, self._limit_mb, handlers))
         # The SDK takes long enough to import that other servers' calls would notice.
         await asyncio.to_thread(importlib.import_module, "mcp")
-        from dagfuse.upstream.http import begin_over_http
+        from dagfuse.upstream.transport.http import begin_over_http
 
         return await begin_over_http(self.name, self._config, self._limit_mb, self._home, handlers, begin)
 

@@ -4,9 +4,9 @@ import re
 from dataclasses import dataclass
 from typing import Any, Literal
 
+from dagfuse.upstream.catalogue.tools import Target, Tool
 from dagfuse.upstream.jsontext import Object, dump, objects_at, parse, well_formed
-from dagfuse.upstream.tools import Target, Tool
-from dagfuse.upstream.wrappers import is_wrapper
+from dagfuse.upstream.schema.wrappers import is_wrapper
 
 _OPENS_A_CONTAINER = re.compile(r"[ \t\r\n]*[\[{]")
 _ERROR_CHARS = 8_000

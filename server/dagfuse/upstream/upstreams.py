@@ -9,12 +9,12 @@ from typing import Self
 from dagfuse.config.sections import LimitsConfig, ServerConfig
 from dagfuse.errors import RunError
 from dagfuse.models.discovery import ServerStatus
+from dagfuse.upstream.catalogue.tools import Target, Tool
 from dagfuse.upstream.connection import Connection, Patience
 from dagfuse.upstream.jsontext import Object
 from dagfuse.upstream.names import NameIndex, find_closest, nearest
-from dagfuse.upstream.peer import OnProgress
 from dagfuse.upstream.results import ToolAnswer
-from dagfuse.upstream.tools import Target, Tool
+from dagfuse.upstream.transport.peer import OnProgress
 
 
 class _Snapshot:

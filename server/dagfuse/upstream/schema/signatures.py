@@ -3,9 +3,9 @@
 from collections.abc import Mapping
 from typing import Any, Protocol
 
-from dagfuse.upstream.shapes import Shape
-from dagfuse.upstream.typescript import type_of
-from dagfuse.upstream.wrappers import may_wrap
+from dagfuse.upstream.schema.shapes import Shape
+from dagfuse.upstream.schema.typescript import type_of
+from dagfuse.upstream.schema.wrappers import may_wrap
 
 _VAGUE = {"unknown", "unknown[]", "Record<string, unknown>", "Record<string, unknown>[]"}
 

@@ -27,8 +27,8 @@ from dagfuse.upstream.failures import (
     too_large,
 )
 from dagfuse.upstream.jsontext import Object, parse
-from dagfuse.upstream.oauth import has_logins, saved_login
 from dagfuse.upstream.session import OWN_VERSION
+from dagfuse.upstream.transport.oauth import has_logins, saved_login
 
 _NEVER_CONNECTED = (httpx2.ConnectError, httpx2.ConnectTimeout, httpx2.PoolTimeout, httpx2.ProxyError)
 _HEADER_NAME = re.compile(r"[!#$%&'*+\-.^_`|~0-9A-Za-z]+")

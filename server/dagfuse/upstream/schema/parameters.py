@@ -6,7 +6,7 @@ from typing import Any
 
 from dagfuse.upstream.jsontext import Object, object_at, objects_at
 from dagfuse.upstream.names import NameIndex
-from dagfuse.upstream.typescript import resolve
+from dagfuse.upstream.schema.typescript import resolve
 
 _JSON_TYPES: dict[type, tuple[str, ...]] = {
     str: ("string",),

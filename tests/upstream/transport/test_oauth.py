@@ -15,7 +15,7 @@ from starlette.responses import JSONResponse, RedirectResponse
 
 from dagfuse.cli.login import login
 from dagfuse.errors import DagfuseError
-from dagfuse.upstream import oauth
+from dagfuse.upstream.transport import oauth
 from tests.upstream.calling import call, refusal, states, value_of
 
 

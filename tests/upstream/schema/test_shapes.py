@@ -5,8 +5,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from dagfuse.upstream.shapes import merge_shapes, shape_of
-from dagfuse.upstream.signatures import type_text
+from dagfuse.upstream.schema.shapes import merge_shapes, shape_of
+from dagfuse.upstream.schema.signatures import type_text
 
 
 @pytest.mark.parametrize(

@@ -11,11 +11,11 @@ from typing import cast
 from dagfuse.child_output import read_stdout_directly
 from dagfuse.config.sections import ServerConfig
 from dagfuse.lines import LineSplitter, Overlong
-from dagfuse.upstream.environment import child_environment, find_program
 from dagfuse.upstream.failures import NeverLeftError, UnansweredError, UpstreamError, too_large
 from dagfuse.upstream.jsontext import Object, dump, parse
-from dagfuse.upstream.peer import Envelope, Handlers, Peer
-from dagfuse.upstream.process_tree import ProcessTree
+from dagfuse.upstream.transport.environment import child_environment, find_program
+from dagfuse.upstream.transport.peer import Envelope, Handlers, Peer
+from dagfuse.upstream.transport.process_tree import ProcessTree
 
 _STDIN, _STDOUT, _STDERR = range(3)
 _TAIL_BYTES = 2_000

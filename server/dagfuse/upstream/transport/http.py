@@ -22,16 +22,16 @@ from dagfuse.upstream.failures import (
     UnansweredError,
     UpstreamError,
 )
-from dagfuse.upstream.http_client import (
+from dagfuse.upstream.jsontext import Object
+from dagfuse.upstream.session import STATELESS_VERSION, Session
+from dagfuse.upstream.transport.http_client import (
     Endpoint,
     SessionEndedError,
     UnreachableError,
     WatchedClient,
     WrongTransportError,
 )
-from dagfuse.upstream.jsontext import Object
-from dagfuse.upstream.peer import Envelope, Handlers, Peer
-from dagfuse.upstream.session import STATELESS_VERSION, Session
+from dagfuse.upstream.transport.peer import Envelope, Handlers, Peer
 
 logger = logging.getLogger(__name__)
 

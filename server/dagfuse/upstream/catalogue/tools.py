@@ -10,7 +10,7 @@ from typing import Any
 
 from dagfuse.upstream.jsontext import Object, object_at, well_formed
 from dagfuse.upstream.names import NameIndex, call_text
-from dagfuse.upstream.parameters import Parameters
+from dagfuse.upstream.schema.parameters import Parameters
 
 logger = logging.getLogger(__name__)
 

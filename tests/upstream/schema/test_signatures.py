@@ -8,9 +8,9 @@ from deno import find_deno_bin
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from dagfuse.upstream.shapes import shape_of
-from dagfuse.upstream.signatures import signature, type_text
-from dagfuse.upstream.typescript import type_of
+from dagfuse.upstream.schema.shapes import shape_of
+from dagfuse.upstream.schema.signatures import signature, type_text
+from dagfuse.upstream.schema.typescript import type_of
 
 STRING, NUMBER = {"type": "string"}, {"type": "number"}
 
