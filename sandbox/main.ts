@@ -3,10 +3,10 @@
  * It has no permissions: these pipes are its only way in or out.
  */
 
-import { nextTurn } from "./host/internals.ts";
-import { prepare } from "./host/prepare.ts";
-import { type Realm, Realms } from "./host/realms.ts";
-import { exit, receive, send } from "./host/wire.ts";
+import { nextTurn } from "./process/internals.ts";
+import { prepare } from "./process/prepare.ts";
+import { type Realm, Realms } from "./process/realms.ts";
+import { exit, receive, send } from "./process/wire.ts";
 import { type Boot, Order, Report } from "./protocol.ts";
 
 const realms = new Realms(JSON.parse(receive().header) as Boot);

@@ -1,5 +1,5 @@
 /**
- * The steps of a recipe (server/dagfuse/compiler/recipes.py). Each does what the language would, or throws where that
+ * The steps of a recipe (server/dagfuse/compiler/optimize/recipes.py). Each does what the language would, or throws where that
  * could run any of the program's code.
  */
 

@@ -6,7 +6,7 @@
 import { bare, keys, list, NativeError } from "../realm/intrinsics.ts";
 import { Guards } from "./guards.ts";
 import { Loops } from "./loops.ts";
-import { mendMessage } from "./messages.ts";
+import { mendMessage } from "./error_messages.ts";
 import type { EarlyRead, HookPlan, Support } from "./plan.ts";
 import { Probes } from "./probes.ts";
 import { Sites } from "./sites.ts";

@@ -1,4 +1,4 @@
-/** What the compiler (server/dagfuse/compiler/instrument.py) and the runtime give the hooks. */
+/** What the compiler (server/dagfuse/compiler/emit/instrument.py) and the runtime give the hooks. */
 
 export interface PlannedNode {
   kind: "call" | "operation" | "loop" | "decision" | "fork" | "join";

@@ -8,7 +8,7 @@ import signal
 import pytest
 
 from dagfuse import DagfuseError
-from dagfuse.compiler.instrument import Instrumenter
+from dagfuse.compiler.emit.instrument import Instrumenter
 from tests.support.gateway import ok, writes
 from tests.support.servers import until
 

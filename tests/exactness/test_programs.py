@@ -7,7 +7,7 @@ from collections import Counter
 import pytest
 from hypothesis import HealthCheck, Phase, given, seed, settings
 
-from dagfuse.compiler.flow import Flow
+from dagfuse.compiler.build.flow import Flow
 from dagfuse.engine.dispatcher import Dispatcher
 from dagfuse.engine.prefetcher import Prefetcher
 from tests.exactness.comparison import Difference, open_comparison

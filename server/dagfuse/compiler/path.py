@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
-from dagfuse.compiler.nodes import Loop
+from dagfuse.compiler.build.nodes import LoopNode
 from dagfuse.compiler.plan import Plan
 
 _BEFORE_ALL = -1
@@ -34,7 +34,7 @@ def executed_path(plan: Plan, ran: Collection[int], calls: Sequence[CalledTool])
     for node in nodes:
         if node.loop:
             continue
-        if not isinstance(node, Loop):
+        if not isinstance(node, LoopNode):
             path += (*own_name(node.index), *called.get(node.index, ()))
             continue
         body = [name for member in node.members for name in (*own_name(member.index), *called.get(member.index, ()))]

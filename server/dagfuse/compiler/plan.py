@@ -6,23 +6,23 @@ from functools import cached_property
 from operator import attrgetter
 from typing import Any
 
-from dagfuse.collector import collector_paused
-from dagfuse.compiler.dag import Dag, LogicalTask, PhysicalTask, logical_dag, physical_dag, task_needs
-from dagfuse.compiler.decision import Decision
-from dagfuse.compiler.fusion import fuse
-from dagfuse.compiler.instrument import Instrumenter
-from dagfuse.compiler.messages import printed
-from dagfuse.compiler.nodes import Call, Node, ToolFacts, ToolPath
-from dagfuse.compiler.overlap import plan_overlaps
-from dagfuse.compiler.program import Program
-from dagfuse.compiler.syntax import Syntax
-from dagfuse.compiler.text import Spliced, V8Lines
-from dagfuse.compiler.view import plan_view
+from dagfuse.compiler.build.nodes import CallNode, Node, ToolFacts, ToolPath
+from dagfuse.compiler.build.program import Program
+from dagfuse.compiler.emit.error_messages import printed, without_hooks
+from dagfuse.compiler.emit.instrument import Instrumenter
+from dagfuse.compiler.emit.view import plan_view
+from dagfuse.compiler.optimize.dag import Dag, LogicalTask, PhysicalTask, logical_dag, physical_dag, task_needs
+from dagfuse.compiler.optimize.decision import Decision
+from dagfuse.compiler.optimize.fusion import fuse
+from dagfuse.compiler.optimize.overlap import plan_overlaps
+from dagfuse.compiler.parse.syntax import Syntax
+from dagfuse.compiler.parse.text import Spliced, V8Lines
 from dagfuse.config.sections import OptimizationConfig
+from dagfuse.gc_pause import gc_paused
 from dagfuse.models.base import Strategy
 from dagfuse.models.plan import DecisionView, PlanView
 
-_call_fields = attrgetter(*(field.name for field in fields(Call)))
+_call_fields = attrgetter(*(field.name for field in fields(CallNode)))
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -79,24 +79,31 @@ class Plan:
 
     def view(self, full: bool) -> PlanView:
         """`full` adds each node's code, and the optimizer's decisions."""
-        return plan_view(self, full=True) if full else self._brief_view
+        if not full:
+            return self._brief_view
+        return plan_view(self.strategy, self.nodes, self.logical, self.physical, self.decisions)
 
     @cached_property
     def _brief_view(self) -> PlanView:
         """Each run's trace has one."""
-        return plan_view(self, full=False)
+        return plan_view(self.strategy, self.nodes, self.logical, self.physical)
+
+
+def clean_message(plan: Plan, message: str) -> str:
+    """An error's message as V8 would have worded it had there been no hooks."""
+    return without_hooks(message, plan.program.hook, plan.label)
 
 
 def _named(node: Node, facts: Mapping[ToolPath, ToolFacts]) -> Node:
     """A copy of a call, with its tool's real name: one program may have many plans."""
-    if not isinstance(node, Call) or node.path is None:
+    if not isinstance(node, CallNode) or node.path is None:
         return node
-    copy = Call(*_call_fields(node))
+    copy = CallNode(*_call_fields(node))
     copy.tool = facts[node.path].id if node.path in facts else ":".join(node.path[:2])
     return copy
 
 
-@collector_paused()
+@gc_paused()
 def build_plan(program: Program, facts: Mapping[ToolPath, ToolFacts], options: OptimizationConfig) -> Plan:
     strategy = options.strategy if options.enabled else "none"
     nodes = [_named(node, facts) for node in program.nodes]

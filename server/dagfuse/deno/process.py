@@ -45,7 +45,9 @@ class Phase(Enum):
     ENDED = auto()
 
 
-class Listener(Protocol):
+class Request(Protocol):
+    """An order that has been sent, and that waits for its answer."""
+
     def logged(self, line: str) -> None: ...
 
     def answered(self, frame: Frame) -> None:
@@ -55,7 +57,7 @@ class Listener(Protocol):
 
 
 class DenoProcess(asyncio.SubprocessProtocol):
-    """Hands each answer to its listener at once, so that the next frame is judged by what that one said."""
+    """Hands each answer to its request at once, so that the next frame is judged by what that one said."""
 
     def __init__(self, limits: LimitsConfig, on_change: Callable[["DenoProcess"], None]) -> None:
         """`on_change` is called when it has become ready for a run, and when it has ended."""
@@ -71,7 +73,7 @@ class DenoProcess(asyncio.SubprocessProtocol):
         self._frames = FrameReader(launch.max_frame_bytes(limits))
         self._stderr = b""
         self._transport: asyncio.SubprocessTransport | None = None
-        self._listener: Listener | None = None
+        self._request: Request | None = None
         self._asked_at = math.inf
         self._warm_up_timer: asyncio.TimerHandle | None = None
         self._watched_cap: int | None = None
@@ -94,12 +96,12 @@ class DenoProcess(asyncio.SubprocessProtocol):
         assert self._transport
         return self._transport.get_pid()
 
-    def ask(self, frame: bytes, listener: Listener) -> None:
+    def ask(self, frame: bytes, request: Request) -> None:
         if self.error:
             raise self.error
         assert self.phase is Phase.WAITING, self.phase
         self.phase = Phase.WORKING
-        self._listener, self._asked_at = listener, self._loop.time()
+        self._request, self._asked_at = request, self._loop.time()
         self.tell(frame)
         if self._watched_cap and not self._memory_timer:
             self._watch_memory(self._watched_cap)
@@ -124,8 +126,8 @@ class DenoProcess(asyncio.SubprocessProtocol):
         if self._warm_up_timer:
             self._warm_up_timer.cancel()
         self._kill()
-        if self._listener:
-            self._listener.failed(self.error)
+        if self._request:
+            self._request.failed(self.error)
         self._on_change(self)
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
@@ -155,17 +157,17 @@ class DenoProcess(asyncio.SubprocessProtocol):
         self._gone.set()
 
     def _receive(self, frame: Frame) -> None:
-        listener = self._listener
+        request = self._request
         if self.phase is Phase.WARMING and frame.kind is Report.READY:
             self._become_ready()
-        elif self.phase is not Phase.WORKING or listener is None:
+        elif self.phase is not Phase.WORKING or request is None:
             raise WireError(f"{frame.kind.name} out of turn")
         elif frame.kind is Report.LOG:
-            listener.logged(read_text(frame.body))
+            request.logged(read_text(frame.body))
         else:
             self.phase = Phase.WAITING
-            listener.answered(frame)
-            self._listener = None
+            request.answered(frame)
+            self._request = None
 
     def _become_ready(self) -> None:
         assert self._warm_up_timer

@@ -90,9 +90,9 @@ class Sandbox:
         return self._ask(frame, self._read_step)
 
     def _ask(self, frame: bytes, read: Callable[[Frame], _T]) -> asyncio.Future[_T]:
-        question = _Question(read, self._logs)
-        self._process.ask(frame, question)
-        return question.answer
+        request = _Request(read, self._logs)
+        self._process.ask(frame, request)
+        return request.answer
 
     def _read_step(self, frame: Frame) -> Step:
         step = wire.read_step(frame, self._calls)
@@ -103,7 +103,7 @@ class Sandbox:
         return step
 
 
-class _Question(Generic[_T]):
+class _Request(Generic[_T]):
     def __init__(self, read: Callable[[Frame], _T], logs: LogBuffer) -> None:
         self.answer: asyncio.Future[_T] = asyncio.get_running_loop().create_future()
         self._read = read

@@ -3,7 +3,7 @@
 import json
 from typing import Any
 
-from dagfuse.compiler.parameters import takes_any_args, with_constants
+from dagfuse.compiler.saved.parameters import takes_any_args, with_constants
 from dagfuse.errors import RunError
 from dagfuse.models.capability import Capability
 from dagfuse.upstream import Tool, bind_arguments

@@ -4,8 +4,8 @@ import functools
 from typing import Any
 
 from dagfuse.compiler import Plan
-from dagfuse.compiler.identity import code_hash
-from dagfuse.compiler.parameters import PortableProgram, make_portable
+from dagfuse.compiler.saved.identity import code_hash
+from dagfuse.compiler.saved.parameters import PortableProgram, make_portable
 from dagfuse.engine.history import History
 from dagfuse.engine.services import Services
 from dagfuse.engine.tracing import tools_of

@@ -5,7 +5,7 @@ import math
 import re
 from typing import Any
 
-from dagfuse.collector import collector_paused
+from dagfuse.gc_pause import gc_paused
 
 _UNSTORABLE = re.compile("[\0\ud800-\udfff]")
 _DEEPEST = 100
@@ -46,7 +46,7 @@ def _integer(digits: str) -> int | str:
     return int(digits) if len(digits) <= _LONGEST_INTEGER else digits
 
 
-@collector_paused()
+@gc_paused()
 def load_json(text: str) -> Any:
     """Large integers keep their digits."""
     try:

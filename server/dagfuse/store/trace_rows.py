@@ -9,7 +9,7 @@ from typing import Any, Literal, TypedDict
 import asyncpg
 from pydantic import BaseModel
 
-from dagfuse.collector import collector_paused
+from dagfuse.gc_pause import gc_paused
 from dagfuse.models.trace import Trace, TraceSummary
 from dagfuse.redaction import Redactor, literal_secrets, secrets_in_value
 from dagfuse.store.jsontext import storable, storable_text
@@ -76,7 +76,7 @@ def summary_from(record: asyncpg.Record) -> TraceSummary:
     return TraceSummary.model_validate(dict(record))
 
 
-@collector_paused()
+@gc_paused()
 def trace_from(record: asyncpg.Record) -> Trace:
     return Trace.model_validate({**record, **record["detail"]})
 

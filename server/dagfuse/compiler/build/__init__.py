@@ -1,0 +1,1 @@
+"""One walk in evaluation order, which records nodes, edges and barriers."""

@@ -1,0 +1,214 @@
+"""Splices the hooks (sandbox/hooks/) into a program.
+
+Every hook is a synchronous call that gives back the value it was handed, and each is put where the program already
+had a plain value: never around a callee, an assignment's target or a part of an optional chain.
+"""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import Any
+
+from dagfuse.compiler.build.nodes import CallNode, Invocation, LoopNode, Node, OperationNode
+from dagfuse.compiler.build.program import Program
+from dagfuse.compiler.emit.splice import Rank, Wrappers
+from dagfuse.compiler.optimize.dag import PhysicalTask
+from dagfuse.compiler.optimize.overlap import Overlaps
+from dagfuse.compiler.parse.syntax import Syntax, field, parts
+from dagfuse.compiler.parse.text import Spliced
+
+
+def _value(node: Syntax) -> Syntax:
+    """`...xs` is no expression, but `xs` is."""
+    return parts(node)[0] if node.type == "spread_element" else node
+
+
+def _last_argument(call: Syntax) -> Syntax | None:
+    arguments = field(call, "arguments")
+    values = parts(arguments) if arguments.type == "arguments" else []
+    return _value(values[-1]) if values else None
+
+
+def _variables(loop: LoopNode) -> str:
+    """An outermost loop's result."""
+    return "{}" if loop.loop else f"{{{','.join(loop.variables)}}}"
+
+
+class Instrumenter:
+    def __init__(self, program: Program, overlaps: Overlaps, tasks: Sequence[PhysicalTask | None]) -> None:
+        self._program, self._overlaps, self._hook = program, overlaps, program.hook
+        self._wrappers = Wrappers(program.origin.javascript, program.hook)
+        self._flags: defaultdict[int, list[OperationNode]] = defaultdict(list)
+        self._optional: defaultdict[int, list[OperationNode]] = defaultdict(list)
+        self._throughs = 0
+        self._sites: dict[int, list[CallNode]] = {}
+        self.tapped: dict[str, Syntax] = {}
+        """By hook, the expression that it stands in for in V8's error messages."""
+        self._specs: list[dict[str, Any]] = [
+            {"kind": node.kind, "layer": task and task.layer, "loop": node.loop and node.loop.index}
+            for node, task in zip(program.nodes, tasks, strict=True)
+        ]
+        for call in program.calls:
+            self._sites.setdefault(call.end, []).append(call)
+            self._specs[call.index]["path"] = call.path
+
+    def script(self) -> Spliced:
+        program, hook = self._program, self._hook
+        for node in program.nodes:
+            if isinstance(node, OperationNode):
+                self._operation(node)
+            elif isinstance(node, LoopNode):
+                self._loop(node)
+        self._optional_chains()
+        self._call_sites()
+        self._flag_operations()
+        self._result()
+        for block in program.try_blocks:
+            self._wrap(block, Rank.BODY, "{try", f"{self._rethrow()}}}")
+        for handler in program.handlers:
+            self._wrap(handler, Rank.RESULT, f" {hook}.handler(", ")")
+        for literal in program.thrown_literals:
+            self._wrap(literal, Rank.RESULT, f" {hook}.thrown(", ")")
+        for offset in program.semicolons:
+            self._wrappers.wrap(offset - 1, offset, Rank.INNERMOST, "", ";")
+        # The inner function is the program's own: its directives come first, and its `arguments` are empty.
+        opening = f"(function({hook}){{const {hook}ran={hook}.ran;return(async function(){{"
+        text = program.origin.javascript
+        edits = [(0, 0, opening), *self._wrappers.edits(), (len(text), len(text), f"\n{self._appended()}}})()}})")]
+        return Spliced(text, edits)
+
+    def hooks(self) -> dict[str, Any]:
+        """The table that sandbox/hooks/plan.ts describes. Complete once `script` has been made."""
+        sites = [[call.index for call in calls] for calls in self._sites.values()]
+        return {"name": self._hook, "nodes": self._specs, "sites": sites, "throughs": self._throughs}
+
+    def _wrap(self, node: Syntax, rank: Rank, before: str, after: str) -> None:
+        self._wrappers.wrap(node.start_byte, node.end_byte, rank, before, after)
+
+    def _tap(self, syntax: Syntax, hook: str, rank: Rank, *, first: str = "", extra: str = "") -> None:
+        """Hands the expression's value to a hook. `first` is evaluated just before the expression."""
+        self.tapped[hook] = syntax
+        before, after = f" {self._hook}.{hook}(", f"{extra})"
+        if first or syntax.type == "sequence_expression":
+            before, after = f"{before}({first}", f"){after}"
+        self._wrappers.tap(syntax.start_byte, syntax.end_byte, rank, before, after)
+
+    def _rethrow(self, loop: str = "") -> str:
+        return f"catch({self._hook}error){{throw {self._hook}.caught({self._hook}error{loop})}}"
+
+    def _operation(self, node: OperationNode) -> None:
+        assert node.syntax
+        if node.begins_after:
+            self._tap(_value(node.begins_after), f"begin[{node.index}]", Rank.OPERAND)
+        if node.optional:
+            assert node.chain
+            self._optional[node.chain.id].append(node)
+        elif not node.loop:
+            begins_here = not node.begins_after and not node.instant
+            first = f"{self._hook}.begin[{node.index}]()," if begins_here else ""
+            self._tap(node.syntax, f"end[{node.index}]", Rank.VALUE, first=first)
+        elif node.instant:
+            self._tap(node.syntax, f"end[{node.index}]", Rank.VALUE)
+        elif not node.begins_after:
+            self._flags[node.start].append(node)
+
+    def _flag_operations(self) -> None:
+        """In a loop an operation only stores a 1. Those that start at one place share a wrapper."""
+        for start, nodes in self._flags.items():
+            stores = "".join(f"{self._hook}ran[{node.index}]=1," for node in nodes)
+            # Taking in the rest of a chain keeps the store out of V8's messages about that chain.
+            end = max(node.chain.end_byte if node.chain else node.end for node in nodes)
+            if self._wrappers.is_tapped(start):
+                end = max(node.end for node in nodes)
+            if start in self._program.statements:  # a bracket here could continue the line before
+                self._wrappers.wrap(start, self._program.statements[start], Rank.MARK, f" {stores}", "")
+            else:
+                self._wrappers.wrap(start, end, Rank.INNERMOST, f"({stores}", ")")
+
+    def _optional_chains(self) -> None:
+        for nodes in self._optional.values():
+            nodes.sort(key=lambda node: node.end)
+            follows: list[int] = []
+            for node in nodes:
+                if node.begins_after:
+                    self._specs[node.index]["follows"], follows = follows, []
+                follows.append(node.index)
+            last = nodes[-1]
+            assert last.chain
+            spec = {"chain": [node.index for node in nodes], "endsChain": last.end == last.chain.end_byte}
+            self._specs[last.index] |= spec
+            self._tap(last.chain, f"end[{last.index}]", Rank.VALUE)
+
+    def _recipes(self, *senders: Node | Invocation) -> str:
+        """A hook inside a helper is shared by the helper's runs, which may send the same reads."""
+        early = [read for sender in senders for read in self._overlaps.early.get(sender, ())]
+        reads = {(call.end, code): f"{{node:{call.index},recipe:{code}}}" for call, code in early}
+        return f",[{','.join(reads.values())}]" if reads else ""
+
+    def _mark(self, call: Syntax, hook: str, number: int, extra: str, *, whole: bool = True) -> None:
+        """Runs a hook as the last thing before a call is made."""
+        opening = f" {self._hook}.{hook}({number},"
+        if argument := _last_argument(call):
+            self._wrap(argument, Rank.MARK, opening, f"{extra})")
+        elif whole:
+            self._tap(call, f"through[{self._throughs}]", Rank.INNERMOST, first=f"{opening}0{extra}),")
+            self._throughs += 1
+
+    def _call_sites(self) -> None:
+        places: dict[Invocation, None] = {}
+        for number, calls in enumerate(self._sites.values()):
+            first = calls[0]
+            assert first.syntax
+            self._mark(first.syntax, "site", number, self._recipes(*calls), whole=first.wrappable)
+            for call in calls:
+                if call.via and (len(calls) > 1 or call.via.chain()[-1] in self._overlaps.early):
+                    places[place := call.via.chain()[-1]] = None
+                    self._specs[call.index]["via"] = place.number
+        for place in places:
+            if place.call:
+                self._mark(place.call, "via", place.number, self._recipes(place))
+
+    def _loop(self, loop: LoopNode) -> None:
+        assert loop.syntax
+        if loop.syntax.type == "call_expression":
+            self._callback_loop(loop, loop.syntax)
+        else:
+            self._loop_statement(loop, loop.syntax)
+
+    def _callback_loop(self, loop: LoopNode, call: Syntax) -> None:
+        assert loop.collection
+        self._specs[loop.index]["callback"] = True
+        if loop.wrappable:
+            self._tap(_value(loop.collection), f"begin[{loop.index}]", Rank.OPERAND)
+            self._tap(call, f"end[{loop.index}]", Rank.VALUE, extra=f",{_variables(loop)}")
+        elif argument := _last_argument(call):
+            self._tap(argument, f"begin[{loop.index}]", Rank.OPERAND)
+
+    def _loop_statement(self, loop: LoopNode, statement: Syntax) -> None:
+        hook, index, body = self._hook, loop.index, field(statement, "body")
+        has_calls = any(member.kind == "call" for member in loop.members)
+        if loop.loop and not has_calls and not loop.header_waits:
+            self._wrappers.wrap(loop.statement_start, loop.end, Rank.STATEMENT, f"{{{hook}ran[{index}]=1;", "}")
+            return
+        begin = f"{hook}.begin[{index}]({loop.counted if has_calls else ''});"
+        if loop.collection and (has_calls or loop.header_waits):
+            self._tap(loop.collection, f"begin[{index}]", Rank.OPERAND, extra=self._recipes(loop))
+            begin = ""
+        # A local counter stays in a register; a loop that calls tools can afford a call.
+        counter = f"{hook}turns{index}"
+        self._wrap(body, Rank.BODY, f"{{{hook}.turn({index});" if has_calls else f"{{{counter}++;", "}")
+        leave = f"finally{{{hook}.leave({index},{counter},{_variables(loop)})}}"
+        before, after = f"{{let {counter}=0;{begin}try{{", f"}}{self._rethrow(f',{index}')}{leave}}}"
+        self._wrappers.wrap(loop.statement_start, loop.end, Rank.STATEMENT, before, after)
+
+    def _result(self) -> None:
+        ending = self._program.ending
+        if ending.returned:
+            self._wrap(ending.returned, Rank.RESULT, ";return(", ")(args)" if ending.calls_entry else ")")
+
+    def _appended(self) -> str:
+        ending = self._program.ending
+        if ending.variables is not None:
+            return f";return {self._hook}.variables({{{','.join(ending.variables)}}})"
+        if ending.appended:
+            return f";return {ending.appended}{'(args)' if ending.calls_entry else ''}"
+        return ""

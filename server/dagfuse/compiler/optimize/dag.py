@@ -1,0 +1,123 @@
+"""The logical DAG, with a task for each call, operation and outermost loop, and the physical DAG that runs it."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Generic, TypeVar
+
+from dagfuse.compiler.build.flow import FAN_IN
+from dagfuse.compiler.build.nodes import LoopNode, Node
+
+_TASK_KINDS = ("call", "operation", "loop")
+
+
+@dataclass(slots=True, eq=False)
+class LogicalTask:
+    id: str
+    node: Node
+    depends_on: list[str]
+    layer: int
+
+
+@dataclass(slots=True, eq=False)
+class PhysicalTask:
+    id: str
+    tool: str | None
+    nodes: Sequence[Node]
+    """The logical tasks that it runs."""
+    depends_on: list[str]
+    layer: int
+    body_tools: list[str] | None
+
+    @property
+    def is_fused(self) -> bool:
+        return len(self.nodes) > 1
+
+
+Task = TypeVar("Task", LogicalTask, PhysicalTask)
+
+
+@dataclass(slots=True)
+class Dag(Generic[Task]):
+    tasks: list[Task]
+
+    @property
+    def layers(self) -> list[list[str]]:
+        """The ids of each layer's tasks."""
+        layers: list[list[str]] = [[] for _ in range(max((task.layer + 1 for task in self.tasks), default=0))]
+        for task in self.tasks:
+            layers[task.layer].append(task.id)
+        return layers
+
+
+def task_needs(nodes: Sequence[Node]) -> dict[int, set[int]]:
+    """By index, the tasks that each task follows. Decisions, forks and joins are looked through."""
+    needs: dict[int, set[int]] = {}
+    stands_for: list[Sequence[int]] = []
+    for node in nodes:
+        found = {index for earlier in node.inputs + node.after for index in stands_for[earlier.index]}
+        if node.loop:
+            owner = node.owner.index
+            needs[owner] |= found - {owner}
+            stands_for.append((owner,))
+        elif node.kind in _TASK_KINDS:
+            needs[node.index] = found
+            stands_for.append((node.index,))
+        else:
+            stands_for.append(sorted(found)[-FAN_IN:])
+    return needs
+
+
+def _arrange(
+    blocks: Sequence[Sequence[Node]], needs: Mapping[int, set[int]], leaders: Mapping[int, Node]
+) -> tuple[list[list[int]], list[int]]:
+    """Gives each block's dependencies, as places in `blocks`, and its layer."""
+    place_of = {node.index: place for place, block in enumerate(blocks) for node in block}
+    depends: list[list[int]] = []
+    layers: list[int] = []
+    overtaken: dict[int, list[int]] = {}  # what an early read has passed: whatever follows the read follows these too
+    for place, block in enumerate(blocks):
+        found = {place_of[index] for node in block for index in needs[node.index]}
+        found.discard(place)
+        for read in overtaken.keys() & found if overtaken else ():
+            is_effect = block[0].kind != "operation"
+            found.update(other for other in overtaken[read] if is_effect or layers[other] > layers[read])
+        if leader := leaders.get(block[0].index):
+            first = place_of[leader.index]
+            passed = {other for other in found if other >= first}
+            overtaken[place] = sorted(passed, key=lambda other: (layers[other], other))[-FAN_IN:]
+            found = (found - passed).union(depends[first])
+        depends.append(sorted(found))
+        layers.append(max([layers[other] for other in found]) + 1 if found else 0)
+    return depends, layers
+
+
+def logical_dag(tasks: Sequence[Node], needs: Mapping[int, set[int]], leaders: Mapping[int, Node]) -> Dag[LogicalTask]:
+    # A recipe may redo an operation that comes after the leader. Logically the read still needs that operation.
+    independent = {
+        task.index: leader
+        for task in tasks
+        if (leader := leaders.get(task.index)) and all(source.moment < leader.moment for source in task.inputs)
+    }
+    depends, layers = _arrange([(task,) for task in tasks], needs, independent)
+    ids = [task.task_id for task in tasks]
+    arranged = zip(ids, tasks, depends, layers, strict=True)
+    return Dag(
+        [LogicalTask(id_, task, [ids[other] for other in others], layer) for id_, task, others, layer in arranged]
+    )
+
+
+def physical_dag(
+    blocks: Sequence[Sequence[Node]], needs: Mapping[int, set[int]], leaders: Mapping[int, Node], nodes: Sequence[Node]
+) -> Dag[PhysicalTask]:
+    tasks: list[PhysicalTask] = []
+    fused = 0
+    for block, others, layer in zip(blocks, *_arrange(blocks, needs, leaders), strict=True):
+        first = block[0]
+        id_, tool, body_tools = first.task_id, first.tool, None
+        if len(block) > 1:
+            fused += 1
+            id_, tool = f"task_fused_{fused}", "code:computation"
+        elif isinstance(first, LoopNode):
+            body_tools = list(dict.fromkeys(name for member in first.members if (name := nodes[member.index].tool)))
+        tasks.append(PhysicalTask(id_, tool, block, [tasks[other].id for other in others], layer, body_tools))
+    return Dag(tasks)

@@ -1,0 +1,1 @@
+"""What each name stands for, what each function may do, and how the program ends."""

@@ -1,0 +1,102 @@
+"""What a name can stand for."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import dataclass
+from dataclasses import field as default
+
+from dagfuse.compiler.parse.syntax import FUNCTION_DECLARATIONS, Syntax, field, parts, static_key
+
+Keys = tuple[str | None, ...]
+"""A path of properties; None stands for one that is not known until the program runs."""
+
+_ESCAPE = re.compile(r"\\u(?:\{0*([0-9a-fA-F]{1,5})\}|([0-9a-fA-F]{4}))")
+
+
+def unescape(text: str) -> str:
+    r"""To V8, `\u0061` and `a` are one name."""
+    return _ESCAPE.sub(lambda found: chr(int(found[1] or found[2], 16)), text) if "\\" in text else text
+
+
+@dataclass(slots=True, eq=False)
+class Symbol:
+    name: str
+    """A method's is `.name`: which object a method is called on is not tracked."""
+    scope: LexicalScope | None = None
+    """None for a global."""
+    declared_at: int = 0
+    value: Syntax | None = None
+    """What it is declared with, or destructured from by `keys`."""
+    keys: Keys = ()
+    function: Function | None = None
+    reassigned: bool = False
+    references: int = 0
+
+    @property
+    def is_variable(self) -> bool:
+        return not self.function and not (self.value and self.value.type in FUNCTION_DECLARATIONS)
+
+
+@dataclass(slots=True, eq=False)
+class Function:
+    syntax: Syntax
+    parent: Function | None
+    symbol: Symbol | None = None
+    uses: dict[Symbol, None] = default(default_factory=dict)
+    """Outer symbols that it, or a function inside it, refers to."""
+    changes: dict[Symbol, None] = default(default_factory=dict)
+    throws: bool = False
+    calls_tools: bool = False
+    sets_timers: bool = False
+
+    @property
+    def parameters(self) -> list[Syntax]:
+        listed = self.syntax.child_by_field_name("parameters")
+        return parts(listed) if listed else [field(self.syntax, "parameter")]
+
+    @property
+    def is_generator(self) -> bool:
+        return any(child.type == "*" for child in self.syntax.children)
+
+
+@dataclass(slots=True, eq=False)
+class LexicalScope:
+    parent: LexicalScope | None
+    function: Function | None
+    holds_vars: bool = False
+    is_switch: bool = False
+    symbols: dict[str, Symbol] = default(default_factory=dict)
+
+
+def bound_names(pattern: Syntax, text: str) -> tuple[list[tuple[Syntax, Keys]], list[Syntax]]:
+    """The targets of a pattern, each with the way to its value, and the expressions that the pattern evaluates."""
+    if pattern.type == "identifier":
+        return [(pattern, ())], []
+    targets: list[tuple[Syntax, Keys]] = []
+    expressions = []
+    pending: list[tuple[Syntax, Keys]] = [(pattern, ())]
+    while pending:
+        node, keys = pending.pop()
+        kind = node.type
+        if kind in ("object_pattern", "rest_pattern", "parenthesized_expression"):
+            inner = (*keys, None) if kind == "rest_pattern" else keys
+            pending += [(part, inner) for part in reversed(parts(node))]
+        elif kind == "array_pattern":
+            place, elements = 0, []
+            for child in node.children:
+                place += child.type == ","
+                if child.is_named and not child.is_extra:
+                    elements.append((child, (*keys, str(place))))
+            pending += reversed(elements)
+        elif kind == "pair_pattern":
+            expressions.append(key := field(node, "key"))
+            pending.append((field(node, "value"), (*keys, static_key(key, text))))
+        elif kind in ("assignment_pattern", "object_assignment_pattern"):
+            expressions.append(field(node, "right"))
+            pending.append((field(node, "left"), (*keys, None)))
+        elif kind == "shorthand_property_identifier_pattern":
+            targets.append((node, (*keys, static_key(node, text))))
+        else:
+            targets.append((node, keys))
+    return targets, expressions

@@ -1,0 +1,1 @@
+"""A program as a capability: its hash and its parameters."""

@@ -1,0 +1,60 @@
+"""A hash that is the same for two programs that differ only in layout and comments."""
+
+import hashlib
+from collections.abc import Iterator
+
+from dagfuse.compiler.parse.source import inside_fence
+from dagfuse.compiler.parse.syntax import Syntax, parse_typescript, text_of
+
+# After these a line break ends the statement, which the grammar does not always see.
+_BREAK_SENSITIVE = frozenset({"return", "yield", "break", "continue", "async", "let"})
+
+
+def bare_code(code: str) -> str:
+    """Without a fence, a byte order mark or Windows line ends."""
+    start, end = inside_fence(code)
+    return code[start:end].replace("\r\n", "\n").strip()
+
+
+def code_hash(code: str) -> str:
+    text = bare_code(code)
+    return tree_hash(parse_typescript(text), text)
+
+
+def tree_hash(root: Syntax, text: str) -> str:
+    # Of a program that the grammar cannot follow, every character may matter.
+    words = [text] if root.has_error else _words(root, text)
+    return hashlib.sha256("\0".join(words).encode(errors="backslashreplace")).hexdigest()
+
+
+def _words(root: Syntax, text: str) -> Iterator[str]:
+    """Each node's type and size, then its children: the tree's shape stands in for semicolons."""
+    pending = [root]
+    while pending:
+        node = pending.pop()
+        kind = node.type
+        if kind == "string":
+            yield f"'{text_of(node, text)[1:-1]}"
+        elif node.child_count:
+            children = _meaningful(node)
+            yield f"({kind} {len(children)}"
+            pending += reversed(children)
+        else:
+            yield f".{text_of(node, text)}" + "\n" * (kind in _BREAK_SENSITIVE and _is_cut_off(node, text))
+
+
+def _is_cut_off(keyword: Syntax, text: str) -> bool:
+    """Whether a line break parts it from what the grammar took for its operand."""
+    later = keyword.next_sibling
+    while later is not None and later.is_extra:
+        later = later.next_sibling
+    return later is not None and later.is_named and "\n" in text[keyword.end_byte : later.start_byte]
+
+
+def _meaningful(node: Syntax) -> list[Syntax]:
+    """Without comments, a trailing comma, or semicolons other than those of a `for`."""
+    keeps_semicolons = node.type == "for_statement"
+    children = [child for child in node.children if not child.is_extra and (keeps_semicolons or child.type != ";")]
+    if len(children) > 3 and children[-2].type == "," and children[-3].is_named and children[-1].type in ")]}":
+        del children[-2]
+    return children

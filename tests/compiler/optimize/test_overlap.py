@@ -1,0 +1,87 @@
+import pytest
+
+from tests.compiler.support import plan_of, run_planned
+
+A, B = "const a = await mcp.read.x(1);", "const b = await mcp.read.x(2);"
+
+
+def reasons(plan, *, applied):
+    return " | ".join(decision.reason for decision in plan.decisions if decision.applied is applied)
+
+
+@pytest.mark.parametrize(
+    ("code", "early"),
+    [
+        (A + B + "[a, b]", [2]),
+        (f"async () => {{ {A} new Date(a).getDay(); {B} }}", [2]),
+        (A + "const b = await mcp.read.x(a + 1), c = await mcp.read.x(3)", [3]),
+        (A + "if (a) console.log(a); for (;;) break;" + B, [2]),
+        (A + "const [b, c] = await Promise.all([mcp.read.x(2), mcp.read.x(3)])", [2, 3]),
+        (A + "const { k } = args, id = k.toUpperCase(); const b = await mcp.read.x(`${id}-${args.l[1] + 1}`)", ["K-3"]),
+        (A + "const b = await mcp.read.x({ ...args, k: args.no?.x ?? args.l.join('') })", [{"k": "12", "l": [1, 2]}]),
+        ("const get = (n) => mcp.read.x(n * 2); const a = await get(1), b = await get(2)", [4]),
+        (
+            "async function get({ k }) { const r = await mcp.read.x(k); return r }" + A + "const b = await get(args)",
+            ["k"],
+        ),
+        (f"async function both() {{ {A} {B} }} await both(); await both(); 0", [2, 2]),
+        ("for (const [, n] of [[0, 5], [0, 6]]) { try { console.log(await mcp.read.x(n)) } catch {} }", [6]),
+        ("const get = async (n) => await mcp.read.x(n); for (const n of args.l) console.log(await get(n))", [2]),
+    ],
+)
+async def test_reads_are_sent_with_the_first(pool, code, early):
+    run = await run_planned(pool, code, {"k": "k", "l": [1, 2]})
+    assert (run.error, run.early) == (None, early)
+    assert run.rounds[0][1]
+
+
+async def test_the_window_holds_eight_reads(pool):
+    code = "for (const n of args.all) { const r = await mcp.read.x(n); console.log(r) }"
+    rounds = (await run_planned(pool, code, {"all": list(range(10))})).rounds
+    assert rounds[:4] == [([0], list(range(1, 8))), ([1], [8]), ([2], [9]), ([3], [])]
+
+
+def test_an_early_read_does_not_pull_forward_what_follows_it():
+    plan = plan_of(A + "const b = await mcp.read.x(a), c = await mcp.read.x(3); c.trim(); await mcp.a.b()")
+    assert plan.physical.layers == [["task_n1", "task_n3"], ["task_n2"], ["task_c1"], ["task_n4"]]
+
+
+@pytest.mark.parametrize(
+    ("code", "reason"),
+    [
+        (A + "mcp.a.b();" + B, "may write"),
+        ("const save = () => mcp.a.b();" + A + "const s = await save();" + B, "may write"),
+        (A + "mcp.read[name]();" + B, "not known in advance"),
+        (A + "const s = await mcp.slow.x();" + B, "policy.sequential"),
+        (A + "await mcp.read.x(3);" + B, "thrown away"),
+        ("const poll = () => mcp.read.x(3);" + A + "await poll();" + B, "a function"),
+        (A + "const b = await mcp.read.x(1)", "repeats"),
+        ("const jobs = [() => { throw 1 }];" + A + "jobs[0]();" + B, "a function"),
+        (A + "setTimeout(f);" + B, "a timer"),
+        ("const sleep = () => new Promise((r) => setTimeout(r));" + A + "await sleep();" + B, "a timer"),
+        (A + "await promise;" + B, "a wait"),
+        (A + "if (a) return;" + B, "return"),
+        ("const check = (x) => { if (!x) throw x };" + A + "check(a);" + B, "throw"),
+        (f"while (x) {{ {A} if (a) continue; {B} }}", "continue"),
+        (A + f"if (a) {{ {B} }}", "branch"),
+        (A + "const b = a && await mcp.read.x(2)", "branch"),
+        (A + "const b = await mcp.read.x(a.id)", "has not come yet"),
+        ("const q = {};" + A + "q.id = 2; const b = await mcp.read.x(q)", "may change"),
+        (A + "const b = await mcp.read.x(f())", "own code"),
+        ("for (const x of xs) { const r = await mcp.read.x(x); if (r) break }", "break"),
+        ("for (const x of xs) await mcp.a.b(await mcp.read.x(x))", "may write"),
+        ("for (const x of xs) f(await mcp.read.x(1))", "same read"),
+        ("let n = 0; for (const x of xs) n = await mcp.read.x(x, n)", "may change"),
+        ("for (const x of xs) if (x) f(await mcp.read.x(x))", "branch"),
+        ("for (const x in xs) f(await mcp.read.x(x))", "only a for…of"),
+    ],
+)
+def test_barriers(code, reason):
+    plan = plan_of(code)
+    assert "recipe" not in plan.script
+    assert reason in reasons(plan, applied=False)
+
+
+def test_overlap_can_be_turned_off():
+    assert plan_of(A + B).physical.layers == [["task_n1", "task_n2"]]
+    assert plan_of(A + B, enable_parallelization=False).physical.layers == [["task_n1"], ["task_n2"]]
