@@ -157,7 +157,7 @@ async def test_an_owner_that_lost_its_lock_sends_no_more(fuse, gateways):
 async def test_success_leaves_only_the_result(fuse):
     reply = await ok(fuse, 'await mcp.db.set("k", { password: "hunter2-hunter2" }); return "\\0 done"')
     assert (await fuse.resume(reply.trace_id)).result == "\0 done"
-    assert await fuse.store.journal.pages(reply.trace_id) == []
+    assert [page async for page in fuse.store.journal.pages(reply.trace_id)] == []
     assert "hunter2" not in json.dumps((await fuse.trace(reply.trace_id)).camel())
 
 

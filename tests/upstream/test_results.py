@@ -7,9 +7,9 @@ from hypothesis import strategies as st
 from mcp.server.mcpserver.utilities.func_metadata import func_metadata
 from pydantic import BaseModel, Field
 
+from dagfuse.jsontext import parse
 from dagfuse.lines import LineSplitter, Overlong
 from dagfuse.upstream import Target, Tool
-from dagfuse.upstream.jsontext import parse
 from dagfuse.upstream.results import read_answer
 
 IMAGE = {"type": "image", "mimeType": "image/png", "data": "AAAA"}

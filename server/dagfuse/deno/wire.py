@@ -4,7 +4,6 @@ A frame is its kind (one byte), two lengths, a JSON header and a body. Bulky tex
 no escaping. sandbox/protocol.ts is the other end.
 """
 
-import json
 import struct
 from collections.abc import Iterator
 from enum import IntEnum
@@ -14,6 +13,7 @@ import orjson
 from pydantic import TypeAdapter, ValidationError
 
 from dagfuse.deno.messages import Call, Prefetch, Prepared, Refusal, Step
+from dagfuse.jsontext import dump
 
 _PREFIX = struct.Struct("<BII")
 _T = TypeVar("_T")
@@ -54,10 +54,7 @@ class WireError(Exception):
 
 
 def encode(kind: Order, header: object = None, body: str = "") -> bytes:
-    try:
-        head = orjson.dumps(header)
-    except TypeError:
-        head = json.dumps(header).encode()  # it can escape a lone surrogate
+    head = dump(header)
     # A body is JSON, in which this spelling of a lone surrogate means the same.
     text = body.encode(errors="backslashreplace")
     return b"".join((_PREFIX.pack(kind, len(head), len(text)), head, text))

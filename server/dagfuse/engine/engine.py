@@ -100,7 +100,7 @@ class Engine:
         self, claim: Claim, trace: Trace, code: str | None, listener: Listener, deadline: float | None
     ) -> Reply:
         try:
-            history = History.read(claim.pages)
+            history = History.read([page async for page in self._services.store.journal.pages(trace.trace_id)])
         except BaseException:
             claim.writer.release_when_stored()
             raise

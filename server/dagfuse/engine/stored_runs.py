@@ -59,7 +59,7 @@ class StoredRuns:
         return history.begun.config_file if history else None
 
     async def _history(self, trace_id: str) -> History | None:
-        pages = await self._store.journal.pages(trace_id)
+        pages = [page async for page in self._store.journal.pages(trace_id)]
         return History.read(pages) if pages else None
 
     async def _result_json(self, trace_id: str) -> str:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from dagfuse.store.database import Database
-from dagfuse.store.jsontext import storable_text
+from dagfuse.store.storable import storable_text
 
 MODEL_FORMAT = 1
 """Raise it when stored weights would mean something else to this code. Models of other formats are ignored."""

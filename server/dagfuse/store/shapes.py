@@ -5,8 +5,8 @@ from typing import Any
 import asyncpg
 
 from dagfuse.store.database import Database
-from dagfuse.store.jsontext import storable_text
 from dagfuse.store.outbox import Outbox
+from dagfuse.store.storable import storable_text
 
 
 class ShapeStore:

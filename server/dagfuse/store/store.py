@@ -12,13 +12,14 @@ from dagfuse.store.approvals import ApprovalStore
 from dagfuse.store.capabilities import CapabilityStore
 from dagfuse.store.cluster import OnDownload
 from dagfuse.store.database import Database
-from dagfuse.store.journal import JournalStore, store_journals
+from dagfuse.store.journal import JournalStore
+from dagfuse.store.journal.store import store_journals
 from dagfuse.store.outbox import Outbox, Sink
 from dagfuse.store.retention import purge_rejected, purge_rows
 from dagfuse.store.shapes import ShapeStore, store_shapes
-from dagfuse.store.trace_rows import run_lock_key
-from dagfuse.store.trace_sink import store_recordings
 from dagfuse.store.traces import TraceStore
+from dagfuse.store.traces.rows import run_lock_key
+from dagfuse.store.traces.sink import store_recordings
 
 SINKS: dict[str, Sink] = {"trace": store_recordings, "journal": store_journals, "shape": store_shapes}
 

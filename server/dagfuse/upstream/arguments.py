@@ -7,8 +7,8 @@ import re
 from typing import Any
 
 from dagfuse.errors import RunError
+from dagfuse.jsontext import Object
 from dagfuse.upstream.catalogue.tools import Tool
-from dagfuse.upstream.jsontext import Object
 from dagfuse.upstream.names import NameIndex
 from dagfuse.upstream.schema.parameters import Parameters
 from dagfuse.upstream.schema.signatures import signature

@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from dagfuse.config.sections import ServerConfig
+from dagfuse.jsontext import Object
 from dagfuse.models.discovery import ServerState, ServerStatus
 from dagfuse.upstream.arguments import blames_arguments, with_signature
 from dagfuse.upstream.catalogue.tools import Listing, Target, Tool
@@ -23,7 +24,6 @@ from dagfuse.upstream.failures import (
     UnansweredError,
     UpstreamError,
 )
-from dagfuse.upstream.jsontext import Object
 from dagfuse.upstream.results import ToolAnswer, error_text, read_answer
 from dagfuse.upstream.session import Offer, Session
 from dagfuse.upstream.transport.peer import INVALID_PARAMS, Handlers, OnProgress, Peer

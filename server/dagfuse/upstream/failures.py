@@ -3,7 +3,7 @@
 from typing import Any
 
 from dagfuse.errors import DagfuseError
-from dagfuse.upstream.jsontext import dump
+from dagfuse.jsontext import dump
 
 
 class UpstreamError(DagfuseError):

@@ -4,8 +4,8 @@ import re
 from dataclasses import dataclass
 from typing import Any, Literal
 
+from dagfuse.jsontext import Object, dump, objects_at, parse, well_formed
 from dagfuse.upstream.catalogue.tools import Target, Tool
-from dagfuse.upstream.jsontext import Object, dump, objects_at, parse, well_formed
 from dagfuse.upstream.schema.wrappers import is_wrapper
 
 _OPENS_A_CONTAINER = re.compile(r"[ \t\r\n]*[\[{]")

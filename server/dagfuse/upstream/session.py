@@ -8,9 +8,9 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
+from dagfuse.jsontext import Object, object_at
 from dagfuse.upstream.catalogue.tools import Tool
 from dagfuse.upstream.failures import NoCommonProtocolError, RefusedError, UpstreamError
-from dagfuse.upstream.jsontext import Object, object_at
 from dagfuse.upstream.transport.peer import METHOD_NOT_FOUND, Envelope, OnProgress, Peer
 
 logger = logging.getLogger(__name__)

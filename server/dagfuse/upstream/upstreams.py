@@ -8,10 +8,10 @@ from typing import Self
 
 from dagfuse.config.sections import LimitsConfig, ServerConfig
 from dagfuse.errors import RunError
+from dagfuse.jsontext import Object
 from dagfuse.models.discovery import ServerStatus
 from dagfuse.upstream.catalogue.tools import Target, Tool
 from dagfuse.upstream.connection import Connection, Patience
-from dagfuse.upstream.jsontext import Object
 from dagfuse.upstream.names import NameIndex, find_closest, nearest
 from dagfuse.upstream.results import ToolAnswer
 from dagfuse.upstream.transport.peer import OnProgress

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from dagfuse.upstream.jsontext import Object, object_at, objects_at, parse
+from dagfuse.jsontext import Object, object_at, objects_at, parse
 
 # Pydantic writes a schema's keys in this order, and gives a title to every model but the SDK's own wrapper.
 _UNTITLED_MODEL = ["properties", "required", "type"]

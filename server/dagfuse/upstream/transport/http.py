@@ -15,6 +15,7 @@ from mcp.shared.message import ClientMessageMetadata, SessionMessage
 from mcp.types import JSONRPCError, JSONRPCResponse, jsonrpc_message_adapter
 
 from dagfuse.config.sections import ServerConfig
+from dagfuse.jsontext import Object
 from dagfuse.upstream.failures import (
     LoginNeededError,
     NeverLeftError,
@@ -22,7 +23,6 @@ from dagfuse.upstream.failures import (
     UnansweredError,
     UpstreamError,
 )
-from dagfuse.upstream.jsontext import Object
 from dagfuse.upstream.session import STATELESS_VERSION, Session
 from dagfuse.upstream.transport.http_client import (
     Endpoint,

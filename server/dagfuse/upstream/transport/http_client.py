@@ -17,6 +17,7 @@ from mcp.client.streamable_http import MCP_SESSION_ID
 from mcp.shared.exceptions import SessionNotFoundError
 
 from dagfuse.config.sections import ServerConfig
+from dagfuse.jsontext import Object, parse
 from dagfuse.surrogates import without_lone_surrogates
 from dagfuse.upstream.failures import (
     LoginNeededError,
@@ -26,7 +27,6 @@ from dagfuse.upstream.failures import (
     UpstreamError,
     too_large,
 )
-from dagfuse.upstream.jsontext import Object, parse
 from dagfuse.upstream.session import OWN_VERSION
 from dagfuse.upstream.transport.oauth import has_logins, saved_login
 

@@ -11,8 +11,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
+from dagfuse.jsontext import Object, object_at, well_formed
 from dagfuse.upstream.failures import NotSentError, RefusedError, UnansweredError, UpstreamError
-from dagfuse.upstream.jsontext import Object, object_at, well_formed
 
 logger = logging.getLogger(__name__)
 

@@ -10,9 +10,9 @@ from typing import cast
 
 from dagfuse.child_output import read_stdout_directly
 from dagfuse.config.sections import ServerConfig
+from dagfuse.jsontext import Object, dump, parse
 from dagfuse.lines import LineSplitter, Overlong
 from dagfuse.upstream.failures import NeverLeftError, UnansweredError, UpstreamError, too_large
-from dagfuse.upstream.jsontext import Object, dump, parse
 from dagfuse.upstream.transport.environment import child_environment, find_program
 from dagfuse.upstream.transport.peer import Envelope, Handlers, Peer
 from dagfuse.upstream.transport.process_tree import ProcessTree

@@ -8,12 +8,12 @@ import dagfuse
 from dagfuse.errors import StorageError
 from dagfuse.models.approval import Answer
 from dagfuse.store import Database, TraceFilter
-from dagfuse.store.migrate import migrate, shipped_migrations
+from dagfuse.store.database.migrate import migrate, shipped_migrations
 from tests.conftest import administer, url_of
 from tests.support.servers import CallLog
 
 # Each is `pg_dump --no-owner --inserts` of a database that the release filled, without comments or psql's commands.
-DUMPS = sorted(Path(__file__).with_name("fixtures").glob("*.sql"))
+DUMPS = sorted((Path(__file__).parents[1] / "fixtures").glob("*.sql"))
 
 
 async def test_servers_that_start_together_migrate_once(home, database_url):

@@ -9,7 +9,7 @@ import asyncpg
 
 from dagfuse.models.capability import Capability
 from dagfuse.redaction import Redactor
-from dagfuse.store.jsontext import storable_text
+from dagfuse.store.storable import storable_text
 
 RECENT_DURATIONS = 15
 _LONG_NAME_DIGITS = 16

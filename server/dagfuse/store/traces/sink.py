@@ -8,10 +8,10 @@ from typing import Any, NamedTuple, TypedDict
 import asyncpg
 
 from dagfuse.models.trace import CallRecord
-from dagfuse.store.capability_sink import CapabilityUse, count_uses, save_capabilities
-from dagfuse.store.intent_words import fold, words_of
-from dagfuse.store.jsontext import storable_text
-from dagfuse.store.trace_rows import TraceRow, run_lock_key
+from dagfuse.store.capabilities.sink import CapabilityUse, count_uses, save_capabilities
+from dagfuse.store.storable import storable_text
+from dagfuse.store.traces.intent_words import fold, words_of
+from dagfuse.store.traces.rows import TraceRow, run_lock_key
 
 
 class ToolTally(NamedTuple):

@@ -1,4 +1,4 @@
-"""JSON as servers write it, digits intact. What the fast codecs refuse, such as a lone surrogate, `json` takes."""
+"""The one JSON codec. Digits stay intact. What the fast codecs refuse, such as a lone surrogate, `json` takes."""
 
 import json
 import math
@@ -9,9 +9,14 @@ from pydantic_core import from_json
 
 Object = dict[str, Any]
 
+_LONGEST_INTEGER = 4000  # Python refuses to convert much more.
+
 
 def parse(data: bytes, *, lenient: bool = False) -> Any:
-    """Raises ValueError. `lenient` also takes bytes that are not UTF-8, and NaN and Infinity, which become null."""
+    """Raises ValueError.
+
+    `lenient` also takes bytes that are not UTF-8, NaN and Infinity (as null) and overlong integers (as text).
+    """
     try:
         # Not orjson, which would turn an integer past 64 bits into a float.
         return from_json(data, allow_inf_nan=False, cache_strings="keys")
@@ -21,6 +26,7 @@ def parse(data: bytes, *, lenient: bool = False) -> Any:
         return json.loads(
             data.decode(errors="replace" if lenient else "strict"),
             parse_float=_finite,
+            parse_int=_integer if lenient else None,
             parse_constant=_finite if lenient else _refuse,
         )
     except RecursionError:
@@ -51,6 +57,10 @@ def well_formed(text: str) -> str:
 
 def _refuse(constant: str) -> None:
     raise ValueError(f"{constant} is not JSON")
+
+
+def _integer(digits: str) -> int | str:
+    return int(digits) if len(digits) <= _LONGEST_INTEGER else digits
 
 
 def _finite(literal: str) -> float | None:

@@ -14,8 +14,8 @@ import asyncpg
 
 from dagfuse.errors import DagfuseError, NotFoundError
 from dagfuse.models.trace import TraceStatus
-from dagfuse.store.intent_words import fold, pieces_of
-from dagfuse.store.jsontext import storable_text
+from dagfuse.store.storable import storable_text
+from dagfuse.store.traces.intent_words import fold, pieces_of
 
 LARGEST_PAGE = 10_000
 _WALKED_ROWS = 2000

@@ -6,7 +6,7 @@ runs of letters are cut into overlapping windows, so that ids do not swell the v
 
 import re
 
-from dagfuse.store.jsontext import storable_text
+from dagfuse.store.storable import storable_text
 
 SEARCHED_CHARS = 2000
 _RUN = re.compile(r"[^\W\d_]+|\d+|\S")

@@ -11,10 +11,10 @@ import asyncpg
 from dagfuse.errors import DagfuseError, NotFoundError
 from dagfuse.models.capability import Capability
 from dagfuse.redaction import Redactor
-from dagfuse.store.capability_sink import insert_capability, typical, without_secrets
+from dagfuse.store.capabilities.sink import insert_capability, typical, without_secrets
 from dagfuse.store.database import Database
-from dagfuse.store.jsontext import storable_text
 from dagfuse.store.outbox import Outbox
+from dagfuse.store.storable import storable_text
 
 _MOST = 2**62
 _IDENTIFIER = re.compile(r"[A-Za-z_][A-Za-z0-9_-]{0,63}")

@@ -9,7 +9,7 @@ import asyncpg
 from dagfuse.errors import StorageError
 from dagfuse.store.database import Database, is_outage
 from dagfuse.store.outbox import Outbox
-from dagfuse.store.trace_rows import run_lock_key
+from dagfuse.store.traces.rows import run_lock_key
 
 _SPARE_CONNECTIONS = 8
 # Runs that end close together share one flush of the outbox.

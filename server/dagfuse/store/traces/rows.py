@@ -12,7 +12,7 @@ from pydantic import BaseModel
 from dagfuse.gc_pause import gc_paused
 from dagfuse.models.trace import Trace, TraceSummary
 from dagfuse.redaction import Redactor, literal_secrets, secrets_in_value
-from dagfuse.store.jsontext import storable, storable_text
+from dagfuse.store.storable import storable, storable_text
 
 _LONGEST_NAME = 500  # An index entry has a size limit.
 _TOO_MANY_DIGITS = re.compile(r"[-:,\[]\d{100000}")  # for jsonb

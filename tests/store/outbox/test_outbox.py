@@ -10,7 +10,8 @@ from urllib.parse import urlsplit
 import pytest
 
 from dagfuse.errors import StorageError
-from dagfuse.store import Database, Outbox, Store, outbox, segments
+from dagfuse.store import Database, Outbox, Store
+from dagfuse.store.outbox import outbox, segments
 from tests.conftest import administer
 from tests.store.samples import a_trace, sql, until
 

@@ -7,6 +7,7 @@ is alive but has lost its lock is shut out by the epoch: every resume raises it,
 import os
 import time
 import uuid
+from collections.abc import AsyncIterator
 from dataclasses import dataclass
 from typing import TypedDict
 
@@ -17,10 +18,9 @@ from dagfuse.models.approval import Question
 from dagfuse.models.trace import Trace
 from dagfuse.store.approvals import GivenAnswer, given_answer, post_question
 from dagfuse.store.database import Database
-from dagfuse.store.outbox import Outbox
+from dagfuse.store.journal.locks import RunLocks
+from dagfuse.store.outbox import Entry, Outbox
 from dagfuse.store.retention import RAW_DAYS
-from dagfuse.store.run_locks import RunLocks
-from dagfuse.store.segments import Entry
 from dagfuse.store.traces import TraceStore
 
 _OPEN = "INSERT INTO run_journal (trace_id, epoch) VALUES ($1, $2) ON CONFLICT DO NOTHING"
@@ -31,7 +31,14 @@ _APPEND = """
     ON CONFLICT (trace_id, position) DO UPDATE SET entries = excluded.entries
     RETURNING true
 """
-_PAGES = "SELECT entries FROM journal_page WHERE trace_id = $1 ORDER BY position"
+# The next page, and those after it that start within a megabyte. A length is known without reading the text.
+_NEXT_PAGES = """
+    SELECT position, entries FROM (
+        SELECT *, sum(octet_length(entries)) OVER (ORDER BY position) - octet_length(entries) AS bytes_before
+        FROM journal_page WHERE trace_id = $1 AND position > $2 ORDER BY position LIMIT 256
+    ) AS pages WHERE bytes_before < 1 << 20 ORDER BY position
+"""
+_PAGE_COUNT = "SELECT count(*) FROM journal_page WHERE trace_id = $1"
 
 
 class _Closing(TypedDict):
@@ -45,7 +52,6 @@ class _Closing(TypedDict):
 @dataclass(frozen=True, slots=True)
 class Claim:
     writer: "JournalWriter"
-    pages: list[str]
     answer: GivenAnswer | None
 
 
@@ -149,9 +155,20 @@ class JournalStore:
         await self._locks.release(conn)
         return None
 
-    async def pages(self, trace_id: str) -> list[str]:
-        async with self._database.connection() as conn:
-            return [row["entries"] for row in await conn.fetch(_PAGES, trace_id)]
+    async def pages(self, trace_id: str) -> AsyncIterator[str]:
+        """In order, with a few in memory at a time, and no connection held in between.
+
+        Unless the caller has claimed the run, its owner may add to them meanwhile, or delete them by succeeding.
+        """
+        position = -1
+        while True:
+            async with self._database.connection() as conn:
+                rows = await conn.fetch(_NEXT_PAGES, trace_id, position)
+            if not rows:
+                return
+            position = rows[-1]["position"]
+            for row in rows:
+                yield row["entries"]
 
     async def close(self) -> None:
         await self._locks.close()
@@ -162,9 +179,9 @@ class JournalStore:
         )
         if epoch is None:
             raise NotFoundError(f"Run {trace_id} can no longer be resumed: a journal is kept for {RAW_DAYS} days.")
-        pages = [row["entries"] for row in await conn.fetch(_PAGES, trace_id)]
-        writer = JournalWriter(self._locks, self._traces, trace_id, epoch, len(pages), conn)
-        return Claim(writer, pages, await given_answer(conn, trace_id))
+        position = await conn.fetchval(_PAGE_COUNT, trace_id)
+        writer = JournalWriter(self._locks, self._traces, trace_id, epoch, position, conn)
+        return Claim(writer, await given_answer(conn, trace_id))
 
 
 async def store_journals(conn: asyncpg.Connection, closings: list[_Closing]) -> None:

@@ -18,7 +18,7 @@ import asyncpg
 
 from dagfuse.errors import StorageError
 from dagfuse.store.database import Database, is_outage
-from dagfuse.store.segments import Entry, Folders, Segment, SegmentWriter, decode_line, encode_line, open_private
+from dagfuse.store.outbox.segments import Entry, Folders, Segment, SegmentWriter, decode_line, encode_line, open_private
 
 Sink = Callable[[asyncpg.Connection, list[Any]], Awaitable[None]]
 

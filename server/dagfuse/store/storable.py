@@ -1,16 +1,12 @@
-"""JSON and text as PostgreSQL takes them: it refuses NUL, lone surrogates and NaN."""
+"""Values and text as PostgreSQL takes them: it refuses NUL, lone surrogates and NaN."""
 
-import json
 import math
 import re
 from typing import Any
 
-from dagfuse.gc_pause import gc_paused
-
 _UNSTORABLE = re.compile("[\0\ud800-\udfff]")
 _DEEPEST = 100
-_LONGEST_INTEGER = 4000  # Python refuses to convert much more.
-_HUGE = 10**_LONGEST_INTEGER
+_HUGE = 10**4000  # Python refuses to write much more.
 
 
 def storable_text(text: str) -> str:
@@ -36,20 +32,3 @@ def storable(value: Any, depth: int = 0) -> Any:
             return [storable(item, depth + 1) for item in value]
         case _:
             return storable_text(str(value))
-
-
-def dump_json(value: Any) -> str:
-    return json.dumps(storable(value), ensure_ascii=False, separators=(",", ":"))
-
-
-def _integer(digits: str) -> int | str:
-    return int(digits) if len(digits) <= _LONGEST_INTEGER else digits
-
-
-@gc_paused()
-def load_json(text: str) -> Any:
-    """Large integers keep their digits."""
-    try:
-        return json.loads(text)
-    except ValueError:
-        return json.loads(text, parse_int=_integer)

@@ -2,7 +2,6 @@
 
 import contextlib
 import hashlib
-import json
 import os
 import secrets
 import sys
@@ -12,31 +11,21 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import orjson
 from filelock import FileLock, Timeout
 
+from dagfuse.jsontext import dump, parse
 from dagfuse.store.scratch import make_private, scratch_folder
 
 Entry = tuple[str, Any]
 """A kind, and a JSON-able payload for that kind's sink."""
 
-_EXACT = b" "
-"""Starts a line that orjson could not write, and would misread: it has a lone surrogate or a huge integer."""
-
 
 def encode_line(entries: Sequence[Entry]) -> bytes:
-    try:
-        return orjson.dumps(entries, option=orjson.OPT_APPEND_NEWLINE)
-    except TypeError:
-        return _EXACT + json.dumps(entries, default=_as_orjson_would).encode() + b"\n"
-
-
-def _as_orjson_would(value: object) -> Any:
-    return orjson.loads(orjson.dumps(value))
+    return dump(entries) + b"\n"
 
 
 def decode_line(line: bytes) -> list[Entry]:
-    return [(kind, payload) for kind, payload in (json.loads if line.startswith(_EXACT) else orjson.loads)(line)]
+    return [(kind, payload) for kind, payload in parse(line, lenient=True)]
 
 
 def open_private(path: Path) -> int:

@@ -10,10 +10,12 @@ from typing import Any, TypeAlias, cast
 
 import asyncpg
 
+from dagfuse.gc_pause import gc_paused
 from dagfuse.errors import StorageError
+from dagfuse.jsontext import dump, parse
 from dagfuse.store.cluster import OnDownload, PrivateCluster
-from dagfuse.store.jsontext import dump_json, load_json
-from dagfuse.store.migrate import migrate, shipped_migrations
+from dagfuse.store.database.migrate import migrate, shipped_migrations
+from dagfuse.store.storable import storable
 
 Connection: TypeAlias = "asyncpg.Connection[asyncpg.Record]"
 
@@ -68,7 +70,7 @@ class Database:
             try:
                 self._refuse_unfit(conn)
                 for name in ("json", "jsonb"):
-                    await conn.set_type_codec(name, encoder=dump_json, decoder=load_json, schema="pg_catalog")
+                    await conn.set_type_codec(name, encoder=_to_json, decoder=_from_json, schema="pg_catalog")
                 await migrate(conn, shipped_migrations())
             except BaseException:
                 conn.terminate()
@@ -143,6 +145,15 @@ def is_outage(error: Exception) -> bool:
         return (error.sqlstate or "").startswith(_OUTAGES)
     broken = (OSError, asyncpg.InterfaceError, asyncpg.InternalClientError)
     return isinstance(error, broken) and not isinstance(error, ValueError)
+
+
+def _to_json(value: Any) -> str:
+    return dump(storable(value)).decode()
+
+
+@gc_paused()
+def _from_json(text: str) -> Any:
+    return parse(text.encode(), lenient=True)
 
 
 async def _leave_as_it_is(_: object) -> None:

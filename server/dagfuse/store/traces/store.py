@@ -14,15 +14,14 @@ from dagfuse.models.base import Model
 from dagfuse.models.capability import Capability
 from dagfuse.models.trace import CallRecord, Trace, TraceSummary
 from dagfuse.redaction import Redactor, literal_secrets, secrets_in_value
-from dagfuse.store.capability_sink import CapabilityUse, without_secrets
+from dagfuse.store.capabilities.sink import CapabilityUse, without_secrets
 from dagfuse.store.database import Database
-from dagfuse.store.jsontext import storable, storable_text
-from dagfuse.store.outbox import Outbox
+from dagfuse.store.outbox import Entry, Outbox
 from dagfuse.store.retention import RAW_DAYS
-from dagfuse.store.segments import Entry
-from dagfuse.store.trace_rows import redact, summary_from, to_row, trace_from
-from dagfuse.store.trace_search import NEWEST_FIRST, SHOWN_STATUS, TraceFilter, find_ids
-from dagfuse.store.trace_sink import Recording, tally, upsert_rows
+from dagfuse.store.storable import storable, storable_text
+from dagfuse.store.traces.rows import redact, summary_from, to_row, trace_from
+from dagfuse.store.traces.search import NEWEST_FIRST, SHOWN_STATUS, TraceFilter, find_ids
+from dagfuse.store.traces.sink import Recording, tally, upsert_rows
 
 _EXPORT_PAGE = 200
 _SUMMARY = f"""id AS trace_id, {SHOWN_STATUS} AS status, success, intent, started_at, total_duration_ms,

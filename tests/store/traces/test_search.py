@@ -6,8 +6,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from dagfuse.errors import DagfuseError
-from dagfuse.store import TraceFilter, trace_search
-from dagfuse.store.intent_words import pieces_of, words_of
+from dagfuse.store import TraceFilter
+from dagfuse.store.traces import search as trace_search
+from dagfuse.store.traces.intent_words import pieces_of, words_of
 from tests.store.samples import a_trace, sql
 
 START = datetime(2030, 1, 1, tzinfo=UTC)
@@ -69,7 +70,7 @@ async def test_every_filter_and_page_agrees_with_a_plain_scan(store, monkeypatch
             rest = await store.traces.list(TraceFilter(**fields, before=first[-1], limit=None))
             assert [trace.trace_id for trace in rest] == wanted[7:], fields
 
-    monkeypatch.setattr("dagfuse.store.traces._EXPORT_PAGE", 50)
+    monkeypatch.setattr("dagfuse.store.traces.store._EXPORT_PAGE", 50)
     assert [trace async for trace in store.traces.export()] == traces
     assert [trace async for trace in store.traces.export(TraceFilter(limit=60))] == traces[:60]
 

@@ -1,0 +1,6 @@
+"""Saved programs."""
+
+from dagfuse.store.capabilities.sink import CapabilityUse
+from dagfuse.store.capabilities.store import CapabilityStore
+
+__all__ = ["CapabilityStore", "CapabilityUse"]

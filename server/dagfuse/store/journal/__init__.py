@@ -1,0 +1,5 @@
+"""What a resume needs, and which process may write it."""
+
+from dagfuse.store.journal.store import Claim, JournalStore, JournalWriter, new_run_id
+
+__all__ = ["Claim", "JournalStore", "JournalWriter", "new_run_id"]
