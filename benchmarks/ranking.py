@@ -15,7 +15,7 @@ from ranking_data import Tally, bare_option, folder_argument, read_data, split_o
 
 from dagfuse.config.sections import LearningConfig
 from dagfuse.learning.embedding.encoder import load_encoder
-from dagfuse.learning.ranking.capability_index import Saved
+from dagfuse.learning.ranking.capability_index import IndexedCapability
 from dagfuse.learning.ranking.model import Model
 from dagfuse.learning.ranking.ranker import Ranker
 from dagfuse.learning.ranking.tool_text import ToolText
@@ -49,12 +49,12 @@ def histories(train: list[Sample], rng: np.random.Generator) -> Iterator[tuple[s
 
 def own_methods(corpus: Corpus, history: Sequence[Sample], seed: int) -> Mapping[str, Method]:
     # As in service, each distinct program is a capability, with the first intent that it was given.
-    first = {sample.example.path: sample.reading for sample in reversed(history)}
-    capabilities = [Saved(path, reading.keywords, reading.vector) for path, reading in first.items()]
+    first = {sample.example.path: sample.query for sample in reversed(history)}
+    capabilities = [IndexedCapability(path, query.keywords, query.vector) for path, query in first.items()]
 
     def method(model: Model | None) -> Method:
         ranker = Ranker(corpus.index, model, capabilities if model else ())
-        return lambda sample: ((ranking := ranker.rank(sample.reading)).tools, ranking.path)
+        return lambda sample: ((ranking := ranker.rank(sample.query)).tools, ranking.path)
 
     methods = {"dagfuse, text alone": method(None)}
     if history:

@@ -35,7 +35,7 @@ class Baselines:
 
     def trained(self, samples: Sequence[Sample]) -> Mapping[str, Method]:
         """A learned offset to each tool's embedding, with two ways to make a path of its scores."""
-        intents = np.array([sample.reading.vector for sample in samples])
+        intents = np.array([sample.query.vector for sample in samples])
         wanted = targets([sample.tools for sample in samples], len(self._vectors))
         given = np.array([self._given(sample) for sample in samples])
 
@@ -48,7 +48,7 @@ class Baselines:
         descend(weights, gradient, everything, steps=120, rate=0.02, on_step=lambda: None)
 
         def scores(sample: Sample) -> Floats:
-            return self._given(sample) + _SHARPNESS * sample.reading.vector @ weights["offsets"]
+            return self._given(sample) + _SHARPNESS * sample.query.vector @ weights["offsets"]
 
         def stored(sample: Sample) -> tuple[Indices, Sequence[str]]:
             own = scores(sample)
@@ -66,10 +66,10 @@ class Baselines:
         return _SHARPNESS * self._cosine(sample) + 0.5 * self._bm25(sample)
 
     def _cosine(self, sample: Sample) -> Floats:
-        return self._vectors @ sample.reading.vector
+        return self._vectors @ sample.query.vector
 
     def _bm25(self, sample: Sample) -> Floats:
-        return standardised(self._index.bm25.scores(sample.reading.keywords))
+        return standardised(self._index.bm25.scores(sample.query.keywords))
 
     def _composed(self, logits: Floats) -> tuple[Indices, Sequence[str]]:
         ranked = best_first(logits)

@@ -8,6 +8,8 @@ from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, get_args
 
+import anyio
+
 from dagfuse import resources
 from dagfuse.config import Config, config_path, configured_secrets, load_config
 from dagfuse.deno import SandboxPool
@@ -190,15 +192,26 @@ class Dagfuse:
         await asyncio.to_thread(import_module, "dagfuse.learning")  # numpy is slow to load, and runs must go on
         from dagfuse.learning import Finder
 
-        finder = Finder(
+        async def own_tasks() -> None:
+            async with tasks:
+                entered.set()
+                await anyio.sleep_forever()
+
+        # A task of its own holds the group, since dagfuse may be closed by another task than this.
+        tasks, entered = anyio.create_task_group(), asyncio.Event()
+        owner = asyncio.create_task(own_tasks())
+        self._closing.push_async_callback(asyncio.wait, [owner])
+        self._closing.callback(owner.cancel)
+        await entered.wait()
+        return Finder(
             self.config,
             self.upstreams,
             self.store,
+            tasks,
             visible=lambda tool: self.policy.decide(tool) != "deny",
             read_only=self.policy.is_read_only,
             shape=self._shapes.get,
         )
-        return await self._closing.enter_async_context(finder)
 
 
 def _span_reporter() -> Callable[[Trace], None]:

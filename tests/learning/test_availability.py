@@ -2,8 +2,8 @@ from datetime import UTC, datetime
 
 import pytest
 
-from dagfuse.learning.availability import Reach, Shelf
-from dagfuse.learning.presentation import capability_entry
+from dagfuse.learning.availability import AvailableCapabilities, KnownTools
+from dagfuse.learning.presentation import found_capability
 from dagfuse.models.capability import Capability, Parameter
 from dagfuse.upstream import Tool
 
@@ -20,9 +20,11 @@ def saved(action, *path, **fields):
 
 
 def sorted_out(capabilities, tools=(QUERY,), state="connected", denied=()):
-    reach = Reach({tool.id: tool for tool in tools}, {"db": state} if state else {}, lambda tool: tool.id not in denied)
-    shelf = Shelf(capabilities, reach)
-    return [one.action for one in shelf.offered], shelf.marks
+    known = KnownTools(
+        {tool.id: tool for tool in tools}, {"db": state} if state else {}, lambda tool: tool.id not in denied
+    )
+    available = AvailableCapabilities(capabilities, known)
+    return [one.action for one in available.offered], available.marks
 
 
 @pytest.mark.parametrize(
@@ -58,9 +60,11 @@ def test_a_caller_shares_the_fate_of_what_it_calls():
     assert sorted_out([outer]) == ([], {"outer": "db:old has gone"})
 
 
-def test_a_shelf_grows_only_by_what_leaves_the_rest_as_it_is():
+def test_the_offer_grows_only_by_what_leaves_the_rest_as_it_is():
     def grows(first, then):
-        return Shelf([first], Reach({QUERY.id: QUERY}, {"db": "connected"}, lambda _: True)).extend([then])
+        return AvailableCapabilities(
+            [first], KnownTools({QUERY.id: QUERY}, {"db": "connected"}, lambda _: True)
+        ).extend([then])
 
     inner, outer = saved("inner", "db:query"), saved("outer", "db:inner")
     outdated = saved("outdated", "db:query", tool_schemas={"db:query": ALTERED.fingerprint})
@@ -83,5 +87,5 @@ def test_a_signature_shows_what_a_missing_parameter_would_be():
         Parameter(name="key", type="string", required=True),
     ]
     wanted = '(args: { "a-glob"?: string /* = "**\\/x" */; page?: number; key: string }) => Promise<unknown>'
-    assert capability_entry(saved("a", parameters=parameters)).signature == wanted
-    assert capability_entry(saved("a")).signature == "() => Promise<unknown>"
+    assert found_capability(saved("a", parameters=parameters)).signature == wanted
+    assert found_capability(saved("a")).signature == "() => Promise<unknown>"

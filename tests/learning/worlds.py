@@ -5,10 +5,11 @@ import zlib
 import numpy as np
 
 from dagfuse.learning.arrays import unit
-from dagfuse.learning.ranking.intent import Embedding, Intent
+from dagfuse.learning.embedding.encoder import Embedding
+from dagfuse.learning.ranking.intent import Intent
 from dagfuse.learning.ranking.tool_text import ToolText
 from dagfuse.learning.training.corpus import read_corpus
-from dagfuse.learning.training.examples import Example, Reading
+from dagfuse.learning.training.examples import Example
 from dagfuse.learning.training.trainer import Trainer
 
 TOOLS = [
@@ -52,5 +53,5 @@ def trainer_of(corpus, **options):
 
 def ask(ranker, corpus, text):
     """The tools' ids, best first, and the suggested path."""
-    ranking = ranker.rank(Reading.of(Intent.of(text, encode(text)), corpus.index))
+    ranking = ranker.rank(corpus.index.query(Intent.of(text, encode(text))))
     return [corpus.index.tools[place].id for place in ranking.tools], ranking.path

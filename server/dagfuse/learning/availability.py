@@ -10,7 +10,7 @@ from dagfuse.upstream import Tool
 
 
 @dataclass(frozen=True)
-class Reach:
+class KnownTools:
     tools: Mapping[str, Tool]
     servers: Mapping[str, ServerState]
     visible: Callable[[Tool], bool]
@@ -25,8 +25,8 @@ class Reach:
         return self.servers.get(server, "disabled") != "disabled" and self.visible(tool)
 
 
-class Shelf:
-    def __init__(self, capabilities: Sequence[Capability], reach: Reach) -> None:
+class AvailableCapabilities:
+    def __init__(self, capabilities: Sequence[Capability], known: KnownTools) -> None:
         self.size = 0
         """How many it was given, on offer or not."""
         self.offered: list[Capability] = []
@@ -36,7 +36,7 @@ class Shelf:
         """Paths that only stale or hidden capabilities have."""
         self.marks: dict[str, str | None] = {}
         """By hash, the staleness that differs from what is stored."""
-        self._reach = reach
+        self._known = known
         self._by_name: dict[str, Capability] = {}
         self._every_path: dict[str, Path] = {}
         self._steps_met: set[str] = set()
@@ -44,7 +44,7 @@ class Shelf:
         self.withdrawn.difference_update(self.paths.values())
 
     def extend(self, capabilities: Sequence[Capability]) -> bool:
-        """False if that is more than an addition to what is on offer, and the shelf must be made anew."""
+        """False if that is more than an addition to what is on offer, and all must be judged anew."""
         for saved in capabilities:
             if tuple(saved.executed_path) in self.withdrawn or not self._steps_met.isdisjoint(_names(saved)):
                 return False
@@ -56,7 +56,7 @@ class Shelf:
         by_name = {name: saved for saved in capabilities for name in _names(saved)}
         self._by_name |= by_name
         self._every_path |= {name: tuple(saved.executed_path) for name, saved in by_name.items()}
-        steps = Steps(self._reach.tools, self._every_path)
+        steps = Steps(self._known.tools, self._every_path)
         for saved in capabilities:
             self._place(saved, steps)
         self.size += len(capabilities)
@@ -69,10 +69,10 @@ class Shelf:
         tools = [tool for tool in tools if not steps.is_capability(tool)]
         # A caller that has succeeded since a schema changed has the later word on it.
         schemas = {tool: schema for one in (*called, saved) for tool, schema in one.tool_schemas.items()}
-        stale = _staleness(saved, [tool for tool in tools if not steps.is_operation(tool)], schemas, self._reach)
+        stale = _staleness(saved, [tool for tool in tools if not steps.is_operation(tool)], schemas, self._known)
         if stale != saved.stale:
             self.marks[saved.hash] = stale
-        if stale is None and all(map(self._reach.permits, tools)):
+        if stale is None and all(map(self._known.permits, tools)):
             self.offered.append(saved)
             self.paths |= dict.fromkeys(_names(saved), path)
         else:
@@ -83,15 +83,15 @@ def _names(saved: Capability) -> tuple[str, ...]:
     return saved.name, *saved.aliases
 
 
-def _staleness(saved: Capability, tools: Sequence[str], schemas: Mapping[str, str], reach: Reach) -> str | None:
+def _staleness(saved: Capability, tools: Sequence[str], schemas: Mapping[str, str], known: KnownTools) -> str | None:
     """Only a connected server can make a capability stale, and only all of its servers together can clear it."""
-    for tool_id in filter(reach.is_listed, tools):
-        tool = reach.tools.get(tool_id)
+    for tool_id in filter(known.is_listed, tools):
+        tool = known.tools.get(tool_id)
         if tool is None:
             return f"{tool_id} has gone"
         if schemas.get(tool_id, tool.fingerprint) != tool.fingerprint:
             return f"the input schema of {tool_id} has changed"
-    return None if all(map(reach.is_listed, tools)) else saved.stale
+    return None if all(map(known.is_listed, tools)) else saved.stale
 
 
 def _server_of(tool_id: str) -> str:

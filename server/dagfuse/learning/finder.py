@@ -3,11 +3,13 @@
 import asyncio
 import importlib
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING
+
+from anyio.abc import TaskGroup
 
 from dagfuse.config.sections import Config
 from dagfuse.errors import DagfuseError
-from dagfuse.learning.presentation import capability_entry, in_turns, tool_entry
+from dagfuse.learning.presentation import found_capability, found_tool, in_turns
 from dagfuse.learning.ranking.tool_text import texts_of
 from dagfuse.learning.report import LearnReport, OnProgress
 from dagfuse.learning.training.schedule import Schedule
@@ -27,13 +29,14 @@ _MOST_CAPABILITIES = 5
 
 
 class Finder:
-    """Entering starts nothing."""
+    """Its background work runs in `tasks`, and ends when they are cancelled."""
 
     def __init__(
         self,
         config: Config,
         upstreams: Upstreams,
         store: Store,
+        tasks: TaskGroup,
         *,
         visible: Callable[[Tool], bool],
         read_only: Callable[[Tool], bool],
@@ -48,14 +51,8 @@ class Finder:
         self._shape = shape
         self._schedule = Schedule(self._train)
         self._search: Search | None = None
-
-    async def __aenter__(self) -> Self:
-        return self
-
-    async def __aexit__(self, *_: object) -> None:
-        await self._schedule.stop()
-        if self._search:
-            await self._search.close()
+        self._tasks = tasks
+        tasks.start_soon(self._schedule.run)
 
     async def discover(self, query: str | None, server: str | None, limit: int | None) -> Discovery:
         """Raises RunError if `server` names none."""
@@ -76,8 +73,8 @@ class Finder:
             tools = in_turns(tools)
             note = f"{limit} of {len(tools)} tools. Give a query, a server or a higher limit for others."
         return Discovery(
-            tools=[tool_entry(tool, self._shape(tool.id), self._read_only(tool)) for tool in tools[:limit]],
-            capabilities=[capability_entry(saved) for saved in capabilities[: min(limit, _MOST_CAPABILITIES)]],
+            tools=[found_tool(tool, self._shape(tool.id), self._read_only(tool)) for tool in tools[:limit]],
+            capabilities=[found_capability(saved) for saved in capabilities[: min(limit, _MOST_CAPABILITIES)]],
             suggested_path=path,
             servers=self._upstreams.statuses(),
             note=note,
@@ -98,7 +95,7 @@ class Finder:
         if self._search is None:
             # numpy takes long enough to import that a run under way would feel it.
             module = await asyncio.to_thread(importlib.import_module, "dagfuse.learning.search")
-            parts = (self._config, self._upstreams, self._store, self._learning, self._visible)
+            parts = (self._config, self._upstreams, self._store, self._learning, self._tasks, self._visible)
             self._search = self._search or module.Search(*parts)
             self.note_success()  # for the traces of processes that ended before they could train
         return self._search

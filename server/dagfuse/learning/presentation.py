@@ -14,7 +14,7 @@ _DESCRIPTION_CHARS = 400
 _DEFAULT_CHARS = 60
 
 
-def tool_entry(tool: Tool, learned: Shape | None, read_only: bool) -> FoundTool:
+def found_tool(tool: Tool, learned: Shape | None, read_only: bool) -> FoundTool:
     return FoundTool(
         id=tool.id,
         call=tool.call,
@@ -24,7 +24,7 @@ def tool_entry(tool: Tool, learned: Shape | None, read_only: bool) -> FoundTool:
     )
 
 
-def capability_entry(saved: Capability) -> FoundCapability:
+def found_capability(saved: Capability) -> FoundCapability:
     fields = "; ".join(map(_field, saved.parameters))
     optional = "" if any(parameter.required for parameter in saved.parameters) else "?"
     return FoundCapability(

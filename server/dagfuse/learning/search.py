@@ -9,22 +9,22 @@ from dataclasses import dataclass
 from typing import Generic, TypeVar
 
 import numpy as np
+from anyio.abc import TaskGroup
 
 from dagfuse.config.sections import LearningConfig
 from dagfuse.errors import StorageError
 from dagfuse.learning.arrays import Floats
-from dagfuse.learning.availability import Reach, Shelf
+from dagfuse.learning.availability import AvailableCapabilities, KnownTools
 from dagfuse.learning.embedding.cache import embed
-from dagfuse.learning.embedding.encoder import Encoder
+from dagfuse.learning.embedding.encoder import Embedding, Encoder
 from dagfuse.learning.embedding.lazy_encoder import LazyEncoder
-from dagfuse.learning.ranking.capability_index import Saved
-from dagfuse.learning.ranking.intent import Embedding, Intent, wording
+from dagfuse.learning.ranking.capability_index import IndexedCapability
+from dagfuse.learning.ranking.intent import Intent, wording
 from dagfuse.learning.ranking.ranker import Ranker
 from dagfuse.learning.ranking.tool_index import ToolIndex, passages
 from dagfuse.learning.ranking.tool_text import texts_of
 from dagfuse.learning.ranking.words import words
-from dagfuse.learning.store_cache import Recollection
-from dagfuse.learning.training.examples import Reading
+from dagfuse.learning.store_cache import StoreCache
 from dagfuse.models.capability import Capability
 from dagfuse.store import Store
 from dagfuse.store.learning import LearningStore
@@ -48,7 +48,7 @@ class Matches:
 
 
 @dataclass(frozen=True)
-class _Ready:
+class _Snapshot:
     tools: list[Tool]
     index: ToolIndex
     capabilities: list[Capability]
@@ -56,7 +56,7 @@ class _Ready:
     encoder: Encoder | None
 
     def answer(self, query: str, embedding: Embedding | None, note: str | None) -> Matches:
-        ranking = self.ranker.rank(Reading.of(Intent.of(query, embedding), self.index))
+        ranking = self.ranker.rank(self.index.query(Intent.of(query, embedding)))
         tools = [self.tools[place] for place in ranking.tools.tolist()]
         return Matches(tools, [self.capabilities[place] for place in ranking.capabilities.tolist()], ranking.path, note)
 
@@ -83,6 +83,7 @@ class Search:
         upstreams: Upstreams,
         store: Store,
         learning: LearningStore,
+        tasks: TaskGroup,
         visible: Callable[[Tool], bool],
     ) -> None:
         self._upstreams = upstreams
@@ -90,21 +91,18 @@ class Search:
         self._learning = learning
         self._visible = visible
         self._encoder = LazyEncoder(config.model) if config.enabled else None
-        self._known = Recollection(store, learning)
+        self._stored = StoreCache(store, learning, tasks)
         self._vectors: dict[str, Floats] = {}
         self._building = asyncio.Lock()
-        self._shelf = _Latest[Shelf]()
-        self._ready = _Latest[_Ready]()
-
-    async def close(self) -> None:
-        await self._known.close()
+        self._available = _Latest[AvailableCapabilities]()
+        self._snapshot = _Latest[_Snapshot]()
 
     async def everything(self) -> Matches:
         """With no query: the most used first. It needs no embedding model."""
-        await self._known.refresh()
-        successes = await self._known.success_counts()
+        await self._stored.refresh()
+        successes = await self._stored.success_counts()
         async with self._building:
-            offered = (await self._current_shelf()).offered[::-1]
+            offered = (await self._current_capabilities()).offered[::-1]
         uses: dict[str, int] = {}
         for saved in offered:
             for tool_id in saved.tools_used:
@@ -115,17 +113,17 @@ class Search:
     async def find(self, query: str) -> Matches:
         if not self._upstreams.known_tools():
             return Matches([], [], [])
-        (loaded, embedding), _ = await asyncio.gather(self._encode(query), self._known.refresh())
+        (loaded, embedding), _ = await asyncio.gather(self._encode(query), self._stored.refresh())
         encoder = None if isinstance(loaded, str) else loaded
         async with self._building:
-            shelf = await self._current_shelf()
-            key = (shelf, self._known.model_version, encoder)
-            ready = self._ready.get(key) or await self._build(shelf, encoder)
-            ready = self._ready.put(key, await self._extend(ready, shelf))
-        if not ready.tools:
+            available = await self._current_capabilities()
+            key = (available, self._stored.model_version, encoder)
+            snapshot = self._snapshot.get(key) or await self._build(available, encoder)
+            snapshot = self._snapshot.put(key, await self._extend(snapshot, available))
+        if not snapshot.tools:
             return Matches([], [], [])
         note = None if encoder else f"Ranked by BM25 alone. {loaded}"
-        return await asyncio.to_thread(ready.answer, query, embedding, note)
+        return await asyncio.to_thread(snapshot.answer, query, embedding, note)
 
     async def _encode(self, query: str) -> tuple[Encoder, Embedding] | tuple[str, None]:
         """Or why there is no encoder."""
@@ -137,58 +135,60 @@ class Search:
     def _tools(self) -> list[Tool]:
         return list(filter(self._visible, self._upstreams.known_tools().values()))
 
-    async def _current_shelf(self) -> Shelf:
-        key, capabilities = (self._upstreams.version, self._known.edition), self._known.capabilities
-        shelf = self._shelf.get(key)
-        if shelf and shelf.extend(capabilities[shelf.size :]):
-            return shelf
-        self._shelf = _Latest()
+    async def _current_capabilities(self) -> AvailableCapabilities:
+        key, capabilities = (self._upstreams.version, self._stored.generation), self._stored.capabilities
+        available = self._available.get(key)
+        if available and available.extend(capabilities[available.size :]):
+            return available
+        self._available = _Latest()
         servers = {status.name: status.status for status in self._upstreams.statuses()}
-        reach = Reach(self._upstreams.known_tools(), servers, self._visible)
-        shelf = await asyncio.to_thread(Shelf, capabilities, reach)
+        known = KnownTools(self._upstreams.known_tools(), servers, self._visible)
+        available = await asyncio.to_thread(AvailableCapabilities, capabilities, known)
         # The marks are for people to see. What is offered does not depend on their being stored.
         with contextlib.suppress(StorageError, TimeoutError):
             async with asyncio.timeout(_MARKING_SECONDS):
-                for code_hash, reason in shelf.marks.items():
+                for code_hash, reason in available.marks.items():
                     await self._store.capabilities.mark_stale(code_hash, reason)
-        return self._shelf.put(key, shelf)
+        return self._available.put(key, available)
 
-    async def _build(self, shelf: Shelf, encoder: Encoder | None) -> _Ready:
+    async def _build(self, available: AvailableCapabilities, encoder: Encoder | None) -> _Snapshot:
         """With no capabilities yet."""
-        tools, model, last = self._tools(), self._known.model, self._ready.value
+        tools, model, last = self._tools(), self._stored.model, self._snapshot.value
         index = last.index if last and last.tools == tools and last.encoder is encoder else None
         texts = index.tools if index else await asyncio.to_thread(texts_of, tools)
         if encoder:
             own = await asyncio.to_thread(passages, texts)
-            needed = await asyncio.to_thread(lambda: {*own, *(_wording(saved.intent) for saved in shelf.offered)})
+            needed = await asyncio.to_thread(lambda: {*own, *(_wording(saved.intent) for saved in available.offered)})
             self._vectors = {text: vector for text, vector in self._vectors.items() if text in needed}
             await self._embed(own, encoder)
         index = index or await asyncio.to_thread(ToolIndex, texts, self._vectors if encoder else None)
-        ranker = await asyncio.to_thread(Ranker, index, model if encoder else None, (), shelf.paths, shelf.withdrawn)
-        return _Ready(tools, index, [], ranker, encoder)
+        ranker = await asyncio.to_thread(
+            Ranker, index, model if encoder else None, (), available.paths, available.withdrawn
+        )
+        return _Snapshot(tools, index, [], ranker, encoder)
 
-    async def _extend(self, ready: _Ready, shelf: Shelf) -> _Ready:
+    async def _extend(self, snapshot: _Snapshot, available: AvailableCapabilities) -> _Snapshot:
         """With the capabilities that have come on offer since it was made."""
-        added = shelf.offered[len(ready.capabilities) :]
+        added = available.offered[len(snapshot.capabilities) :]
         if not added:
-            return ready
-        if ready.encoder:
-            await self._embed([_wording(saved.intent) for saved in added], ready.encoder)
-        saved = (self._as_saved(one, embedded=ready.encoder is not None) for one in added)
-        ranker = await asyncio.to_thread(lambda: ready.ranker.extended(list(saved), shelf.paths))
-        return dataclasses.replace(ready, capabilities=ready.capabilities + added, ranker=ranker)
+            return snapshot
+        if snapshot.encoder:
+            await self._embed([_wording(saved.intent) for saved in added], snapshot.encoder)
+        saved = (self._indexed(one, embedded=snapshot.encoder is not None) for one in added)
+        ranker = await asyncio.to_thread(lambda: snapshot.ranker.extended(list(saved), available.paths))
+        return dataclasses.replace(snapshot, capabilities=snapshot.capabilities + added, ranker=ranker)
 
     async def _embed(self, texts: list[str], encoder: Encoder) -> None:
         missing = [text for text in texts if text not in self._vectors]
-        store = self._learning if self._known.is_current and len(missing) > _FEW_TEXTS else None
+        store = self._learning if self._stored.is_current and len(missing) > _FEW_TEXTS else None
         async for text, embedding in embed(missing, encoder.encode_all, store):
             self._vectors[text] = embedding.whole
 
-    def _as_saved(self, saved: Capability, *, embedded: bool) -> Saved:
+    def _indexed(self, saved: Capability, *, embedded: bool) -> IndexedCapability:
         name = "" if saved.action.startswith("exec_") else saved.name
         text = " ".join([_wording(saved.intent), name, *saved.tools_used, *(one.name for one in saved.parameters)])
         vector = self._vectors[_wording(saved.intent)] if embedded else np.zeros(0, np.float32)
-        return Saved(tuple(saved.executed_path), _keywords(text), vector)
+        return IndexedCapability(tuple(saved.executed_path), _keywords(text), vector)
 
 
 # Every new model means a new ranker, over texts that are otherwise the same.

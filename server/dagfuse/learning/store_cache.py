@@ -3,7 +3,9 @@
 import asyncio
 import contextlib
 import logging
-import time
+
+import anyio
+from anyio.abc import TaskGroup
 
 from dagfuse.errors import StorageError
 from dagfuse.learning.ranking.model import Model
@@ -13,15 +15,15 @@ from dagfuse.store.learning import LearningStore
 
 logger = logging.getLogger(__name__)
 
-_PATIENCE_SECONDS = 4
+_WAIT_SECONDS = 4
 _MOST_ADDED = 200
 
 
-class Recollection:
-    def __init__(self, store: Store, learning: LearningStore) -> None:
+class StoreCache:
+    def __init__(self, store: Store, learning: LearningStore, tasks: TaskGroup) -> None:
         self.capabilities: list[Capability] = []
-        """Oldest first. Within one edition, it only grows at its end."""
-        self.edition = 0
+        """Oldest first. Within one generation, it only grows at its end."""
+        self.generation = 0
         self.model: Model | None = None
         self.model_version = 0
         self.is_current = False
@@ -29,45 +31,39 @@ class Recollection:
         self._hashes: set[str] = set()
         self._store = store
         self._learning = learning
-        self._reading: asyncio.Task[None] | None = None
+        self._tasks = tasks
+        self._read_ended: anyio.Event | None = None
         self._deadline = 0.0
 
     async def refresh(self) -> None:
         """A database that is slow, or still being installed, holds up only those who ask in its first seconds."""
-        if self._reading is None or self._reading.done():
-            self._reading = asyncio.create_task(self._read())
-            self._deadline = time.monotonic() + _PATIENCE_SECONDS
-        reading = self._reading
-        await asyncio.wait([reading], timeout=max(self._deadline - time.monotonic(), 0))
-        if reading.done():
-            reading.result()
-        else:
+        if self._read_ended is None or self._read_ended.is_set():
+            self._read_ended, self._deadline = anyio.Event(), anyio.current_time() + _WAIT_SECONDS
+            self._tasks.start_soon(self._read, self._read_ended)
+        with anyio.move_on_at(self._deadline) as wait:
+            await self._read_ended.wait()
+        if wait.cancelled_caught:
             self.is_current = False
 
     async def success_counts(self) -> dict[str, int]:
         """By hash. They change with every run, so they are read afresh where that can be done."""
         if self.is_current:
             with contextlib.suppress(StorageError, TimeoutError):
-                return await asyncio.wait_for(self._learning.success_counts(), _PATIENCE_SECONDS)
+                return await asyncio.wait_for(self._learning.success_counts(), _WAIT_SECONDS)
         return {saved.hash: saved.success_count for saved in self.capabilities}
 
-    async def close(self) -> None:
-        if self._reading:
-            self._reading.cancel()
-            await asyncio.gather(self._reading, return_exceptions=True)
-
-    async def _read(self) -> None:
+    async def _read(self, ended: anyio.Event) -> None:
         try:
             await self._read_capabilities()
-            stored = await self._learning.model(newer_than=self.model_version)
-        except StorageError as error:
-            logger.info("discover goes on with what it last read. %s", error)
+            if stored := await self._learning.model(newer_than=self.model_version):
+                self.model = await asyncio.to_thread(Model.read, stored.weights) or self.model
+                self.model_version = stored.version
+            self.is_current = True
+        except Exception as error:  # raised here, it would end every task of the group
+            level = logging.INFO if isinstance(error, StorageError) else logging.ERROR
+            logger.log(level, "discover goes on with what it last read. %s", error)
             self.is_current = False
-            return
-        if stored:
-            self.model = await asyncio.to_thread(Model.read, stored.weights) or self.model
-            self.model_version = stored.version
-        self.is_current = True
+        ended.set()
 
     async def _read_capabilities(self) -> None:
         revision = await self._store.capabilities.revision()
@@ -76,7 +72,7 @@ class Recollection:
         read = await self._only_additions(revision)
         if read is None:
             read = await self._store.capabilities.list()
-            self.capabilities, self._hashes, self.edition = [], set(), self.edition + 1
+            self.capabilities, self._hashes, self.generation = [], set(), self.generation + 1
         self.capabilities = self.capabilities + read[::-1]
         self._hashes.update(saved.hash for saved in read)
         self._revision = revision

@@ -5,7 +5,6 @@ from dagfuse.learning.ranking.ranker import Ranker
 from dagfuse.learning.ranking.tool_index import ToolIndex, passages
 from dagfuse.learning.ranking.tool_text import ToolText
 from dagfuse.learning.ranking.words import words
-from dagfuse.learning.training.examples import Reading
 
 UNITS = {"properties": {"options": {"properties": {"unit": {"enum": ["celsius"], "description": "scale"}}}}}
 TOOLS = [
@@ -18,7 +17,7 @@ TOOLS = [
 
 def found(query):
     index = ToolIndex(TOOLS, None)
-    return [TOOLS[place].id for place in Ranker(index).rank(Reading.of(Intent.of(query, None), index)).tools]
+    return [TOOLS[place].id for place in Ranker(index).rank(index.query(Intent.of(query, None))).tools]
 
 
 @pytest.mark.parametrize(

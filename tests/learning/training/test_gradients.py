@@ -3,11 +3,10 @@
 import numpy as np
 import pytest
 
-from dagfuse.learning.ranking.paths import Paths
-from dagfuse.learning.ranking.probe import DECAY, ProbeObjective
 from dagfuse.learning.training.descent import Replay, info_nce
-from dagfuse.learning.training.examples import Example
+from dagfuse.learning.training.examples import Example, paths_of
 from dagfuse.learning.training.hypergraph import Hypergraph
+from dagfuse.learning.training.probe_training import DECAY, ProbeObjective
 from dagfuse.learning.training.shgat import Shgat
 from tests.learning.worlds import PATHS, corpus_of, jargon, trainer_of
 
@@ -38,21 +37,21 @@ async def test_the_probes_gradient():
 
 async def test_shgats_gradient_through_three_levels():
     corpus, rng = await corpus_of(jargon(12, NESTED), CAPABILITIES), np.random.default_rng(0)
-    lesson = trainer_of(corpus).lesson(corpus.samples[:6], corpus.samples[6:])
-    network = Shgat(np.vstack([corpus.index.vectors, lesson.vectors]), rng)
+    fold = trainer_of(corpus).fold(corpus.samples[:6], corpus.samples[6:])
+    network = Shgat(np.vstack([corpus.index.vectors, fold.vectors]), rng)
     weights = {name: rng.normal(0, 0.3, weight.shape) for name, weight in network.weights.items()}
     rows, shares = np.arange(6), rng.uniform(0.5, 2, 6)
 
     def loss(at):
-        return network.gradient(at, lesson, rows, shares)[0] @ shares
+        return network.gradient(at, fold, rows, shares)[0] @ shares
 
-    assert len(lesson.graph.levels) == 3
-    assert_is_gradient(network.gradient(weights, lesson, rows, shares)[1], loss, weights, rng)
+    assert len(fold.graph.levels) == 3
+    assert_is_gradient(network.gradient(weights, fold, rows, shares)[1], loss, weights, rng)
 
 
 async def graph_of(examples, capabilities):
     corpus = await corpus_of(examples, capabilities)
-    return corpus, Hypergraph(corpus.index, corpus.operations, Paths.of(corpus.samples), corpus.steps)
+    return corpus, Hypergraph(corpus.index, corpus.operations, paths_of(corpus.samples), corpus.steps)
 
 
 async def test_a_capability_that_calls_another_is_a_hyperedge_over_it():
@@ -73,7 +72,7 @@ async def test_capabilities_that_call_each_other_still_make_a_graph():
 
 async def test_shgat_starts_at_zero_and_says_nothing_of_unused_tools():
     corpus, graph = await graph_of(jargon(24), {})
-    vector = corpus.samples[0].reading.vector
+    vector = corpus.samples[0].query.vector
     untrained = Shgat(corpus.index.vectors, np.random.default_rng(0)).residual(graph)
     assert not np.hstack(untrained.scores(vector)).any()
     to_tools, to_paths = trainer_of(corpus).network(corpus.samples).residual(graph).scores(vector)

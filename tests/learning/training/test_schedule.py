@@ -1,5 +1,7 @@
 import asyncio
 
+import anyio
+
 from dagfuse.errors import StorageError
 from dagfuse.learning.training.schedule import Schedule
 
@@ -12,7 +14,8 @@ async def test_requests_are_gathered_and_a_failure_does_not_end_the_schedule():
         raise await ending.get()
 
     schedule = Schedule(train, delay_seconds=0, rest_factor=0)
-    async with asyncio.timeout(20):
+    async with asyncio.timeout(20), anyio.create_task_group() as tasks:
+        tasks.start_soon(schedule.run)
         for error in (StorageError("down"), ValueError("a fault"), StorageError("down")):
             for _ in range(50):
                 schedule.request()
@@ -21,4 +24,4 @@ async def test_requests_are_gathered_and_a_failure_does_not_end_the_schedule():
         for _ in range(20):
             await asyncio.sleep(0)
         assert began.empty()
-        await schedule.stop()
+        tasks.cancel_scope.cancel()

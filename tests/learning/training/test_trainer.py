@@ -4,12 +4,11 @@ import io
 import numpy as np
 import pytest
 
-from dagfuse.learning.ranking.capability_index import Saved
+from dagfuse.learning.ranking.capability_index import IndexedCapability
 from dagfuse.learning.ranking.intent import Intent
 from dagfuse.learning.ranking.model import Model
 from dagfuse.learning.ranking.ranker import Ranker
 from dagfuse.learning.ranking.tool_index import ToolIndex
-from dagfuse.learning.training.examples import Reading
 from dagfuse.learning.training.shgat import Shgat
 from tests.learning.worlds import PATHS, TOOLS, ask, corpus_of, encode, jargon, trainer_of
 
@@ -53,7 +52,7 @@ async def test_a_model_serves_a_catalogue_that_has_changed(trained):
 
 async def test_a_new_capability_is_suggested_before_any_training():
     corpus = await corpus_of([])
-    saved = Saved(PATHS["census"], ["census"], encode("yearly census").whole)
+    saved = IndexedCapability(PATHS["census"], ["census"], encode("yearly census").whole)
     ranker = Ranker(corpus.index, None, [saved])
     assert tuple(ask(ranker, corpus, "yearly census please")[1]) == PATHS["census"]
     assert ask(ranker, corpus, "run sql rows")[1] == ["db:query"], "its operations belong to its own task"
@@ -62,42 +61,45 @@ async def test_a_new_capability_is_suggested_before_any_training():
 async def test_an_intent_that_is_asked_again_gets_its_whole_path_though_its_words_name_one_tool():
     corpus, intent = await corpus_of([]), "deliver message monday"
     long_path = ("web:open", "db:query", "loop:forOf", "email:send")
-    ranker = Ranker(corpus.index, None, [Saved(long_path, intent.split(), encode(intent).whole)])
+    ranker = Ranker(corpus.index, None, [IndexedCapability(long_path, intent.split(), encode(intent).whole)])
     assert tuple(ask(ranker, corpus, intent)[1]) == long_path
     assert ask(ranker, corpus, "deliver one short note to bob right now")[1] == ["email:send"]
 
 
 def test_a_capability_is_found_by_the_intents_of_its_later_runs(trained):
     corpus, model = trained
-    saved = [Saved(PATHS[word], [intent], encode(intent).whole) for word, intent in [("ritual", "a"), ("census", "b")]]
-    reading = Reading.of(Intent.of("census", encode("census")), corpus.index)
-    assert list(Ranker(corpus.index, None, saved).rank(reading).capabilities) == []
-    assert list(Ranker(corpus.index, model, saved).rank(reading).capabilities) == [1]
+    saved = [
+        IndexedCapability(PATHS[word], [intent], encode(intent).whole)
+        for word, intent in [("ritual", "a"), ("census", "b")]
+    ]
+    query = corpus.index.query(Intent.of("census", encode("census")))
+    assert list(Ranker(corpus.index, None, saved).rank(query).capabilities) == []
+    assert list(Ranker(corpus.index, model, saved).rank(query).capabilities) == [1]
 
 
 def test_capabilities_added_one_by_one_rank_as_if_given_together(trained):
     corpus, model = trained
     paths = {"audit trail": ("db:query", "log:info"), "yearly census": PATHS["census"], "audit clock": ("time:now",)}
-    saved = [Saved(path, intent.split(), encode(intent).whole) for intent, path in paths.items()]
+    saved = [IndexedCapability(path, intent.split(), encode(intent).whole) for intent, path in paths.items()]
     grown = first = Ranker(corpus.index, model)
     for one in saved:
         grown = grown.extended([one], {})
     for place, intent in enumerate(paths):
-        reading = Reading.of(Intent.of(intent, encode(intent)), corpus.index)
-        got, wanted = grown.rank(reading), Ranker(corpus.index, model, saved).rank(reading)
+        query = corpus.index.query(Intent.of(intent, encode(intent)))
+        got, wanted = grown.rank(query), Ranker(corpus.index, model, saved).rank(query)
         assert (list(got.tools), list(got.capabilities)) == (list(wanted.tools), list(wanted.capabilities))
         assert (got.capabilities[0], got.path) == (place, wanted.path)
-        assert not len(first.rank(reading).capabilities)
+        assert not len(first.rank(query).capabilities)
 
 
 def test_a_model_survives_storage(trained):
     corpus, model = trained
     read = Model.read(model.to_bytes())
-    reading = corpus.samples[0].reading
+    query = corpus.samples[0].query
     assert (read.tools, read.paths.paths) == (model.tools, model.paths.paths)
-    assert read.probe.scores(reading) == pytest.approx(model.probe.scores(reading), abs=0.01)
-    assert np.hstack(read.residual.scores(reading.vector)) == pytest.approx(
-        np.hstack(model.residual.scores(reading.vector))
+    assert read.probe.scores(query) == pytest.approx(model.probe.scores(query), abs=0.01)
+    assert np.hstack(read.residual.scores(query.vector)) == pytest.approx(
+        np.hstack(model.residual.scores(query.vector))
     )
 
 
@@ -143,7 +145,7 @@ async def test_shgat_is_served_only_where_it_helps(monkeypatch, scale, is_used):
     def set_scales(network, *_):
         network.weights["tool_scale"] += scale
 
-    monkeypatch.setattr("dagfuse.learning.ranking.probe.STEPS", 0)
+    monkeypatch.setattr("dagfuse.learning.training.probe_training.STEPS", 0)
     monkeypatch.setattr(Shgat, "train", set_scales)
     corpus = await corpus_of(jargon(60, is_new=False))
     outcome = trainer_of(corpus).train(corpus.samples, None)
@@ -151,7 +153,7 @@ async def test_shgat_is_served_only_where_it_helps(monkeypatch, scale, is_used):
 
 
 async def test_shgat_learns_what_the_probe_has_not(monkeypatch):
-    monkeypatch.setattr("dagfuse.learning.ranking.probe.STEPS", 0)
+    monkeypatch.setattr("dagfuse.learning.training.probe_training.STEPS", 0)
     monkeypatch.setattr("dagfuse.learning.ranking.paths.PathChooser.asked_again", lambda *_: [])
     corpus = await corpus_of(jargon(100, is_new=False))
     verdict = trainer_of(corpus).train(corpus.samples, None).verdict

@@ -9,7 +9,7 @@ import numpy as np
 
 from dagfuse.errors import StorageError
 from dagfuse.learning.arrays import Floats
-from dagfuse.learning.ranking.intent import Embedding
+from dagfuse.learning.embedding.encoder import Embedding
 from dagfuse.store.learning import LearningStore
 
 logger = logging.getLogger(__name__)

@@ -5,6 +5,7 @@ import os
 from collections import defaultdict
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
 from itertools import chain
 from pathlib import Path
 
@@ -12,7 +13,6 @@ import numpy as np
 
 from dagfuse.errors import DagfuseError
 from dagfuse.learning.arrays import Floats, unit
-from dagfuse.learning.ranking.intent import Embedding
 
 _TOKENIZER = "tokenizer.json"
 _WEIGHTS = ("onnx/model_quantized.onnx", "onnx/model.onnx", "model.onnx")
@@ -22,6 +22,13 @@ _MIN_PHRASE_TOKENS = 4
 _BACKLOG = 512
 _BATCH_TOKENS = 512
 _MAX_THREADS = 4
+
+
+@dataclass(frozen=True)
+class Embedding:
+    whole: Floats
+    phrases: Floats
+    """One row for each run of a few tokens, so that a short request inside a long text is not averaged away."""
 
 
 class ModelUnavailableError(DagfuseError):

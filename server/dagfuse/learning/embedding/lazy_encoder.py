@@ -10,7 +10,7 @@ from dagfuse.learning.embedding.encoder import Encoder, ModelUnavailableError, i
 
 logger = logging.getLogger(__name__)
 
-_DOWNLOAD_PATIENCE_SECONDS = 5
+_DOWNLOAD_WAIT_SECONDS = 5
 _RETRY_SECONDS = 300
 
 
@@ -33,7 +33,7 @@ class LazyEncoder:
             self._loading = asyncio.wrap_future(outcome)
         assert self._loading is not None
         if not self._loading.done():
-            left = max(self._began + _DOWNLOAD_PATIENCE_SECONDS - time.monotonic(), 0)
+            left = max(self._began + _DOWNLOAD_WAIT_SECONDS - time.monotonic(), 0)
             await asyncio.wait([self._loading], timeout=left if self._must_download else None)
         if not self._loading.done():
             return f"The embedding model {self._model} is still being downloaded."

@@ -13,7 +13,7 @@ _NOWHERE = np.zeros(0, np.intp)
 
 
 @dataclass(frozen=True)
-class Saved:
+class IndexedCapability:
     """A capability, as ranking sees it."""
 
     path: Path
@@ -27,7 +27,7 @@ class CapabilityIndex:
     holders: Mapping[str, Indices] = field(default_factory=dict)
     """For each word, the capabilities that have it."""
 
-    def extended(self, capabilities: Sequence[Saved]) -> "CapabilityIndex":
+    def extended(self, capabilities: Sequence[IndexedCapability]) -> "CapabilityIndex":
         added = defaultdict(list)
         for place, saved in enumerate(capabilities, len(self.vectors)):
             for word in set(saved.keywords):

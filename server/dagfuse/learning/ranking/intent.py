@@ -3,7 +3,7 @@
 import re
 from dataclasses import dataclass
 
-from dagfuse.learning.arrays import Floats
+from dagfuse.learning.embedding.encoder import Embedding
 from dagfuse.learning.ranking.words import spoken, words
 
 WRITE_FILE, READ_FILE, FETCH_URL = IMPLIED_STEPS = ("write file", "read file", "fetch url")
@@ -13,13 +13,6 @@ _MAX_CHARS = 2000
 _FILE = re.compile(r"(?<![\w/:.])(?:~|\.{1,2}|[A-Za-z]:)?[/\\](?:[\w.-]+[/\\])*[\w-]+\.[A-Za-z]\w{0,4}\b")
 _URL = re.compile(r"\bhttps?://")
 _PRODUCING = re.compile(r"\b(?:sav|writ|creat|generat|export|stor|mak|output|put|dump|append)", re.IGNORECASE)
-
-
-@dataclass(frozen=True)
-class Embedding:
-    whole: Floats
-    phrases: Floats
-    """One row for each run of a few tokens, so that a short request inside a long text is not averaged away."""
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,7 @@ import numpy as np
 
 from dagfuse.learning.arrays import Floats
 from dagfuse.learning.ranking.paths import Paths
-from dagfuse.learning.ranking.probe import Probe, Vocabulary
+from dagfuse.learning.ranking.probe import LinearProbe, Vocabulary
 from dagfuse.learning.ranking.residual import Residual
 
 logger = logging.getLogger(__name__)
@@ -21,7 +21,7 @@ logger = logging.getLogger(__name__)
 class Model:
     tools: list[str]
     """The id for each column of the probe's offsets, and each row of the residual's tool states."""
-    probe: Probe
+    probe: LinearProbe
     paths: Paths
     residual: Residual | None = None
 
@@ -33,7 +33,7 @@ class Model:
         def rows(table: Floats) -> Floats:
             return np.pad(table, ((0, 1), (0, 0)))[chosen]
 
-        probe = Probe(self.probe.vocabulary, np.ascontiguousarray(rows(self.probe.offsets.T).T))
+        probe = LinearProbe(self.probe.vocabulary, np.ascontiguousarray(rows(self.probe.offsets.T).T))
         residual = self.residual and dataclasses.replace(self.residual, tool_states=rows(self.residual.tool_states))
         return Model(tools, probe, self.paths, residual)
 
@@ -58,7 +58,7 @@ class Model:
             with np.load(io.BytesIO(data), allow_pickle=False) as file:
                 names = json.loads(file["names"].tobytes())
                 arrays = {name: file[name].astype(np.float32) for name in file.files if name != "names"}
-            probe = Probe(Vocabulary(names["words"], arrays.pop("rarity")), arrays.pop("offsets"))
+            probe = LinearProbe(Vocabulary(names["words"], arrays.pop("rarity")), arrays.pop("offsets"))
             paths = Paths(list(map(tuple, names["paths"])), arrays.pop("path_counts"), arrays.pop("path_vectors"))
             return cls(names["tools"], probe, paths, Residual(**arrays) if arrays else None)
         except Exception as error:  # zipfile, numpy and json each have their own

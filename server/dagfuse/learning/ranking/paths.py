@@ -1,18 +1,14 @@
 """The paths that have worked, how well each fits an intent, and the path to suggest."""
 
-from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
 
-from dagfuse.learning.arrays import Floats, Groups, Indices, best_first, softmax, unit
+from dagfuse.learning.arrays import Floats, Groups, Indices, best_first, softmax
 from dagfuse.learning.ranking.steps import Path, Steps
 from dagfuse.learning.ranking.tool_index import ToolIndex
-from dagfuse.learning.training.examples import Sample
-
-MAX_PATHS = 2000
 
 # A path's logit, against 0 for "none of these".
 _EACH_TOOL = 2.0
@@ -40,15 +36,6 @@ class Paths:
     counts: Floats
     vectors: Floats
     """The mean direction of each one's intents."""
-
-    @classmethod
-    def of(cls, samples: Sequence[Sample]) -> "Paths":
-        served: defaultdict[Path, list[Floats]] = defaultdict(list)
-        for sample in samples:
-            served[sample.example.path].append(sample.reading.vector)
-        paths = sorted(served, key=lambda path: -len(served[path]))[:MAX_PATHS]
-        counts = np.array([len(served[path]) for path in paths], np.float32)
-        return cls(paths, counts, unit(np.array([np.mean(served[path], axis=0) for path in paths])))
 
 
 @dataclass(frozen=True)

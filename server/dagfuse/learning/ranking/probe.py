@@ -1,28 +1,18 @@
-"""The probe: a learned offset to each tool's embedding, and to its weight on each word that intents use."""
+"""The linear probe: a learned offset to each tool's embedding, and to its weight on each word that intents use."""
 
 import math
 from collections import Counter
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
 from dagfuse.learning.arrays import Floats, Indices, unit
-from dagfuse.learning.ranking.tool_index import ToolIndex
-from dagfuse.learning.ranking.words import words
-from dagfuse.learning.training.descent import Replay, Weights, descend, info_nce
-from dagfuse.learning.training.examples import Reading, Sample, importance, targets
+from dagfuse.learning.ranking.tool_index import Query
 
-STEPS = 100
-DECAY = 0.025
-_TEXT_TRUST = 0.62
-_BATCH = 256
-_RATE = 0.3
+TEXT_TRUST = 0.62
 _MAX_WORDS = 2500
-# How much of what one tool learns passes to those with a like meaning, and to those with the same words in their names.
-_SHARED_BY_MEANING = 0.5
-_SHARED_BY_NAME = 1.5
 
 Bag = tuple[Indices, Floats]
 """The places of a text's words in a vocabulary, and their weights."""
@@ -48,80 +38,14 @@ class Vocabulary:
         return known, unit(self.rarity[known])
 
 
-def _table(bags: Sequence[Bag]) -> tuple[Indices, Floats]:
-    """The words that any of the bags has, and each bag's weights on just those."""
-    used, columns = np.unique(np.hstack([known for known, _ in bags]), return_inverse=True)
-    rows = np.repeat(np.arange(len(bags)), [len(known) for known, _ in bags])
-    table = np.zeros((len(bags), len(used)), np.float32)
-    table[rows, columns] = np.hstack([weights for _, weights in bags])
-    return used, table
-
-
 @dataclass(frozen=True)
-class Probe:
+class LinearProbe:
     vocabulary: Vocabulary
     offsets: Floats
     """A row for each dimension of the embedding and for each word; a column for each tool."""
 
-    def scores(self, reading: Reading) -> Floats:
-        used, weights = self.vocabulary.bag(reading.words)
-        by_meaning, by_word = np.split(self.offsets, [len(reading.vector)])
-        learned: Floats = reading.vector @ by_meaning + weights @ by_word[used]
-        return _TEXT_TRUST * reading.text_scores + learned
-
-
-class ProbeObjective:
-    """InfoNCE over the tools, with weight decay. It is convex, and with no evidence its optimum is no offset at all."""
-
-    def __init__(self, samples: Sequence[Sample], index: ToolIndex) -> None:
-        self._samples = samples
-        self._vocabulary = Vocabulary.of([sample.reading.words for sample in samples])
-        self._bags = [self._vocabulary.bag(sample.reading.words) for sample in samples]
-        self._sharing = _sharing(index, np.concatenate([sample.tools for sample in samples]))
-
-    def start(self) -> Weights:
-        features = len(self._samples[0].reading.vector) + len(self._vocabulary.words)
-        return {"offsets": np.zeros((features, len(self._sharing)), np.float32)}
-
-    def gradient(self, weights: Weights, drawn: Indices, shares: Floats) -> tuple[Floats, Weights]:
-        batch = [self._samples[place] for place in drawn]
-        read = [sample.reading for sample in batch]
-        used, bags = _table([self._bags[place] for place in drawn])
-        features, width = np.hstack([[one.vector for one in read], bags]), len(read[0].vector)
-        rows = np.append(np.arange(width), width + used)
-        learned = features @ weights["offsets"][rows] @ self._sharing
-        scores = _TEXT_TRUST * np.array([one.text_scores for one in read]) + learned
-        losses, slopes = info_nce(scores, targets([one.tools for one in batch], len(self._sharing)))
-        slope = DECAY * weights["offsets"]
-        slope[rows] += features.T @ (slopes * shares[:, None] @ self._sharing)
-        return losses, {"offsets": slope}
-
-    def probe(self, weights: Weights) -> Probe:
-        return Probe(self._vocabulary, weights["offsets"] @ self._sharing)
-
-
-def train_probe(
-    samples: Sequence[Sample], index: ToolIndex, steps: int, rng: np.random.Generator, on_step: Callable[[], None]
-) -> Probe:
-    objective = ProbeObjective(samples, index)
-    weights = objective.start()
-    batch = len(samples) if len(samples) <= 2 * _BATCH else _BATCH
-    replay = Replay(importance(samples), batch, rng)
-    rate = _RATE * (batch / len(samples)) ** (1 / 3)  # a gradient from a small part of the traces is noisy
-    descend(weights, objective.gradient, replay, steps=steps, rate=rate, on_step=on_step)
-    return objective.probe(weights)
-
-
-def _sharing(index: ToolIndex, used: Indices) -> Floats:
-    """The square root of the offsets' covariance between tools.
-
-    A tool in no trace has no offset of its own: it would only ever be a negative, and sink.
-    """
-    meanings = unit(index.vectors - index.vectors.mean(0))
-    name_words = [words(tool.name) for tool in index.tools]
-    _, names = _table(list(map(Vocabulary.of(name_words).bag, name_words)))
-    covariance = _SHARED_BY_MEANING * meanings @ meanings.T + _SHARED_BY_NAME * names @ names.T
-    covariance[used, used] += 1
-    variances, axes = np.linalg.eigh(covariance)
-    root: Floats = axes * np.sqrt(np.maximum(variances, 0)) @ axes.T
-    return root
+    def scores(self, query: Query) -> Floats:
+        used, weights = self.vocabulary.bag(query.words)
+        by_meaning, by_word = np.split(self.offsets, [len(query.vector)])
+        learned: Floats = query.vector @ by_meaning + weights @ by_word[used]
+        return TEXT_TRUST * query.text_scores + learned

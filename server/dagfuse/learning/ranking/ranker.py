@@ -7,12 +7,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from dagfuse.learning.arrays import Floats, Indices, best_first, log_softmax
-from dagfuse.learning.ranking.capability_index import CapabilityIndex, Saved
+from dagfuse.learning.ranking.capability_index import CapabilityIndex, IndexedCapability
 from dagfuse.learning.ranking.model import Model
 from dagfuse.learning.ranking.paths import PathChooser, Paths
 from dagfuse.learning.ranking.steps import Path, Steps
-from dagfuse.learning.ranking.tool_index import ToolIndex
-from dagfuse.learning.training.examples import Reading
+from dagfuse.learning.ranking.tool_index import Query, ToolIndex
 
 # Nothing fits an intent that is this far from every tool and from every earlier intent.
 _NEAR_A_TOOL = 0.2
@@ -46,7 +45,7 @@ class Ranker:
         self,
         index: ToolIndex,
         model: Model | None = None,
-        capabilities: Sequence[Saved] = (),
+        capabilities: Sequence[IndexedCapability] = (),
         nested: Mapping[str, Path] | None = None,
         withdrawn: Collection[Path] = (),
     ) -> None:
@@ -66,13 +65,13 @@ class Ranker:
         self._path_of = np.zeros(0, np.intp)
         self._add(capabilities, steps)
 
-    def extended(self, capabilities: Sequence[Saved], nested: Mapping[str, Path]) -> "Ranker":
+    def extended(self, capabilities: Sequence[IndexedCapability], nested: Mapping[str, Path]) -> "Ranker":
         """A copy with these after its own, for little more than the cost of these."""
         grown = copy.copy(self)
         grown._add(capabilities, Steps(self._index.places, nested))
         return grown
 
-    def _add(self, capabilities: Sequence[Saved], steps: Steps) -> None:
+    def _add(self, capabilities: Sequence[IndexedCapability], steps: Steps) -> None:
         paths = dict.fromkeys(saved.path for saved in capabilities)
         new = [path for path in paths if path not in self._places and self._is_open(path, steps)]
         self._places = self._places | {path: place for place, path in enumerate(new, len(self._places))}
@@ -86,19 +85,19 @@ class Ranker:
         tools = steps.tools_of(path)
         return bool(tools) and path not in self._withdrawn and all(tool in self._index.places for tool in tools)
 
-    def rank(self, reading: Reading) -> Ranking:
-        has_meaning = len(reading.vector) > 0
-        shared_words = self._saved.overlap(reading.keywords)
-        saved_likeness = self._saved.vectors @ reading.vector if has_meaning else shared_words
-        likeness = self._path_likeness(reading, saved_likeness)
+    def rank(self, query: Query) -> Ranking:
+        has_meaning = len(query.vector) > 0
+        shared_words = self._saved.overlap(query.keywords)
+        saved_likeness = self._saved.vectors @ query.vector if has_meaning else shared_words
+        likeness = self._path_likeness(query, saved_likeness)
 
-        tool_scores, path_residual = self._learned_scores(reading)
+        tool_scores, path_residual = self._learned_scores(query)
         tool_scores = tool_scores + self._lift(likeness, len(tool_scores))
         fit = self._chooser.fit(tool_scores) + path_residual
-        tools = best_first(self._with_untried(tool_scores, reading))
+        tools = best_first(self._with_untried(tool_scores, query))
 
         path = self._chooser.asked_again(likeness) if has_meaning else []
-        if not path and (reading.closeness >= _NEAR_A_TOOL or likeness.max(initial=0) >= _NEAR_AN_INTENT):
+        if not path and (query.closeness >= _NEAR_A_TOOL or likeness.max(initial=0) >= _NEAR_AN_INTENT):
             path = self._chooser.suggest(tool_scores, self._chooser.scores(fit, likeness), likeness)
 
         saved_likeness = self._with_later_intents(saved_likeness, likeness)
@@ -110,10 +109,10 @@ class Ranker:
             tools if has_meaning else tools[tool_scores[tools] > 0], fitting[best_first(worth[fitting])], path
         )
 
-    def _path_likeness(self, reading: Reading, saved_likeness: Floats) -> Floats:
+    def _path_likeness(self, query: Query, saved_likeness: Floats) -> Floats:
         """For each path, how like this intent are those that it served."""
         likeness = np.zeros(len(self._chooser.tools) + 1, np.float32)
-        likeness[: len(self._learned_rows)] = self._learned_vectors @ reading.vector
+        likeness[: len(self._learned_rows)] = self._learned_vectors @ query.vector
         np.maximum.at(likeness, self._path_of, saved_likeness)
         return likeness[:-1]
 
@@ -125,22 +124,22 @@ class Ranker:
         credited: Floats = saved_likeness + np.append(credit, 0)[self._path_of]
         return credited
 
-    def _learned_scores(self, reading: Reading) -> tuple[Floats, Floats]:
+    def _learned_scores(self, query: Query) -> tuple[Floats, Floats]:
         path_residual = np.zeros(len(self._chooser.tools), np.float32)
         if self._model is None:
-            return reading.text_scores, path_residual
-        tool_scores = self._model.probe.scores(reading)
+            return query.text_scores, path_residual
+        tool_scores = self._model.probe.scores(query)
         if self._model.residual:
-            to_tools, to_paths = self._model.residual.scores(reading.vector)
+            to_tools, to_paths = self._model.residual.scores(query.vector)
             tool_scores = tool_scores + to_tools
             path_residual[: len(self._learned_rows)] = to_paths[self._learned_rows]
         return tool_scores, path_residual
 
-    def _with_untried(self, tool_scores: Floats, reading: Reading) -> Floats:
+    def _with_untried(self, tool_scores: Floats, query: Query) -> Floats:
         """Traces say nothing against a tool that nobody has tried, so it keeps part of the chance its text gave it."""
         if self._model is None:
             return tool_scores
-        own = np.where(self._is_untried, log_softmax(reading.text_scores) + np.log(_UNTRIED_SHARE), -np.inf)
+        own = np.where(self._is_untried, log_softmax(query.text_scores) + np.log(_UNTRIED_SHARE), -np.inf)
         return np.logaddexp(log_softmax(tool_scores), own)
 
     def _lift(self, likeness: Floats, size: int) -> Floats:

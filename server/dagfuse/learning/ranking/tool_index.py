@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -35,6 +36,18 @@ def _passage_pairs(tools: Sequence[ToolText]) -> list[tuple[str, str]]:
     return [tool.passages(with_server=several_servers) for tool in tools]
 
 
+@dataclass(frozen=True)
+class Query:
+    """An intent with what the tools' text says of it. Its phrases, which are large, have done their work."""
+
+    vector: Floats
+    """Empty where there is no embedding model."""
+    keywords: list[str]
+    words: list[str]
+    text_scores: Floats
+    closeness: float
+
+
 class ToolIndex:
     def __init__(self, tools: Sequence[ToolText], vectors: Mapping[str, Floats] | None) -> None:
         """Without `vectors`, which maps each of `passages(tools)` to its embedding, scores are BM25's."""
@@ -52,6 +65,11 @@ class ToolIndex:
         self._steps = {
             step: log_softmax(self._evidence(vectors[step], vectors[step][None], words(step))) for step in IMPLIED_STEPS
         }
+
+    def query(self, intent: Intent) -> Query:
+        vector = np.zeros(0, np.float32) if intent.embedding is None else intent.embedding.whole
+        scores = self.scores(intent).astype(np.float32)
+        return Query(vector, intent.keywords, intent.all_words, scores, self.closeness(intent))
 
     def scores(self, intent: Intent) -> Floats:
         """A logit for each tool."""

@@ -14,7 +14,7 @@ from dagfuse.learning.ranking.tool_index import ToolIndex, passages
 from dagfuse.learning.ranking.tool_text import ToolText
 from dagfuse.learning.ranking.words import spoken
 from dagfuse.learning.report import OnProgress
-from dagfuse.learning.training.examples import Example, Reading, Sample
+from dagfuse.learning.training.examples import Example, Sample
 from dagfuse.store.learning import LearningStore
 
 _INTENTS_AT_ONCE = 1024
@@ -63,7 +63,7 @@ async def read_corpus(
     async for text, embedding in embed(by_wording, encode, store, phrases=True, at_once=_INTENTS_AT_ONCE):
         for example in by_wording[text]:
             places = np.array([index.places[tool] for tool in tools_by_path[example.path]], np.intp)
-            samples.append(Sample(example, Reading.of(Intent.of(example.text, embedding), index), places))
+            samples.append(Sample(example, index.query(Intent.of(example.text, embedding)), places))
         done += 1
         on_progress("Embedding", done, total)
     return Corpus(

@@ -1,14 +1,17 @@
 """Successful traces, as the trainers read them."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
-from dagfuse.learning.arrays import Floats, Indices
-from dagfuse.learning.ranking.intent import Intent
+from dagfuse.learning.arrays import Floats, Indices, unit
+from dagfuse.learning.ranking.paths import Paths
 from dagfuse.learning.ranking.steps import Path
-from dagfuse.learning.ranking.tool_index import ToolIndex
+from dagfuse.learning.ranking.tool_index import Query
+
+_MAX_PATHS = 2000
 
 
 @dataclass(frozen=True)
@@ -22,27 +25,9 @@ class Example:
 
 
 @dataclass(frozen=True)
-class Reading:
-    """An intent with what the tools' text says of it. Its phrases, which are large, have done their work."""
-
-    vector: Floats
-    """Empty where there is no embedding model."""
-    keywords: list[str]
-    words: list[str]
-    text_scores: Floats
-    closeness: float
-
-    @classmethod
-    def of(cls, intent: Intent, index: ToolIndex) -> "Reading":
-        vector = np.zeros(0, np.float32) if intent.embedding is None else intent.embedding.whole
-        scores = index.scores(intent).astype(np.float32)
-        return cls(vector, intent.keywords, intent.all_words, scores, index.closeness(intent))
-
-
-@dataclass(frozen=True)
 class Sample:
     example: Example
-    reading: Reading
+    query: Query
     tools: Indices
     """The places, in the index, of the tools of its path."""
 
@@ -57,3 +42,12 @@ def targets(positives: Sequence[Indices], size: int) -> Floats:
     for row, places in zip(rows, positives, strict=True):
         row[places] = 1 / max(len(places), 1)
     return rows
+
+
+def paths_of(samples: Sequence[Sample]) -> Paths:
+    served: defaultdict[Path, list[Floats]] = defaultdict(list)
+    for sample in samples:
+        served[sample.example.path].append(sample.query.vector)
+    paths = sorted(served, key=lambda path: -len(served[path]))[:_MAX_PATHS]
+    counts = np.array([len(served[path]) for path in paths], np.float32)
+    return Paths(paths, counts, unit(np.array([np.mean(served[path], axis=0) for path in paths])))

@@ -20,19 +20,12 @@ class Schedule:
         self._delay_seconds = delay_seconds
         self._rest_factor = rest_factor
         self._wanted = asyncio.Event()
-        self._task: asyncio.Task[None] | None = None
 
     def request(self) -> None:
         self._wanted.set()
-        if self._task is None:
-            self._task = asyncio.create_task(self._serve())
 
-    async def stop(self) -> None:
-        if self._task:
-            self._task.cancel()
-            await asyncio.gather(self._task, return_exceptions=True)
-
-    async def _serve(self) -> None:
+    async def run(self) -> None:
+        """Until it is cancelled."""
         while True:
             await self._wanted.wait()
             await asyncio.sleep(self._delay_seconds)

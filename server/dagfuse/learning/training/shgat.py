@@ -32,13 +32,13 @@ Traced = Any
 
 
 @dataclass(frozen=True)
-class Lesson:
+class Fold:
     """Intents, and a graph and a probe that were made without them: the errors in it are those met in service."""
 
     graph: Hypergraph
     vectors: Floats
     importance: Floats
-    judge: Callable[[Indices], tuple[Floats, Floats, Floats, Floats]]
+    scores_and_targets: Callable[[Indices], tuple[Floats, Floats, Floats, Floats]]
     """For some of the intents: the tools' scores and targets, then the paths' scores and targets."""
 
 
@@ -58,32 +58,32 @@ class Shgat:
         self.weights: Weights = {name: np.zeros(shape, np.float32) for name, shape in shapes.items()}
         self._rng = rng
 
-    def train(self, lessons: Sequence[Lesson], on_step: Callable[[], None]) -> None:
-        lesson_of = np.repeat(np.arange(len(lessons)), [len(lesson.vectors) for lesson in lessons])
-        row_of = np.hstack([np.arange(len(lesson.vectors)) for lesson in lessons])
+    def train(self, folds: Sequence[Fold], on_step: Callable[[], None]) -> None:
+        fold_of = np.repeat(np.arange(len(folds)), [len(fold.vectors) for fold in folds])
+        row_of = np.hstack([np.arange(len(fold.vectors)) for fold in folds])
 
         def gradient(weights: Weights, drawn: Indices, shares: Floats) -> tuple[Floats, Weights]:
             losses = np.zeros(len(drawn))
             slopes = {name: _DECAY * weight for name, weight in weights.items()}
-            for number in np.unique(lesson_of[drawn]):
-                own = lesson_of[drawn] == number
-                losses[own], more = self.gradient(weights, lessons[number], row_of[drawn[own]], shares[own])
+            for number in np.unique(fold_of[drawn]):
+                own = fold_of[drawn] == number
+                losses[own], more = self.gradient(weights, folds[number], row_of[drawn[own]], shares[own])
                 slopes = {name: slope + more[name] for name, slope in slopes.items()}
             return losses, slopes
 
-        replay = Replay(np.hstack([lesson.importance for lesson in lessons]), _BATCH, self._rng)
+        replay = Replay(np.hstack([fold.importance for fold in folds]), _BATCH, self._rng)
         descend(self.weights, gradient, replay, steps=STEPS, rate=_RATE, on_step=on_step)
 
-    def gradient(self, weights: Weights, lesson: Lesson, rows: Indices, shares: Floats) -> tuple[Floats, Weights]:
+    def gradient(self, weights: Weights, fold: Fold, rows: Indices, shares: Floats) -> tuple[Floats, Weights]:
         """Each intent's InfoNCE loss, over the tools and over the paths, and the gradient of `shares @ losses`."""
 
         def residuals(traced: dict[str, Traced]) -> Traced:
-            tools, paths = self._states(traced, lesson.graph)
-            intents = self._project(traced, lesson.vectors[rows])
+            tools, paths = self._states(traced, fold.graph)
+            intents = self._project(traced, fold.vectors[rows])
             return anp.dot(head_mix(intents, traced["head_gates"], anp), anp.concatenate([tools, paths]).T)
 
         backward, added = make_vjp(residuals)(weights)
-        tool_scores, tool_targets, path_scores, path_targets = lesson.judge(rows)
+        tool_scores, tool_targets, path_scores, path_targets = fold.scores_and_targets(rows)
         to_tools, to_paths = np.hsplit(added, [tool_scores.shape[1]])
         tool_losses, tool_slopes = info_nce(tool_scores + to_tools, tool_targets)
         path_losses, path_slopes = info_nce(path_scores + to_paths, path_targets)

@@ -7,15 +7,14 @@ from dataclasses import dataclass
 import numpy as np
 
 from dagfuse.learning.arrays import Floats, Indices
-from dagfuse.learning.ranking import probe
 from dagfuse.learning.ranking.model import Model
 from dagfuse.learning.ranking.paths import PathChooser, Paths
 from dagfuse.learning.ranking.ranker import Ranker
 from dagfuse.learning.ranking.steps import Steps
 from dagfuse.learning.ranking.tool_index import ToolIndex
 from dagfuse.learning.report import Verdict
-from dagfuse.learning.training import shgat
-from dagfuse.learning.training.examples import Sample, importance, targets
+from dagfuse.learning.training import probe_training, shgat
+from dagfuse.learning.training.examples import Sample, importance, paths_of, targets
 from dagfuse.learning.training.hypergraph import Hypergraph
 
 _HELD_OUT_SHARE = 0.2
@@ -48,14 +47,14 @@ class Trainer:
         self._rng = np.random.default_rng(seed)
         self._on_progress = on_progress
         self._steps_done = 0
-        self._steps_in_all = probe.STEPS
+        self._steps_in_all = probe_training.STEPS
 
     def train(self, samples: Sequence[Sample], in_service: Model | None) -> Outcome:
         kept, held_out = self._split(samples)
         if len(held_out) < _FEWEST_HELD_OUT:
             # Weight decay keeps the probe near the text's own ranking, so it is safe unjudged. SHGAT is not.
             return Outcome(self.probe_model(samples), None)
-        self._steps_in_all += 2 * probe.STEPS + shgat.STEPS  # half a probe for each lesson, and the gate's
+        self._steps_in_all += 2 * probe_training.STEPS + shgat.STEPS  # half a probe for each fold, and the gate's
         network = self.network(kept)
         verdict = self._judge(kept, held_out, network, in_service)
         if not verdict.accepted:
@@ -64,35 +63,37 @@ class Trainer:
         return Outcome(self.with_residual(model, network) if verdict.uses_shgat else model, verdict)
 
     def probe_model(self, samples: Sequence[Sample], effort: float = 1) -> Model:
-        trained = probe.train_probe(samples, self._index, int(effort * probe.STEPS), self._rng, self._note_step)
-        return Model(list(self._index.places), trained, Paths.of(samples))
+        trained = probe_training.train_probe(
+            samples, self._index, int(effort * probe_training.STEPS), self._rng, self._note_step
+        )
+        return Model(list(self._index.places), trained, paths_of(samples))
 
     def network(self, samples: Sequence[Sample]) -> shgat.Shgat:
         """Each half of the samples is ranked by what the other half taught, and SHGAT learns from the mistakes."""
         order = self._rng.permutation(len(samples))
         first, second = ([samples[place] for place in half] for half in (order[::2], order[1::2]))
-        texts = np.vstack([self._index.vectors, *(sample.reading.vector for sample in samples)])
+        texts = np.vstack([self._index.vectors, *(sample.query.vector for sample in samples)])
         network = shgat.Shgat(texts, self._rng)
-        network.train([self.lesson(first, second), self.lesson(second, first)], self._note_step)
+        network.train([self.fold(first, second), self.fold(second, first)], self._note_step)
         return network
 
     def with_residual(self, model: Model, network: shgat.Shgat) -> Model:
         return dataclasses.replace(model, residual=network.residual(self._graph(model.paths)))
 
-    def lesson(self, known: Sequence[Sample], asked: Sequence[Sample]) -> shgat.Lesson:
+    def fold(self, known: Sequence[Sample], asked: Sequence[Sample]) -> shgat.Fold:
         model = self.probe_model(known, effort=0.5)
         chooser = PathChooser(self._index).extended(model.paths.paths, model.paths.counts, self._steps)
         places = {path: np.array([place]) for place, path in enumerate(model.paths.paths)}
-        vectors = np.array([sample.reading.vector for sample in asked])
-        tool_scores = np.array([model.probe.scores(sample.reading) for sample in asked])
+        vectors = np.array([sample.query.vector for sample in asked])
+        tool_scores = np.array([model.probe.scores(sample.query) for sample in asked])
 
-        def judge(rows: Indices) -> tuple[Floats, Floats, Floats, Floats]:
+        def scores_and_targets(rows: Indices) -> tuple[Floats, Floats, Floats, Floats]:
             path_scores = chooser.scores(chooser.fit(tool_scores[rows]), vectors[rows] @ model.paths.vectors.T)
             tools = targets([asked[row].tools for row in rows], len(model.tools))
             paths = targets([places.get(asked[row].example.path, rows[:0]) for row in rows], len(places))
             return tool_scores[rows], tools, path_scores.astype(np.float32), paths
 
-        return shgat.Lesson(self._graph(model.paths), vectors, importance(asked), judge)
+        return shgat.Fold(self._graph(model.paths), vectors, importance(asked), scores_and_targets)
 
     def _graph(self, paths: Paths) -> Hypergraph:
         return Hypergraph(self._index, self._operations, paths, self._steps)
@@ -118,7 +119,7 @@ class Trainer:
             # The model in service knows the answers to the rest, so the one fair rival is the text alone.
             new, before = held_out, None
         elif old := [sample for sample in held_out if not sample.example.is_new]:
-            self._steps_in_all += probe.STEPS
+            self._steps_in_all += probe_training.STEPS
             plain = self.probe_model(kept + old)  # the model in service had these, so the new one must too
             ours = self._marks(self.with_residual(plain, network) if uses_shgat else plain, new)
         theirs = self._marks(before, new)
@@ -132,7 +133,7 @@ class Trainer:
         ranker = Ranker(self._index, model, nested=self._steps.capabilities)
         marks = []
         for sample in samples:
-            ranking = ranker.rank(sample.reading)
+            ranking = ranker.rank(sample.query)
             ranks = np.flatnonzero(np.isin(ranking.tools, sample.tools)) + 1
             precision = np.mean(np.arange(1, len(ranks) + 1) / ranks)
             marks.append((precision + path_f1(ranking.path, sample.example.path)) / 2)

@@ -6,6 +6,7 @@ import json
 import os
 import sys
 
+import anyio
 import psutil
 
 from dagfuse.errors import DagfuseError
@@ -48,4 +49,5 @@ async def train_in_child(
         child.stdin.close()
         with contextlib.suppress(ProcessLookupError):
             child.kill()
-        await child.wait()
+        with anyio.CancelScope(shield=True):
+            await child.wait()
