@@ -17,7 +17,7 @@ import dagfuse
 from benchmarks.store import run_from_command_line, seed
 from dagfuse.app import Dagfuse
 from dagfuse.store import TraceFilter
-from dagfuse.web import DashboardHost
+from dagfuse.web import DashboardServer
 from tests.support.servers import CallLog
 
 ROUNDS = 7
@@ -79,7 +79,7 @@ async def main(count: int, home: Path) -> None:
     config = {"mcpServers": {"db": CallLog(os.devnull).server("db")}, "learning": {"enabled": False}}
     async with (
         dagfuse.open(config) as fuse,
-        DashboardHost(fuse) as host,
+        DashboardServer(fuse) as host,
         httpx2.AsyncClient(base_url=host.url, trust_env=False, timeout=60) as client,
     ):
         await seed(fuse.store, count)

@@ -3,6 +3,7 @@
 import asyncio
 import os
 import shutil
+import signal
 import tempfile
 import uuid
 from pathlib import Path
@@ -19,6 +20,8 @@ def pytest_configure(config):
     """The first process names the cluster's home, and xdist's workers inherit the name."""
     if hasattr(config, "workerinput"):
         return
+    # A background job starts with SIGINT ignored, and the commands that tests interrupt would inherit that.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     folder = Path(tempfile.mkdtemp(prefix="dagfuse-tests-"))
     os.environ[CLUSTER_HOME] = str(folder)
 

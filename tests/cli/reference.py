@@ -1,4 +1,4 @@
-"""Writes docs/cli.md from the commands themselves: `python -m tests.faces.reference`."""
+"""Writes docs/cli.md from the commands themselves: `python -m tests.cli.reference`."""
 
 import inspect
 from pathlib import Path
@@ -12,7 +12,7 @@ PAGE = Path(__file__).parents[2] / "docs" / "cli.md"
 _HEAD = """\
 # Command line
 
-<!-- Generated from the commands by `python -m tests.faces.reference`. -->
+<!-- Generated from the commands by `python -m tests.cli.reference`. -->
 
 Every command takes `--config FILE`. Without it the config is the file named by `DAGFUSE_CONFIG`, else `config.json` in
 `DAGFUSE_HOME`. A mistake on the command line exits with code 2, and any other failure with 1.

@@ -10,10 +10,10 @@ import sys
 
 import pytest
 
-from dagfuse.cli.common import progress_bar
+from dagfuse.cli.progress import progress_bar
 from tests.conftest import administer
-from tests.faces.site import AVERAGE, SEND
 from tests.support.servers import until
+from tests.support.site import AVERAGE, SEND
 
 
 def run_json(cli, code, *words):

@@ -4,11 +4,11 @@ import sys
 import click
 
 from dagfuse.cli import COMMANDS, main
-from tests.faces import reference
+from tests.cli import reference
 
 
 def test_the_reference_is_up_to_date():
-    assert reference.PAGE.read_text(encoding="utf-8") == reference.render(), "run: python -m tests.faces.reference"
+    assert reference.PAGE.read_text(encoding="utf-8") == reference.render(), "run: python -m tests.cli.reference"
 
 
 def test_every_command_takes_a_config():

@@ -6,7 +6,7 @@ import pytest
 from mcp import Client, MCPError
 from mcp_types import ElicitResult, ErrorData, InputRequiredResult
 
-from tests.faces.site import SEND
+from tests.support.site import SEND
 
 MODERN = "2026-07-28"
 YES = ElicitResult(action="accept", content={"approve": True})

@@ -1,10 +1,8 @@
 """What stands in front of /mcp, and how the server stops."""
 
 import asyncio
-import socket
 
 import httpx2
-import pytest
 from mcp import Client
 from mcp.client.streamable_http import streamable_http_client
 
@@ -70,24 +68,3 @@ async def test_half_an_emoji_does_not_spoil_a_request(open_server):
     async with browser(open_server, headers=ACCEPT) as client:
         session = {"Mcp-Session-Id": (await client.post("/mcp", json=HELLO)).headers["mcp-session-id"]}
         assert '"result":41' in (await client.post("/mcp", content=body, headers=session)).text
-
-
-@pytest.mark.parametrize(
-    ("words", "message"),
-    [
-        (["--http", "0.0.0.0:0"], "needs a bearer token in DAGFUSE_TOKEN"),
-        (["--http", "0", "--public-url", "mcp.example.com"], "needs a bearer token in DAGFUSE_TOKEN"),
-        (["--http", "0", "--public-url", "https://example.com/some/path"], "a scheme and a host"),
-        (["--http", "localhost"], "PORT or HOST:PORT"),
-        (["--http", "70000"], "PORT or HOST:PORT"),
-    ],
-)
-def test_an_address_that_cannot_be_served_is_refused(cli, words, message):
-    done = cli("serve", *words)
-    assert (done.exit_code, message in done.stderr) == (1, True)
-
-
-def test_a_port_in_use_is_named(cli):
-    with socket.create_server(("127.0.0.1", 0)) as taken:
-        port = taken.getsockname()[1]
-        assert f"Cannot listen on 127.0.0.1, port {port}" in cli("serve", "--http", port).stderr

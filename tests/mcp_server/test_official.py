@@ -12,8 +12,8 @@ import pytest
 from mcp import Client, StdioServerParameters
 from mcp_types import ElicitResult
 
-from tests.faces.site import COMMAND, SEND
 from tests.support import node
+from tests.support.site import COMMAND, SEND
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 # The suite's other scenarios need tools, prompts and resources of its own devising.

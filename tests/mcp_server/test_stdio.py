@@ -13,7 +13,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from dagfuse.surrogates import without_lone_surrogates
-from tests.faces.site import SEND
+from tests.support.site import SEND
 
 HELLO = {"protocolVersion": "2025-06-18", "capabilities": {}, "clientInfo": {"name": "test", "version": "1"}}
 PIPES = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}

@@ -6,8 +6,8 @@ import json
 import pytest
 from mcp import Client, MCPError
 
-from tests.faces.site import AVERAGE
 from tests.support.servers import until
+from tests.support.site import AVERAGE
 
 
 @pytest.fixture(params=["legacy", "2026-07-28"])

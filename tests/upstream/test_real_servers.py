@@ -1,4 +1,4 @@
-"""Programs against the reference servers from npm. The examples, in faces/test_official.py, run on those from PyPI."""
+"""Programs against the reference servers from npm. Those from PyPI are in mcp_server/test_official.py."""
 
 import asyncio
 import contextlib

@@ -8,7 +8,7 @@ import httpx2
 import pytest
 
 import dagfuse
-from dagfuse.web import DashboardHost
+from dagfuse.web import DashboardServer
 from tests.support.servers import CallLog
 
 AVERAGE = """const users = await mcp.db.query({ sql: "SELECT * FROM users" });
@@ -33,7 +33,7 @@ SENDING = 'await mcp.db.send(args); return "sent";'
 @dataclass
 class Site:
     fuse: object
-    host: DashboardHost
+    host: DashboardServer
     log: CallLog
 
     async def run(self, code, status="ok", **options):
@@ -48,7 +48,7 @@ async def site(home, database_url, tmp_path, monkeypatch):
     log = CallLog(tmp_path / "calls.log")
     servers = {"db": log.server("db"), "broken": log.server("broken", needs_file=tmp_path / "absent")}
     config = {"mcpServers": servers, "policy": {"deny": ["db:crash"]}, "learning": {"enabled": False}}
-    async with dagfuse.open(config) as fuse, DashboardHost(fuse) as host:
+    async with dagfuse.open(config) as fuse, DashboardServer(fuse) as host:
         yield Site(fuse, host, log)
 
 

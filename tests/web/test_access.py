@@ -8,7 +8,7 @@ import httpx2
 import pytest
 
 from dagfuse.errors import DagfuseError
-from dagfuse.web import DashboardHost, create_app, sign_in_link
+from dagfuse.web import DashboardServer, create_app, sign_in_link
 from dagfuse.web.credentials import LIFETIME, Credentials
 from tests.web.conftest import SENDING, client_of, hidden_fields
 
@@ -33,10 +33,10 @@ async def test_the_cookie_holds_on_another_port_but_not_in_another_home(site, st
     if os.name == "posix":
         assert (home / "dashboard.key").stat().st_mode & 0o077 == 0
 
-    async with DashboardHost(site.fuse) as restarted:
+    async with DashboardServer(site.fuse) as restarted:
         assert (await stranger.get(restarted.url)).status_code == 200
     monkeypatch.setenv("DAGFUSE_HOME", str(tmp_path / "other"))
-    async with DashboardHost(site.fuse) as other:
+    async with DashboardServer(site.fuse) as other:
         assert (await stranger.get(other.url)).status_code == 401
 
 
@@ -96,9 +96,9 @@ async def test_a_team_signs_in_with_the_token_under_its_own_host_name(site):
 
 
 async def test_a_port_in_use_is_a_plain_error_and_leaving_frees_it(site):
-    async with DashboardHost(site.fuse) as first:
+    async with DashboardServer(site.fuse) as first:
         port = httpx2.URL(first.url).port
         with pytest.raises(DagfuseError, match=f"port {port}"):
-            await DashboardHost(site.fuse, port).__aenter__()
-    async with DashboardHost(site.fuse, port) as again, client_of(again.url) as client:
+            await DashboardServer(site.fuse, port).__aenter__()
+    async with DashboardServer(site.fuse, port) as again, client_of(again.url) as client:
         assert (await client.get("/")).status_code == 401

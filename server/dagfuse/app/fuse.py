@@ -1,21 +1,15 @@
-"""Wires the parts together. The MCP server, the command line and the dashboard are faces on this one object."""
+"""What can be done with dagfuse. The MCP server, the command line and the dashboard are faces on this one object."""
 
 import asyncio
-import os
-from collections.abc import AsyncIterator, Callable, Mapping
-from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from collections.abc import Callable
+from contextlib import AsyncExitStack, suppress
 from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, get_args
 
 import anyio
 
-from dagfuse import resources
-from dagfuse.config import Config, config_path, configured_secrets, load_config
-from dagfuse.deno import SandboxPool
-from dagfuse.engine import Engine, Listener, Policy, Services
-from dagfuse.engine.planner import Planner
-from dagfuse.engine.result_shapes import ResultShapes
+from dagfuse.engine import Engine, Listener, Services
 from dagfuse.errors import DagfuseError, RunError
 from dagfuse.models.approval import Answer, Asker, Question
 from dagfuse.models.base import Strategy
@@ -23,8 +17,8 @@ from dagfuse.models.capability import Capability
 from dagfuse.models.discovery import Discovery
 from dagfuse.models.reply import Reply, ResultPage
 from dagfuse.models.trace import Trace, TraceStatus, TraceSummary
-from dagfuse.store import OnDownload, Store, TraceFilter
-from dagfuse.upstream import Tool, Upstreams
+from dagfuse.store import TraceFilter
+from dagfuse.upstream import Tool
 from dagfuse.upstream.schema.signatures import signature
 
 if TYPE_CHECKING:
@@ -33,44 +27,6 @@ if TYPE_CHECKING:
 Progress = Callable[[str], None]
 
 _DEFAULT_TRACES = 20
-
-
-@asynccontextmanager
-async def open_dagfuse(
-    config: Config | Mapping[str, Any] | str | Path | None = None,
-    *,
-    approve: Asker | None = None,
-    serving: bool = False,
-    on_download: OnDownload | None = None,
-    read_from: Path | None = None,
-) -> AsyncIterator["Dagfuse"]:
-    """Entering waits for nothing: Deno, PostgreSQL and the upstreams start in the background or on first need.
-
-    `approve` is asked about calls that need a person. `serving` starts every upstream at once.
-    `read_from` is the file of a config that is loaded already.
-    """
-    settings, home = load_config(config), resources.home()
-    file = read_from if isinstance(config, Config | Mapping) else config_path(config)
-    config_file = str(file.resolve()) if file else None
-    store = Store(
-        home,
-        os.environ.get("DAGFUSE_DATABASE_URL") or None,
-        secrets=configured_secrets(settings),
-        retention_days=settings.tracing.retention_days,
-        on_download=on_download,
-    )
-    async with AsyncExitStack() as stack:
-        await stack.enter_async_context(store)
-        pool = await stack.enter_async_context(SandboxPool(settings.limits))
-        upstreams = await stack.enter_async_context(Upstreams(settings.mcp_servers, settings.limits, home))
-        if serving:
-            upstreams.connect_all()
-        policy = Policy(settings)
-        planner = Planner(settings, policy, pool)
-        services = Services(settings, policy, pool, planner, upstreams, store, ResultShapes(store), config_file)
-        fuse = Dagfuse(services, approve)
-        stack.push_async_callback(fuse.close)
-        yield fuse
 
 
 class Dagfuse:
@@ -208,7 +164,7 @@ class Dagfuse:
             self.upstreams,
             self.store,
             tasks,
-            visible=lambda tool: self.policy.decide(tool) != "deny",
+            visible=lambda tool: not self.policy.is_denied(tool),
             read_only=self.policy.is_read_only,
             shape=self._shapes.get,
         )

@@ -42,7 +42,7 @@ class Commands(click.Group):
         except BrokenPipeError:  # as after `| head`, which click ends quietly
             raise
         except (DagfuseError, OSError) as error:
-            from dagfuse.cli.common import safe
+            from dagfuse.cli.output import safe
 
             raise click.ClickException(safe(str(error))) from None
 

@@ -4,7 +4,9 @@ from typing import TYPE_CHECKING
 
 import click
 
-from dagfuse.cli.common import config_option, json_option, json_text, safe, with_dagfuse
+from dagfuse.cli.opening import with_dagfuse
+from dagfuse.cli.options import config_option, json_option
+from dagfuse.cli.output import json_text, safe
 from dagfuse.errors import NotFoundError
 
 if TYPE_CHECKING:

@@ -6,17 +6,9 @@ from typing import TYPE_CHECKING, BinaryIO, TextIO
 
 import click
 
-from dagfuse.cli.common import (
-    ListOrShow,
-    config_option,
-    console,
-    json_option,
-    json_text,
-    output_option,
-    read_text,
-    safe,
-    with_dagfuse,
-)
+from dagfuse.cli.opening import with_dagfuse
+from dagfuse.cli.options import ListOrShow, config_option, json_option, output_option, read_text
+from dagfuse.cli.output import console, json_text, safe
 from dagfuse.errors import DagfuseError, NotFoundError, StorageError
 
 if TYPE_CHECKING:

@@ -14,12 +14,13 @@ from typing import Literal
 import click
 from pydantic.alias_generators import to_camel
 
-from dagfuse.cli.common import OnProgress, safe
+from dagfuse.cli.output import safe
+from dagfuse.cli.progress import OnProgress
 from dagfuse.config import Config, PolicyConfig, ServerConfig
 from dagfuse.deno import SandboxPool
-from dagfuse.engine.policy import Policy
 from dagfuse.errors import DagfuseError
 from dagfuse.models.discovery import ServerStatus
+from dagfuse.policy import Policy
 from dagfuse.resources import home
 from dagfuse.store import Store
 from dagfuse.upstream import Tool, Upstreams
@@ -96,7 +97,7 @@ async def survey_upstreams(config: Config) -> Survey:
     policy = Policy(config)
     findings = [_about_server(status, config.mcp_servers[status.name]) for status in statuses]
     findings += _idle_rules(config.policy, tools, statuses)
-    return Survey(findings, [tool for tool in tools if policy.decide(tool) == "allow"])
+    return Survey(findings, [tool for tool in tools if policy.verdict_by_name(tool) == "allow"])
 
 
 def _about_server(status: ServerStatus, server: ServerConfig) -> Finding:
@@ -136,6 +137,6 @@ def _idle_rules(policy: PolicyConfig, tools: list[Tool], statuses: Iterable[Serv
         for pattern in patterns if isinstance(patterns, list) else []:
             may_match_unseen = any(fnmatchcase(name, pattern.partition(":")[0]) for name in unseen)
             alone = Policy(Config(policy=PolicyConfig(deny=[pattern])))
-            if tools and not may_match_unseen and all(alone.decide(tool) != "deny" for tool in tools):
+            if tools and not may_match_unseen and all(not alone.is_denied(tool) for tool in tools):
                 advice = "".join(f'Did you mean "{nearest}"?' for nearest in get_close_matches(pattern, ids, n=1))
                 yield Finding("note", f"policy.{to_camel(field)}", f'"{pattern}" matches no tool', advice)

@@ -4,7 +4,9 @@ import os
 
 import click
 
-from dagfuse.cli.common import config_option, load, progress_bar, run_async
+from dagfuse.cli.opening import load, run_async
+from dagfuse.cli.options import config_option
+from dagfuse.cli.progress import progress_bar
 from dagfuse.resources import home
 
 

@@ -4,7 +4,9 @@ from typing import TYPE_CHECKING
 
 import click
 
-from dagfuse.cli.common import config_option, console, load, opened, run_async
+from dagfuse.cli.opening import load, opened, run_async
+from dagfuse.cli.options import config_option
+from dagfuse.cli.output import console
 from dagfuse.cli.replies import error_text
 from dagfuse.demo import Example, demo_config, examples
 from dagfuse.errors import DagfuseError

@@ -5,16 +5,9 @@ from typing import TYPE_CHECKING, BinaryIO
 
 import click
 
-from dagfuse.cli.common import (
-    config_option,
-    console,
-    json_option,
-    json_text,
-    read_text,
-    safe,
-    strategy_option,
-    with_dagfuse,
-)
+from dagfuse.cli.opening import with_dagfuse
+from dagfuse.cli.options import config_option, json_option, read_text, strategy_option
+from dagfuse.cli.output import console, json_text, safe
 from dagfuse.cli.replies import error_text
 
 if TYPE_CHECKING:

@@ -10,7 +10,9 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from dagfuse.cli.common import config_option, json_text, load, run_async, safe
+from dagfuse.cli.opening import load, run_async
+from dagfuse.cli.options import config_option
+from dagfuse.cli.output import json_text, safe
 from dagfuse.errors import ConfigError
 
 if TYPE_CHECKING:

@@ -4,7 +4,10 @@ from typing import TYPE_CHECKING
 
 import click
 
-from dagfuse.cli.common import config_option, json_option, json_text, load, opened, progress_bar, run_async
+from dagfuse.cli.opening import load, opened, run_async
+from dagfuse.cli.options import config_option, json_option
+from dagfuse.cli.output import json_text
+from dagfuse.cli.progress import progress_bar
 
 if TYPE_CHECKING:
     from dagfuse.config.sections import Config

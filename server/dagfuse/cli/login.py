@@ -4,7 +4,9 @@ from typing import TYPE_CHECKING
 
 import click
 
-from dagfuse.cli.common import config_option, load, run_async, safe
+from dagfuse.cli.opening import load, run_async
+from dagfuse.cli.options import config_option
+from dagfuse.cli.output import safe
 from dagfuse.errors import DagfuseError
 from dagfuse.resources import home
 

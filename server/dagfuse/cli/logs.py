@@ -6,7 +6,7 @@ import os
 import sys
 from datetime import UTC, datetime
 
-from dagfuse.cli.common import safe
+from dagfuse.cli.output import safe
 from dagfuse.errors import ConfigError
 
 _LEVELS = ("debug", "info", "warning", "error")

@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING
 
 import click
 
-from dagfuse.cli.common import given_config, json_text, safe
+from dagfuse.cli.options import given_config
+from dagfuse.cli.output import json_text, safe
 
 if TYPE_CHECKING:
     from dagfuse.app import Dagfuse

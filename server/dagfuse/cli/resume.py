@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING, BinaryIO
 
 import click
 
-from dagfuse.cli.common import config_file, config_option, json_option, read_text, with_dagfuse
+from dagfuse.cli.opening import config_file, with_dagfuse
+from dagfuse.cli.options import config_option, json_option, read_text
 from dagfuse.cli.replies import asker, note_failure, report, yes_option
 from dagfuse.errors import DagfuseError, NotFoundError
 

@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING, Any, BinaryIO
 
 import click
 
-from dagfuse.cli.common import config_option, json_option, read_text, strategy_option, with_dagfuse
+from dagfuse.cli.opening import with_dagfuse
+from dagfuse.cli.options import config_option, json_option, read_text, strategy_option
 from dagfuse.cli.replies import asker, note_failure, report, yes_option
 
 if TYPE_CHECKING:

@@ -14,7 +14,8 @@ from typing import TYPE_CHECKING
 import click
 
 import dagfuse
-from dagfuse.cli.common import config_file, config_option, load, run_async
+from dagfuse.cli.opening import config_file, load, run_async
+from dagfuse.cli.options import config_option
 from dagfuse.errors import DagfuseError
 
 if TYPE_CHECKING:
@@ -65,11 +66,11 @@ async def _on_stdio(config: "Config") -> None:
 
     async def dashboard_url() -> str | None:
         nonlocal hosted_at
-        from dagfuse.web import DashboardHost
+        from dagfuse.web import DashboardServer
 
         try:
             async with hosting:
-                hosted_at = hosted_at or (await dashboard.enter_async_context(DashboardHost(fuse))).url
+                hosted_at = hosted_at or (await dashboard.enter_async_context(DashboardServer(fuse))).url
         except DagfuseError as error:
             logger.warning("Questions can be answered only with `dagfuse approve`. %s", error)
         return hosted_at

@@ -9,7 +9,7 @@ from typing import TextIO
 
 import click
 
-from dagfuse.cli.common import safe
+from dagfuse.cli.output import safe
 from dagfuse.models.approval import Answer, Question
 
 _PROMPT = "Approve? [y]es, [n]o, or [a]ll the rest of this run: "

@@ -6,7 +6,9 @@ from typing import TYPE_CHECKING, Any, TextIO
 
 import click
 
-from dagfuse.cli.common import ListOrShow, config_option, console, json_option, json_text, output_option, with_dagfuse
+from dagfuse.cli.opening import with_dagfuse
+from dagfuse.cli.options import ListOrShow, config_option, json_option, output_option
+from dagfuse.cli.output import console, json_text
 
 if TYPE_CHECKING:
     from dagfuse.app import Dagfuse

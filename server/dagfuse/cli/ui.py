@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING
 
 import click
 
-from dagfuse.cli.common import config_option, load, opened, run_async
+from dagfuse.cli.opening import load, opened, run_async
+from dagfuse.cli.options import config_option
 
 if TYPE_CHECKING:
     from dagfuse.config.sections import Config
@@ -29,9 +30,9 @@ def ui(port: int, config_path: str | None) -> None:
 
 
 async def _serve(config: "Config", port: int) -> None:
-    from dagfuse.web import DashboardHost
+    from dagfuse.web import DashboardServer
 
-    async with opened(config) as fuse, DashboardHost(fuse, port) as dashboard:
+    async with opened(config) as fuse, DashboardServer(fuse, port) as dashboard:
         gc.freeze()  # What imports made lives for good, and would slow each collection that a large page sets off.
         click.echo(f"Open this link to sign in. Keep it to yourself; Ctrl-C stops.\n\n  {dashboard.sign_in_link}\n")
         await asyncio.Event().wait()

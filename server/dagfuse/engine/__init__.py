@@ -1,7 +1,6 @@
 """Runs programs: plans them, opens their layers, and decides, journals and traces every call."""
 
 from dagfuse.engine.engine import Engine
-from dagfuse.engine.policy import Policy
 from dagfuse.engine.services import Listener, Services
 
-__all__ = ["Engine", "Listener", "Policy", "Services"]
+__all__ = ["Engine", "Listener", "Services"]

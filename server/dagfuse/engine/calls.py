@@ -14,10 +14,10 @@ from dagfuse.engine.context import RunContext
 from dagfuse.engine.layers import Layers
 from dagfuse.engine.ledger import Scope
 from dagfuse.engine.nesting import CapabilityRunner
-from dagfuse.engine.policy import denial
 from dagfuse.engine.records import CallKey, Record, RecordKind, call_key
 from dagfuse.errors import RunError
 from dagfuse.models.capability import Capability
+from dagfuse.policy import denial
 from dagfuse.upstream import Target, bind_arguments
 
 
@@ -71,7 +71,7 @@ class CallDesk:
             return Admitted(call, found, kind, args, answer=earlier)
         if isinstance(found, Capability):
             return Admitted(call, found, kind, args)
-        asks = earlier is not None or self._policy.decide(found.tool) == "ask"
+        asks = earlier is not None or self._policy.decide(found.tool, args).verdict == "ask"
         loop = self._layers.loop_of(call) if asks else None
         request = Request(name, args, asks, loop, replaces=earlier.number if earlier else None)
         return Admitted(call, found, kind, args, request=request)
@@ -116,10 +116,12 @@ class CallDesk:
     def _check(self, found: Target | Capability, call: Call) -> tuple[RecordKind, dict[str, Any]]:
         if isinstance(found, Capability):
             return "capability", bind_parameters(found, _values(call.args_json), depth=len(self._scope.callers))
-        if self._policy.decide(found.tool) == "deny":
+        if self._policy.is_denied(found.tool):
             raise RunError("denied", denial(found.tool))
-        kind: RecordKind = "read" if self._policy.is_read_only(found.tool) else "write"
-        return kind, bind_arguments(found.tool, _values(call.args_json))
+        args = bind_arguments(found.tool, _values(call.args_json))
+        if (decision := self._policy.decide(found.tool, args)).verdict == "deny":
+            raise RunError("denied", decision.message or denial(found.tool))
+        return "read" if self._policy.is_read_only(found.tool) else "write", args
 
     def _refuse(self, call: Call, tool: str | None, error: RunError) -> Admitted:
         record = self._open(call, "refused", tool or error.tool, {})

@@ -66,7 +66,7 @@ class Layers:
 
     def _would_ask(self, tool_id: str) -> bool:
         tool = self._services.upstreams.known_tools().get(tool_id)
-        return tool is not None and self._services.policy.decide(tool) == "ask"
+        return tool is not None and self._services.policy.may_ask(tool)
 
     def _layer(self, index: int) -> Layer:
         tasks = (task for task in self._plan.physical.tasks if task.layer == index)

@@ -7,11 +7,11 @@ from dataclasses import dataclass, field
 from dagfuse.compiler import Plan, Program, Source, ToolFacts, analyse, build_plan, read_source
 from dagfuse.config import Config, OptimizationConfig
 from dagfuse.deno import SandboxPool
-from dagfuse.engine.policy import Policy, denial
 from dagfuse.engine.resolver import Resolution, Resolver, ToolPath
 from dagfuse.errors import RunError
 from dagfuse.models.base import Strategy
 from dagfuse.models.capability import Capability
+from dagfuse.policy import Policy, denial
 from dagfuse.upstream import Target
 
 fusion_log = logging.getLogger("dagfuse.fusion")
@@ -71,7 +71,7 @@ class Planner:
             found = resolutions[site.path]
             if isinstance(found, RunError) and found.kind == "unknown_tool":
                 raise RunError("unknown_tool", found.message, line=site.line, column=site.column)
-            if isinstance(found, Target) and self._policy.decide(found.tool) == "deny":
+            if isinstance(found, Target) and self._policy.is_denied(found.tool):
                 raise RunError("denied", denial(found.tool), line=site.line, column=site.column, tool=found.tool.id)
 
     def _facts(self, found: Target | Capability) -> ToolFacts:

@@ -8,10 +8,10 @@ from dataclasses import dataclass, field
 from dagfuse.config import Config
 from dagfuse.deno import SandboxPool
 from dagfuse.engine.planner import Planner
-from dagfuse.engine.policy import Policy
 from dagfuse.engine.result_shapes import ResultShapes
 from dagfuse.models.approval import Asker
 from dagfuse.models.reply import Reply
+from dagfuse.policy import Policy
 from dagfuse.store import Store
 from dagfuse.upstream import Upstreams
 

@@ -20,7 +20,7 @@ from dagfuse.mcp_server.requests import max_request_bytes
 from dagfuse.mcp_server.server import create_server
 from dagfuse.surrogates import without_lone_surrogates
 from dagfuse.web import LOOPBACK_HOSTS, create_app
-from dagfuse.web.host import GuestServer
+from dagfuse.web.serving import EmbeddedServer
 
 logger = logging.getLogger(__name__)
 
@@ -53,7 +53,7 @@ async def serve_http(fuse: Dagfuse, endpoint: Endpoint) -> None:
         Route("/readyz", ready),
         Mount("/", create_app(fuse, token=endpoint.token, hosts=hosts)),
     ]
-    server = GuestServer(Router(routes), grace_seconds=1)
+    server = EmbeddedServer(Router(routes), grace_seconds=1)
     serving = asyncio.create_task(server.serve([endpoint.listener]))
     try:
         async with sessions.run():

@@ -2,8 +2,8 @@
 
 import functools
 import re
-from collections.abc import Iterable
-from typing import Literal, NamedTuple
+from collections.abc import Iterable, Mapping
+from typing import Any, Literal, NamedTuple
 
 from dagfuse.config import Config
 from dagfuse.upstream import Tool
@@ -11,6 +11,14 @@ from dagfuse.upstream import Tool
 Verdict = Literal["allow", "ask", "deny"]
 
 _REMEMBERED_TOOLS = 4096
+
+
+class Decision(NamedTuple):
+    verdict: Verdict
+    rule: str | None = None
+    """Names the rule that decided, for the trace. None where no rule matched."""
+    message: str | None = None
+    """What a denied call throws, or why doubt made it ask."""
 
 
 class _Rules(NamedTuple):
@@ -37,7 +45,20 @@ class Policy:
         self._sequential = _globs(config.policy.sequential)
         self._rules = functools.lru_cache(_REMEMBERED_TOOLS)(self._match_rules)
 
-    def decide(self, tool: Tool) -> Verdict:
+    def decide(self, tool: Tool, args: Mapping[str, Any]) -> Decision:
+        """`args` are as they would be sent."""
+        verdict = self.verdict_by_name(tool)
+        rule = f"policy.{verdict}" if self._rules(tool.id).verdict else None
+        return Decision(verdict, rule, denial(tool) if verdict == "deny" else None)
+
+    def is_denied(self, tool: Tool) -> bool:
+        """Whatever its arguments."""
+        return self.verdict_by_name(tool) == "deny"
+
+    def may_ask(self, tool: Tool) -> bool:
+        return self.verdict_by_name(tool) == "ask"
+
+    def verdict_by_name(self, tool: Tool) -> Verdict:
         return self._rules(tool.id).verdict or ("allow" if self.is_read_only(tool) else "ask")
 
     def is_read_only(self, tool: Tool) -> bool:
@@ -47,7 +68,7 @@ class Policy:
         """None if a call of this tool may be sent before the program reaches it."""
         if not self.is_read_only(tool):
             return "it is not read-only"
-        if (verdict := self.decide(tool)) != "allow":
+        if (verdict := self.verdict_by_name(tool)) != "allow":
             return "it needs approval" if verdict == "ask" else "it is denied"
         if self._rules(tool.id).sequential:
             return "it is in policy.sequential"

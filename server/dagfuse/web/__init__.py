@@ -3,6 +3,6 @@
 from dagfuse.web.application import create_app
 from dagfuse.web.credentials import sign_in_link
 from dagfuse.web.guard import LOOPBACK_HOSTS
-from dagfuse.web.host import DashboardHost
+from dagfuse.web.serving import DashboardServer
 
-__all__ = ["LOOPBACK_HOSTS", "DashboardHost", "create_app", "sign_in_link"]
+__all__ = ["LOOPBACK_HOSTS", "DashboardServer", "create_app", "sign_in_link"]

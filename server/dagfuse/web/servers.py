@@ -56,7 +56,7 @@ async def _reports(request: Request) -> list[ServerReport]:
                     description=tool.description,
                     signature=fuse.signature(tool),
                     read_only=fuse.policy.is_read_only(tool),
-                    policy=fuse.policy.decide(tool),
+                    policy=fuse.policy.verdict_by_name(tool),
                     usage=usage.get(tool.id, Usage()),
                 )
                 for tool in fuse.upstreams.known_tools().values()

@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 _ADDRESS = "127.0.0.1"
 
 
-class GuestServer(uvicorn.Server):
+class EmbeddedServer(uvicorn.Server):
     def __init__(self, app: ASGIApp, *, grace_seconds: int) -> None:
         settings = uvicorn.Config(
             app,
@@ -39,12 +39,12 @@ class GuestServer(uvicorn.Server):
         yield
 
 
-class DashboardHost:
+class DashboardServer:
     """An async context manager. Port 0 takes any free port."""
 
     def __init__(self, fuse: "Dagfuse", port: int = 0) -> None:
         self._port = port
-        self._server = GuestServer(create_app(fuse), grace_seconds=2)
+        self._server = EmbeddedServer(create_app(fuse), grace_seconds=2)
 
     @property
     def url(self) -> str:

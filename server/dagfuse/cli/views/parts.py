@@ -8,7 +8,7 @@ from rich.syntax import Syntax
 from rich.table import Column, Table
 from rich.text import Text
 
-from dagfuse.cli.common import json_text, safe
+from dagfuse.cli.output import json_text, safe
 
 _STATUS_STYLES = {"ok": "green", "done": "green", "error": "red", "failed": "red"}
 

@@ -6,7 +6,7 @@ from rich.console import Group, RenderableType
 from rich.table import Column, Table
 from rich.text import Text
 
-from dagfuse.cli.common import safe
+from dagfuse.cli.output import safe
 from dagfuse.cli.views import parts
 from dagfuse.models.trace import ApprovalRecord, CallRecord, TaskResult, Trace, TraceSummary
 

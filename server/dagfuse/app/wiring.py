@@ -1,0 +1,57 @@
+"""The only place where the parts are wired together."""
+
+import os
+from collections.abc import AsyncIterator, Mapping
+from contextlib import AsyncExitStack, asynccontextmanager
+from pathlib import Path
+from typing import Any
+
+from dagfuse import resources
+from dagfuse.app.fuse import Dagfuse
+from dagfuse.config import Config, config_path, configured_secrets, load_config
+from dagfuse.deno import SandboxPool
+from dagfuse.engine import Services
+from dagfuse.engine.planner import Planner
+from dagfuse.engine.result_shapes import ResultShapes
+from dagfuse.models.approval import Asker
+from dagfuse.policy import Policy
+from dagfuse.store import OnDownload, Store
+from dagfuse.upstream import Upstreams
+
+
+@asynccontextmanager
+async def open_dagfuse(
+    config: Config | Mapping[str, Any] | str | Path | None = None,
+    *,
+    approve: Asker | None = None,
+    serving: bool = False,
+    on_download: OnDownload | None = None,
+    read_from: Path | None = None,
+) -> AsyncIterator[Dagfuse]:
+    """Entering waits for nothing: Deno, PostgreSQL and the upstreams start in the background or on first need.
+
+    `approve` is asked about calls that need a person. `serving` starts every upstream at once.
+    `read_from` is the file of a config that is loaded already.
+    """
+    settings, home = load_config(config), resources.home()
+    file = read_from if isinstance(config, Config | Mapping) else config_path(config)
+    config_file = str(file.resolve()) if file else None
+    store = Store(
+        home,
+        os.environ.get("DAGFUSE_DATABASE_URL") or None,
+        secrets=configured_secrets(settings),
+        retention_days=settings.tracing.retention_days,
+        on_download=on_download,
+    )
+    async with AsyncExitStack() as stack:
+        await stack.enter_async_context(store)
+        pool = await stack.enter_async_context(SandboxPool(settings.limits))
+        upstreams = await stack.enter_async_context(Upstreams(settings.mcp_servers, settings.limits, home))
+        if serving:
+            upstreams.connect_all()
+        policy = Policy(settings)
+        planner = Planner(settings, policy, pool)
+        services = Services(settings, policy, pool, planner, upstreams, store, ResultShapes(store), config_file)
+        fuse = Dagfuse(services, approve)
+        stack.push_async_callback(fuse.close)
+        yield fuse

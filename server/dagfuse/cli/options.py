@@ -1,0 +1,59 @@
+"""The options and arguments that several commands take."""
+
+from typing import BinaryIO
+
+import click
+
+config_option = click.option(
+    "--config",
+    "config_path",
+    metavar="FILE",
+    help="The config file. Default: DAGFUSE_CONFIG, else config.json in DAGFUSE_HOME.",
+)
+json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+output_option = click.option(
+    "--output",
+    "-o",
+    type=click.File("w", encoding="utf-8", lazy=True),
+    default="-",
+    metavar="FILE",
+    help="Where to write. Default: stdout.",
+)
+strategy_option = click.option(
+    "--strategy",
+    type=click.Choice(["aggressive", "conservative", "none"]),
+    help="How far operations are fused. Default: optimization.strategy.",
+)
+
+_MAX_FILE_BYTES = 256 * 2**20
+
+
+class ListOrShow(click.Group):
+    """A group that means `list` when it is given no word, and `show` when its first word is no subcommand."""
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        options = (param for command in self.commands.values() for param in command.params)
+        valued = {name for o in options if isinstance(o, click.Option) and not o.is_flag for name in o.opts}
+        words = (i for i, arg in enumerate(args) if not arg.startswith("-") and (not i or args[i - 1] not in valued))
+        first = next(words, None)
+        if first is None:
+            return super().parse_args(ctx, args if {*args} & {*ctx.help_option_names} else ["list", *args])
+        if args[first] in self.commands:
+            return super().parse_args(ctx, [args[first], *args[:first], *args[first + 1 :]])
+        return super().parse_args(ctx, ["show", *args])
+
+
+def given_config() -> str | None:
+    """The running command's --config."""
+    given: str | None = click.get_current_context().params.get("config_path")
+    return given
+
+
+def read_text(file: BinaryIO) -> str:
+    """A file or stdin, in whatever encoding it was saved."""
+    from dagfuse.textfile import decode_text
+
+    data = file.read(_MAX_FILE_BYTES + 1)
+    if len(data) > _MAX_FILE_BYTES:
+        raise click.ClickException(f"The input is larger than {_MAX_FILE_BYTES >> 20} MB.")
+    return decode_text(data)
