@@ -10,8 +10,8 @@ from typing import Any, TypeAlias, cast
 
 import asyncpg
 
-from dagfuse.gc_pause import gc_paused
 from dagfuse.errors import StorageError
+from dagfuse.gc_pause import gc_paused
 from dagfuse.jsontext import dump, parse
 from dagfuse.store.cluster import OnDownload, PrivateCluster
 from dagfuse.store.database.migrate import migrate, shipped_migrations
