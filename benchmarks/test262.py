@@ -13,7 +13,7 @@ from collections.abc import Iterator
 from enum import Enum
 from pathlib import Path
 
-from test262_cases import Case, Checkout, Outcome
+from test262_cases import FOLDERS, Case, Checkout, Outcome
 from test262_plain import PlainDeno
 
 from dagfuse.compiler import Plan, analyse, build_plan, read_source
@@ -92,6 +92,7 @@ class Runner:
 def _options() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("checkout", type=Path, help="a checkout of tc39/test262")
+    parser.add_argument("folders", nargs="*", default=FOLDERS, help="others under test/, such as built-ins/Proxy")
     parser.add_argument("--only", default="", metavar="TEXT", help="the files with this in their path")
     parser.add_argument("--every", type=int, default=1, metavar="N", help="one file in N")
     parser.add_argument("--failures", action="store_true", help="the files that failed when they were last run")
@@ -111,7 +112,7 @@ async def main() -> int:
     record = options.cache / ("verdicts-in-loop.json" if options.in_loop else "verdicts.json")
     earlier = json.loads(record.read_bytes()) if record.exists() else {}
     checkout = Checkout(options.checkout, in_loop=options.in_loop)
-    names = [name for name in checkout.names() if options.only in name]
+    names = [name for name in checkout.names(options.folders) if options.only in name]
     if options.failures:
         names = [name for name in names if earlier.get(name) == Verdict.WRONG.name]
     pending = iter(names[:: options.every])

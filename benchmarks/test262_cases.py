@@ -2,11 +2,11 @@
 
 import functools
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-FOLDERS = ("expressions", "statements")
+FOLDERS = ("language/expressions", "language/statements")
 FINISHED = "Test262:Finished"
 
 _FRONT_MATTER = re.compile(r"/\*---(.*?)---\*/", re.DOTALL)
@@ -69,15 +69,15 @@ def _text(path: Path) -> str:
 class Checkout:
     def __init__(self, root: Path, *, in_loop: bool) -> None:
         self._in_loop = in_loop
-        self._harness, self._language = root / "harness", root / "test" / "language"
+        self._harness, self._tests = root / "harness", root / "test"
 
-    def names(self) -> list[str]:
-        paths = (path for folder in FOLDERS for path in (self._language / folder).rglob("*.js"))
-        return sorted(path.relative_to(self._language).as_posix() for path in paths if "_FIXTURE" not in path.name)
+    def names(self, folders: Sequence[str]) -> list[str]:
+        paths = (path for folder in folders for path in (self._tests / folder).rglob("*.js"))
+        return sorted(path.relative_to(self._tests).as_posix() for path in paths if "_FIXTURE" not in path.name)
 
     def cases(self, name: str) -> Iterator[Case]:
         """Nothing for a test of modules."""
-        text = (self._language / name).read_bytes().decode()  # some tests are about their line endings
+        text = (self._tests / name).read_bytes().decode()  # some tests are about their line endings
         front_matter = found[1] if (found := _FRONT_MATTER.search(text)) else ""
         flags = _listed(front_matter, "flags")
         if "module" in flags or _MODULE_FEATURES.intersection(_listed(front_matter, "features")):

@@ -11,6 +11,7 @@ import { exit, receive, send } from "./wire.ts";
 const now = performance.now.bind(performance);
 const { byteLength } = Buffer;
 const { isBoxedPrimitive, isDate, isMap, isNativeError, isPromise, isProxy, isSet, isTypedArray } = types;
+const { isAnyArrayBuffer, isDataView, isUint8Array, isUint8ClampedArray } = types;
 
 /** `close` cuts the realm off, so that nothing left of one run can speak in the next. */
 export function createBridge(limits: Limits, spend: () => void): { bridge: Bridge; close(): void } {
@@ -31,6 +32,8 @@ export function createBridge(limits: Limits, spend: () => void): { bridge: Bridg
     now,
     isProxy,
     kindOf,
+    isBytes: (value) =>
+      isUint8Array(value) || isUint8ClampedArray(value) || isAnyArrayBuffer(value) || isDataView(value),
     spend,
     log(method, values) {
       console ??= createConsole(print);

@@ -11,6 +11,7 @@ const SOURCE_MAP = "\n//# sourceMappingURL=data:application/json;base64,";
 const LINE_BREAK = /\r\n|[\n\r\u2028\u2029]/;
 /** JavaScript would take `f<T>(x)` for two comparisons. */
 const TYPE_ARGUMENTS = /<[^]*?[^=]>\s*(?:\?\.\s*)?[(`]/y;
+const ASYNC_AND_GAP = /\basync((?:\s|\/\/.*\r?\n)+)\(/g;
 /** No type can cause these, and the type stripper would drop a getter's parameter or unescape `\u0023`. */
 const NOT_ABOUT_TYPES = /^(?:Getter must not have any formal parameters|Invalid or unexpected token)/;
 
@@ -40,7 +41,12 @@ function isAtDecorator(text: string, { line = 1, column = 1 }: Refusal): boolean
 /** Blanks the types out, which keeps every position. */
 function strip(text: string): string | undefined {
   try {
-    return unwrap(stripTypeScriptTypes(wrap(text)));
+    return unwrap(stripTypeScriptTypes(wrap(text))).replace(ASYNC_AND_GAP, (whole, gap: string, at: number) => {
+      // In `async <T,>` and a line break, the `(` must move up to where the `<` was, or `async` would stand alone.
+      const opening = text.slice(at + "async".length, at + whole.length).search(/\S/);
+      const hadTypeParameters = text[at + "async".length + opening] === "<";
+      return hadTypeParameters ? `async${gap.slice(0, opening)}(${gap.slice(opening + 1)} ` : whole;
+    });
   } catch {
     return undefined;
   }

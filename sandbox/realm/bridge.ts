@@ -12,6 +12,8 @@ export interface Bridge {
   isProxy(value: unknown): boolean;
   /** Runs none of the program's code. */
   kindOf(value: object): Kind;
+  /** Whether it is a buffer, a DataView or an array of bytes. */
+  isBytes(value: object): boolean;
   /** Asks that this process be given no other run. */
   spend(): void;
   log(method: string, values: unknown[]): void;
@@ -45,6 +47,7 @@ export function seal(bridge: Bridge): Bridge {
     now: sealed(bridge.now),
     isProxy: sealed(bridge.isProxy),
     kindOf: sealed(bridge.kindOf),
+    isBytes: sealed(bridge.isBytes),
     spend: sealed(bridge.spend),
     log: sealed(bridge.log),
     report: sealed(bridge.report),

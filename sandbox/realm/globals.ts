@@ -1,7 +1,16 @@
 /** The globals that hold no state of the run, and those that are taken away. */
 
 import type { Bridge } from "./bridge.ts";
-import { bare, defineProperty, install, isObject, NativeTypeError } from "./intrinsics.ts";
+import {
+  apply,
+  bare,
+  construct,
+  defineProperty,
+  install,
+  isObject,
+  NativeProxy,
+  NativeTypeError,
+} from "./intrinsics.ts";
 
 const CONSOLE_METHODS = "log info warn error debug dir dirxml table assert count countReset " +
   "group groupCollapsed groupEnd time timeLog timeEnd";
@@ -50,13 +59,17 @@ export function removeOwnEventSources(): void {
  * inspection method, and a finalizer may be called during a later run. They work, and the process is not used again.
  */
 export function spendProcessOnReach(bridge: Bridge): void {
-  for (const name of ["Proxy", "FinalizationRegistry"] as const) {
-    const value = globalThis[name];
-    defineProperty(globalThis, name, {
-      get: () => (bridge.spend(), value),
-      set: (replacement) => install(globalThis, name, replacement),
-    });
-  }
-  const registered = Symbol.for;
-  install(Symbol, "for", { for: (key: string) => (bridge.spend(), registered(key)) }.for);
+  const spending = (native: CallableFunction | NewableFunction) =>
+    new NativeProxy(
+      native,
+      bare<ProxyHandler<typeof native>>({
+        apply: (target, self, values) => (bridge.spend(), apply(target, self, values)),
+        construct: (target, values, newTarget) => (bridge.spend(), construct(target, values, newTarget)),
+      }),
+    );
+  install(Symbol, "for", spending(Symbol.for));
+  install(Proxy, "revocable", spending(Proxy.revocable));
+  install(globalThis, "Proxy", spending(Proxy));
+  install(globalThis, "FinalizationRegistry", spending(FinalizationRegistry));
+  install(FinalizationRegistry.prototype, "constructor", FinalizationRegistry);
 }

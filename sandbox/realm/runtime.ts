@@ -33,7 +33,7 @@ import { preview } from "./preview.ts";
 import { installCryptoRandom, installMathRandom } from "./random.ts";
 import { framesOf, installStackFormat } from "./stacks.ts";
 import { Timers } from "./timers.ts";
-import { installForgivingParse, readJson } from "./values_in.ts";
+import { installJson, readJson } from "./values_in.ts";
 import { argumentsJson, resultJson } from "./values_out.ts";
 
 type Hooks = ReturnType<typeof createHooks>;
@@ -64,7 +64,7 @@ export class Runtime {
     install(globalThis, "ToolError", ToolError);
     installClock(this.#clock);
     installConsole(this.#bridge);
-    installForgivingParse();
+    installJson();
     installQueueMicrotask((error) => this.#fail(error));
     installStackFormat();
     removeOwnEventSources();

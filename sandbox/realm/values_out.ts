@@ -33,6 +33,9 @@ const HOLE = /\0(\d+)\0/;
 
 const ErrorPrototype = Error.prototype;
 const setForEach = uncurry(Set.prototype.forEach);
+const Bytes = Uint8Array;
+const { isView } = ArrayBuffer;
+const toBase64 = uncurry(Uint8Array.prototype.toBase64);
 
 /** An object that is being written, and those that it is inside. */
 interface Enclosing {
@@ -43,16 +46,18 @@ interface Enclosing {
 
 interface Dialect {
   bigint(value: bigint): string;
+  bytesAsBase64: boolean;
   promise(value: object, outer: Enclosing | undefined): string;
 }
 
-/** A BigInt leaves as the digits that it came as. */
+/** A BigInt leaves as the digits that it came as, and bytes as base64, which is how MCP carries them. */
 export function argumentsJson(bridge: Bridge, values: unknown[]): string {
   return new Writer(bridge, {
     bigint(value) {
       const digits = `${value}`;
       return digits.length > MAX_INTEGER_DIGITS ? `"${digits}"` : digits;
     },
+    bytesAsBase64: true,
     promise() {
       throw new NativeTypeError("A tool's argument holds a promise: await it first.");
     },
@@ -64,6 +69,7 @@ export async function resultJson(bridge: Bridge, value: unknown, outer?: Enclosi
   const holes: Promise<string>[] = list();
   let rest = new Writer(bridge, {
     bigint: (value) => `"${value}"`,
+    bytesAsBase64: false,
     promise(promise, outer) {
       const filling = (async () => await resultJson(bridge, await promise, outer))();
       append(holes, filling);
@@ -81,6 +87,11 @@ export async function resultJson(bridge: Bridge, value: unknown, outer?: Enclosi
 
 function quote(text: string): string {
   return stringify(wellFormed(text));
+}
+
+function base64(bytes: object): string {
+  const whole = bytes as ArrayBuffer;
+  return toBase64(isView(bytes) ? new Bytes(bytes.buffer, bytes.byteOffset, bytes.byteLength) : new Bytes(whole));
 }
 
 /** Does as JSON.stringify does, and gives a meaning to what that would refuse or write as `{}`. */
@@ -123,6 +134,7 @@ class Writer {
 
     if (isArray(value)) return this.#items(value, here);
     if (getPrototypeOf(value) === ObjectPrototype) return this.#properties(value, here);
+    if (this.#dialect.bytesAsBase64 && this.#bridge.isBytes(value)) return `"${base64(value)}"`;
     const kind = this.#bridge.kindOf(value);
     if (kind === "promise") return this.#dialect.promise(value, outer);
     if (kind === "map") return this.#entries(value, here);

@@ -91,7 +91,9 @@ async def test_whatever_a_context_catches_is_its_own(pool, provoke):
         ("return `${typeof URL}`", False),
         ("console.log({ [Symbol.for('Deno.customInspect')]: (inspect) => inspect.left = 1 })", False),
         ("new this['Pro' + 'xy']({}, {})", False),
+        ("Proxy.revocable({}, {})", False),
         ("new FinalizationRegistry(() => {})", False),
+        ("new FinalizationRegistry.prototype.constructor(() => {})", False),
     ],
 )
 async def test_a_process_whose_own_realm_may_have_been_reached_is_not_used_again(pool, code, reused):

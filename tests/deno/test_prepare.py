@@ -44,6 +44,9 @@ async def test_types_are_blanked_and_positions_hold(pool):
         ("enum E { A = 1, B }\nreturn [E.B, E[1]]", [2, "A"]),
         ("// note\nclass P { constructor(private x: number) {} }\nreturn new P(3)", {"x": 3}),
         ("return <number>4", 4),
+        ("const f = async <T,>\n(x: T) => x; return f(5)", 5),
+        ("const é = '😀', f = async<T extends 'é'> // any\r\n  (x: T) => x; return f('async  (')", "async  ("),
+        ("enum E { A }\nconst f = async <T,>\n(x: T) => x; return f(E.A)", 0),
     ],
 )
 async def test_typescript_means_what_typescript_says(pool, text, result):

@@ -41,6 +41,37 @@ async def test_big_integers_come_and_go_with_their_digits(pool):
     assert outcome.result == ["bigint", "number", "string", "number"]
 
 
+@pytest.mark.parametrize(
+    ("expression", "expected"),
+    [
+        ("JSON.stringify(await mcp.std.echo({ id: ID }))", '{"id":12345678901234567891}'),
+        ("JSON.stringify(await mcp.std.echo({ a: 1, id: ID }), ['id'], 1)", '{\n "id": 12345678901234567891\n}'),
+        ("JSON.stringify(await mcp.std.echo([ID]), (_, v) => v)", "[12345678901234567891]"),
+        ("JSON.stringify(await mcp.std.echo(ID), (_, v) => typeof v)", '"bigint"'),
+        ("JSON.parse(JSON.stringify(await mcp.std.echo({ id: ID }))).id === ID", True),
+        ("JSON.parse(await mcp.std.echo({ id: ID }), (_, v) => v).id === ID", True),
+        ("(JSON.stringify(await mcp.std.echo(ID)), [typeof JSON.parse('9'.repeat(20)), ID.toJSON])", ["number", None]),
+        ("await Promise.try(() => JSON.stringify(ID)).catch((error) => error.name)", "TypeError"),
+    ],
+)
+async def test_a_big_integer_that_was_handed_over_survives_json(pool, expression, expected):
+    assert await result_of(pool, f"const ID = 12345678901234567891n; return {expression}") == expected
+
+
+@pytest.mark.parametrize("prelude", ["", "URL;"], ids=["context", "main"])
+async def test_bytes_go_to_a_tool_as_base64(pool, prelude):
+    code = """const bytes = new Uint8Array([0, 104, 105]), { buffer } = bytes;
+    return mcp.std.echo([bytes.subarray(1), { buffer }, new DataView(buffer, 1, 1), new Float32Array(1)])"""
+    assert await result_of(pool, prelude + code) == ["aGk=", {"buffer": "AGhp"}, "aA==", {"0": 0}]
+
+
+async def test_a_built_in_that_is_watched_looks_as_it_did(pool):
+    code = """return ["Proxy", "FinalizationRegistry", "Date"].map((name) => {
+      const { value, writable, enumerable } = Object.getOwnPropertyDescriptor(this, name);
+      return value.name === name && writable && !enumerable && (value.prototype?.constructor ?? value) === value })"""
+    assert await result_of(pool, code) == [True] * 3
+
+
 async def test_only_a_tool_result_may_be_parsed_again(pool):
     code = """const r = await mcp.std.echo({ a: [1] });
     const throws = (value) => { try { JSON.parse(value); return false } catch { return true } };
