@@ -1,6 +1,7 @@
 """What the operating system enforces on sandboxes: they end with the host, and stay within their memory."""
 
 import contextlib
+import logging
 import subprocess
 import sys
 from typing import Any
@@ -8,44 +9,40 @@ from typing import Any
 import psutil
 
 if sys.platform == "win32":
-    from dagfuse.windows_job import Job
+    from dagfuse.windows_job import Job, JobError
 
     class Lifeline(Job):
         def spawn_options(self) -> dict[str, Any]:
             return {"creationflags": subprocess.CREATE_NO_WINDOW}
 
+        def attach(self, pid: int) -> None:
+            try:
+                super().attach(pid)
+            except JobError as error:
+                logging.getLogger(__name__).warning("A sandbox could not join its job, and may outlive us: %s", error)
+
 else:
+    from dagfuse.watchdog import Watchdog
 
     class Lifeline:
-        """A shell that leads the sandboxes' process group, and kills the group when its pipe from us closes.
-
-        A sandbox in a busy loop never notices that its own pipes have closed, and after `kill -9` we cannot tell it.
-        """
+        """Sandboxes join a watchdog's process group: one in a busy loop never sees its own pipes close."""
 
         def __init__(self) -> None:
-            self._guard: subprocess.Popen[bytes] | None = None
+            self._watchdog: Watchdog | None = None
 
         def spawn_options(self) -> dict[str, Any]:
-            if self._guard is None or self._guard.poll() is not None:
+            if self._watchdog is None or not self._watchdog.is_alive:
                 self.close()
-                self._guard = subprocess.Popen(
-                    ["/bin/sh", "-c", "read line; kill -s KILL 0"],
-                    stdin=subprocess.PIPE,
-                    stdout=subprocess.DEVNULL,
-                    stderr=subprocess.DEVNULL,
-                    env={},
-                    process_group=0,
-                )
-            return {"process_group": self._guard.pid}
+                self._watchdog = Watchdog("kill -s KILL 0", own_session=False)
+            return {"process_group": self._watchdog.group}
 
         def attach(self, pid: int) -> None:
             """It joined the group as it was spawned."""
 
         def close(self) -> None:
-            if self._guard:
-                self._guard.kill()
-                self._guard.communicate()
-                self._guard = None
+            if self._watchdog:
+                self._watchdog.dismiss()
+                self._watchdog = None
 
 
 def cap_memory(pid: int, extra_bytes: int) -> bool:

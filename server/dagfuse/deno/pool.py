@@ -12,6 +12,7 @@ from dagfuse.deno.launch import MEGABYTE
 from dagfuse.deno.process import DenoProcess, Phase
 from dagfuse.deno.sandbox import Sandbox
 from dagfuse.errors import RunError
+from dagfuse.tasks import background_tasks
 
 _IDLE_RESIDENT_BYTES = 64 * MEGABYTE
 
@@ -32,12 +33,14 @@ class SandboxPool:
         self._warming: set[DenoProcess] = set()
         self._lent: set[DenoProcess] = set()
         self._waiters: deque[asyncio.Future[DenoProcess]] = deque()
-        self._lives: set[asyncio.Task[None]] = set()
         self._idle_timer: asyncio.TimerHandle | None = None
         self._lifeline = Lifeline()
+        self._closing = contextlib.AsyncExitStack()
         self._closed = False
 
     async def __aenter__(self) -> Self:
+        self._closing.callback(self._lifeline.close)
+        self._tasks = await self._closing.enter_async_context(background_tasks())
         self._replenish(spare=1)
         return self
 
@@ -49,11 +52,7 @@ class SandboxPool:
             waiter.set_exception(_shutting_down())
         for process in (*self._ready, *self._warming, *self._lent):
             process.end(_shutting_down())
-        try:
-            if self._lives:
-                await asyncio.wait(self._lives)
-        finally:
-            self._lifeline.close()
+        await self._closing.aclose()
 
     @contextlib.asynccontextmanager
     async def lease(self, nested: bool = False) -> AsyncIterator[Sandbox]:
@@ -154,9 +153,7 @@ class SandboxPool:
         while not self._closed and len(self._ready) + len(self._warming) < len(self._waiters) + spare:
             process = DenoProcess(self._limits, self._place)
             self._warming.add(process)
-            life = asyncio.create_task(process.live(self._lifeline))
-            self._lives.add(life)
-            life.add_done_callback(self._lives.discard)
+            self._tasks.start_soon(process.live, self._lifeline)
 
     def _shrink(self) -> None:
         self._in_demand = False

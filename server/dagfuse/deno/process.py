@@ -12,6 +12,8 @@ from enum import Enum, auto
 from functools import partial
 from typing import Protocol, cast
 
+import anyio
+
 from dagfuse.child_output import read_stdout_directly
 from dagfuse.config.sections import LimitsConfig
 from dagfuse.deno import launch
@@ -80,16 +82,17 @@ class DenoProcess(asyncio.SubprocessProtocol):
         self._memory_timer: asyncio.TimerHandle | None = None
 
     async def live(self, lifeline: Lifeline) -> None:
-        """Starts it, and returns when it is gone."""
-        try:
-            await self._loop.subprocess_exec(
-                lambda: self, *launch.command(self._limits), env=launch.environment(), **lifeline.spawn_options()
-            )
-        except OSError as error:
-            self.end(RunError("internal", f"Deno could not be started: {error}"))
-        else:
-            lifeline.attach(self.pid)
-            await self._gone.wait()
+        """Starts it, and returns when it is gone. Cancelling does not cut that wait short: `end` does."""
+        with anyio.CancelScope(shield=True):
+            try:
+                await self._loop.subprocess_exec(
+                    lambda: self, *launch.command(self._limits), env=launch.environment(), **lifeline.spawn_options()
+                )
+            except OSError as error:
+                self.end(RunError("internal", f"Deno could not be started: {error}"))
+            else:
+                lifeline.attach(self.pid)
+                await self._gone.wait()
 
     @property
     def pid(self) -> int:

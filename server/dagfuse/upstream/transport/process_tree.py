@@ -4,16 +4,15 @@ import asyncio
 import contextlib
 import os
 import signal
-import subprocess
 import sys
 
 import psutil
 
 if sys.platform == "win32":
     from dagfuse.windows_job import Job, JobError
+else:
+    from dagfuse.watchdog import Watchdog
 
-# Waits for its input to end, which happens however dagfuse dies. The child's own input has just ended too.
-_WATCHDOG = 'read _; sleep 1; kill -TERM "-$1" && sleep 1 && kill -KILL "-$1"'
 _TERMINATE_SECONDS = 1.0
 
 
@@ -28,15 +27,9 @@ class ProcessTree:
             with contextlib.suppress(JobError):  # It has exited already.
                 self._job.attach(pid)
         else:
-            self._watchdog = subprocess.Popen(
-                ["/bin/sh", "-c", _WATCHDOG, "dagfuse-watchdog", str(pid)],
-                stdin=subprocess.PIPE,
-                stdout=subprocess.DEVNULL,
-                stderr=subprocess.DEVNULL,
-                env={"PATH": os.defpath},
-                cwd="/",
-                start_new_session=True,
-            )
+            # The child's input ends when ours does, so it gets a second to leave by itself.
+            command = f"sleep 1; kill -TERM -{pid} && sleep 1 && kill -KILL -{pid}"
+            self._watchdog = Watchdog(command, own_session=True)
 
     def remember_members(self) -> None:
         """Call while the child lives: afterwards nothing leads to a descendant that has left its process group."""
@@ -55,8 +48,7 @@ class ProcessTree:
                         await asyncio.sleep(0.005)
         finally:
             self._signal(signal.SIGKILL)
-            with self._watchdog:
-                self._watchdog.kill()
+            self._watchdog.dismiss()
 
     def _signal(self, number: int) -> None:
         with contextlib.suppress(OSError):
