@@ -72,15 +72,15 @@ function installIntlDefaults(now: () => number): void {
   const prototype = Intl.DateTimeFormat.prototype;
   const boundFormat = getOwnPropertyDescriptor(prototype, "format")!.get!;
   const { formatToParts } = prototype;
-  defineProperty(prototype, "format", {
-    get() {
-      const format = apply(boundFormat, this, []);
-      return (date: unknown = now()) => format(date);
-    },
+  // A proxy keeps the native function's name and length.
+  const dated = bare<ProxyHandler<CallableFunction>>({
+    apply: (format, self, values) => apply(format, self, values[0] === undefined ? [now()] : values),
   });
-  install(prototype, "formatToParts", function (this: unknown, date: unknown = now()) {
-    return apply(formatToParts, this, [date]);
+  const datedResult = bare<ProxyHandler<() => CallableFunction>>({
+    apply: (getter, self) => new NativeProxy(apply(getter, self, []), dated),
   });
+  defineProperty(prototype, "format", { get: new NativeProxy(boundFormat, datedResult) });
+  install(prototype, "formatToParts", new NativeProxy(formatToParts, dated));
 }
 
 export function installTemporalNow(clock: Clock): void {
