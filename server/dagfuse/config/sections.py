@@ -109,6 +109,7 @@ class LimitsConfig(Section):
     tool_result_mb: Count = Field(default=64, description="The size of one tool's result.")
     concurrent_runs: Count = Field(default=8, description="Runs at one time.")
     queued_runs: Count = Field(default=256, description="Runs that may wait for a turn; more are refused.")
+    database_connections: Count = Field(default=5, ge=3, description="Connections to PostgreSQL, for each process.")
 
 
 class LearningConfig(Section):
