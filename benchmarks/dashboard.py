@@ -17,7 +17,7 @@ import dagfuse
 from benchmarks.store import run_from_command_line, seed
 from dagfuse.app import Dagfuse
 from dagfuse.store import TraceFilter
-from dagfuse.web import DashboardServer
+from dagfuse.web import serve_dashboard
 from tests.support.servers import CallLog
 
 ROUNDS = 7
@@ -79,11 +79,11 @@ async def main(count: int, home: Path) -> None:
     config = {"mcpServers": {"db": CallLog(os.devnull).server("db")}, "learning": {"enabled": False}}
     async with (
         dagfuse.open(config) as fuse,
-        DashboardServer(fuse) as host,
-        httpx2.AsyncClient(base_url=host.url, trust_env=False, timeout=60) as client,
+        serve_dashboard(fuse) as dashboard,
+        httpx2.AsyncClient(base_url=dashboard.url, trust_env=False, timeout=60) as client,
     ):
         await seed(fuse.store, count)
-        await client.get(host.sign_in_link)
+        await client.get(dashboard.sign_in_link)
         print(f"{f'With {count:,} traces, in ms':50}{'median':>9}{'slowest':>9}{'Python CPU':>12}{'kB':>7}")
         for label, path in (await pages(fuse)).items():
             await report(client, label, path)

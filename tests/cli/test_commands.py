@@ -51,6 +51,25 @@ def test_with_no_terminal_a_run_waits_until_it_is_approved(cli, site):
     assert "grace, with dagfuse approve" in cli("traces", trace_id).stdout
 
 
+@pytest.mark.parametrize("between", [[], ["null.x"]], ids=["at once", "after a failure"])
+def test_an_answer_meant_for_a_replaced_question_approves_nothing(cli, site, between):
+    first = run_json(cli, 'await mcp.db.send({ to: "seen@x" })')
+    trace_id = first["traceId"]
+    for code in [*between, 'await mcp.db.send({ to: "unseen@x" })']:
+        second = json.loads(cli("resume", trace_id, "-", "--json", stdin=code).stdout)
+    stale, bare = cli("approve", trace_id, "--question", first["approval"]["questionId"]), cli("approve", trace_id)
+    assert (stale.exit_code, bare.exit_code, cli("resume", trace_id).exit_code, site.log.sent()) == (1, 1, 3, [])
+    assert "unseen@x" in bare.stderr and f"--question {second['approval']['questionId']}" in bare.stderr
+
+    assert cli("approve", "--question", second["approval"]["questionId"]).exit_code == 0
+    assert (cli("resume", trace_id).exit_code, site.log.calls()) == (0, [("db:send", {"to": "unseen@x"})])
+
+
+def test_a_run_id_is_enough_for_the_question_after_an_answered_one(cli, site):
+    trace_id = run_json(cli, 'const a = await mcp.db.send("a@x"); await mcp.db.send(a.sent.toUpperCase())')["traceId"]
+    assert [cli(command, trace_id).exit_code for command in ("approve", "resume") * 2] == [0, 3, 0, 0]
+
+
 def test_a_run_goes_on_with_the_config_that_it_began_with(cli, site, tmp_path):
     staging = shutil.copy(tmp_path / "config.json", tmp_path / "my staging.json")
     approve, resume = cli("run", "-", "--config", staging, stdin=SEND).stderr.splitlines()[-1].split("&&")

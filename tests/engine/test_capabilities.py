@@ -111,16 +111,16 @@ async def test_a_loop_over_a_capability_asks_once(fuse, gateways):
 async def test_old_and_new_names_work_and_an_edited_export_is_refused(fuse):
     name = (await ok(fuse, NOTIFY)).capability
     with pytest.raises(DagfuseError, match="calls the tool db:slow_write"):
-        await fuse.rename_capability(name, "db:slowWrite")
-    await fuse.rename_capability(name, "db:greet")
-    saved = await fuse.rename_capability(name, "team:greet_all")
+        await fuse.capabilities.rename(name, "db:slowWrite")
+    await fuse.capabilities.rename(name, "db:greet")
+    saved = await fuse.capabilities.rename(name, "team:greet_all")
     assert (await ok(fuse, f"return [{call(name)}, await mcp.team.greetAll()]")).result == [1, 1]
 
     await fuse.store.capabilities.delete(name)
     assert (await fuse.execute(call(name))).error.kind == "unknown_tool"
     with pytest.raises(DagfuseError, match="does not match"):
-        await fuse.import_capability(saved.model_copy(update={"code": saved.code + "; mcp.db.crash()"}))
-    assert await fuse.import_capability(saved)
+        await fuse.capabilities.add(saved.model_copy(update={"code": saved.code + "; mcp.db.crash()"}))
+    assert await fuse.capabilities.add(saved)
     assert (await ok(fuse, call(name))).result == 1
 
 

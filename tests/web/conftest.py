@@ -8,7 +8,7 @@ import httpx2
 import pytest
 
 import dagfuse
-from dagfuse.web import DashboardServer
+from dagfuse.web import serve_dashboard
 from tests.support.servers import CallLog
 
 AVERAGE = """const users = await mcp.db.query({ sql: "SELECT * FROM users" });
@@ -33,7 +33,7 @@ SENDING = 'await mcp.db.send(args); return "sent";'
 @dataclass
 class Site:
     fuse: object
-    host: DashboardServer
+    dashboard: object
     log: CallLog
 
     async def run(self, code, status="ok", **options):
@@ -48,8 +48,8 @@ async def site(home, database_url, tmp_path, monkeypatch):
     log = CallLog(tmp_path / "calls.log")
     servers = {"db": log.server("db"), "broken": log.server("broken", needs_file=tmp_path / "absent")}
     config = {"mcpServers": servers, "policy": {"deny": ["db:crash"]}, "learning": {"enabled": False}}
-    async with dagfuse.open(config) as fuse, DashboardServer(fuse) as host:
-        yield Site(fuse, host, log)
+    async with dagfuse.open(config) as fuse, serve_dashboard(fuse) as dashboard:
+        yield Site(fuse, dashboard, log)
 
 
 def client_of(url):
@@ -58,14 +58,14 @@ def client_of(url):
 
 @pytest.fixture
 async def stranger(site):
-    async with client_of(site.host.url) as client:
+    async with client_of(site.dashboard.url) as client:
         yield client
 
 
 @pytest.fixture
 async def owner(site):
-    async with client_of(site.host.url) as client:
-        await client.get(site.host.sign_in_link)
+    async with client_of(site.dashboard.url) as client:
+        await client.get(site.dashboard.sign_in_link)
         yield client
 
 

@@ -8,7 +8,7 @@ import httpx2
 import pytest
 
 from dagfuse.errors import DagfuseError
-from dagfuse.web import DashboardServer, create_app, sign_in_link
+from dagfuse.web import create_app, serve_dashboard, sign_in_link
 from dagfuse.web.credentials import LIFETIME, Credentials
 from tests.web.conftest import SENDING, client_of, hidden_fields
 
@@ -27,16 +27,16 @@ async def test_every_route_is_closed_to_a_stranger(site, stranger):
 
 
 async def test_the_cookie_holds_on_another_port_but_not_in_another_home(site, stranger, home, tmp_path, monkeypatch):
-    welcome = await stranger.get(site.host.sign_in_link)
+    welcome = await stranger.get(site.dashboard.sign_in_link)
     assert welcome.url.query == b""
     assert {"HttpOnly", "SameSite=lax", "Max-Age=31536000"} <= set(welcome.history[0].headers["set-cookie"].split("; "))
     if os.name == "posix":
         assert (home / "dashboard.key").stat().st_mode & 0o077 == 0
 
-    async with DashboardServer(site.fuse) as restarted:
+    async with serve_dashboard(site.fuse) as restarted:
         assert (await stranger.get(restarted.url)).status_code == 200
     monkeypatch.setenv("DAGFUSE_HOME", str(tmp_path / "other"))
-    async with DashboardServer(site.fuse) as other:
+    async with serve_dashboard(site.fuse) as other:
         assert (await stranger.get(other.url)).status_code == 401
 
 
@@ -69,7 +69,7 @@ async def test_an_answer_needs_our_host_our_origin_and_the_forms_token(site, own
         assert (await owner.post(action, data=form | changes, headers=headers)).status_code == status
     assert len(await site.fuse.waiting()) == 1
 
-    assert (await owner.post(action, data=form, headers={"Origin": site.host.url})).status_code == 200
+    assert (await owner.post(action, data=form, headers={"Origin": site.dashboard.url})).status_code == 200
     assert await site.fuse.waiting() == []
     assert (await owner.post("/sign-out", data=form)).status_code == 401
 
@@ -96,9 +96,9 @@ async def test_a_team_signs_in_with_the_token_under_its_own_host_name(site):
 
 
 async def test_a_port_in_use_is_a_plain_error_and_leaving_frees_it(site):
-    async with DashboardServer(site.fuse) as first:
+    async with serve_dashboard(site.fuse) as first:
         port = httpx2.URL(first.url).port
         with pytest.raises(DagfuseError, match=f"port {port}"):
-            await DashboardServer(site.fuse, port).__aenter__()
-    async with DashboardServer(site.fuse, port) as again, client_of(again.url) as client:
+            await serve_dashboard(site.fuse, port).__aenter__()
+    async with serve_dashboard(site.fuse, port) as again, client_of(again.url) as client:
         assert (await client.get("/")).status_code == 401

@@ -26,10 +26,10 @@ async def visit(browser, site):
     complaints = []
 
     async def open_page(path, **options):
-        page = await browser.new_page(base_url=site.host.url, **options)
+        page = await browser.new_page(base_url=site.dashboard.url, **options)
         page.on("pageerror", complaints.append)
         page.on("console", lambda message: message.type == "error" and complaints.append(message.text))
-        await page.request.get(site.host.sign_in_link)
+        await page.request.get(site.dashboard.sign_in_link)
         await page.clock.install()
         await page.goto(path)
         return page

@@ -2,5 +2,6 @@
 
 from dagfuse.app.fuse import Dagfuse
 from dagfuse.app.wiring import open_dagfuse
+from dagfuse.store import TraceFilter
 
-__all__ = ["Dagfuse", "open_dagfuse"]
+__all__ = ["Dagfuse", "TraceFilter", "open_dagfuse"]

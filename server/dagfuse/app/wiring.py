@@ -16,6 +16,7 @@ from dagfuse.engine.result_shapes import ResultShapes
 from dagfuse.models.approval import Asker
 from dagfuse.policy import Policy
 from dagfuse.store import OnDownload, Store
+from dagfuse.tasks import background_tasks, in_own_task
 from dagfuse.upstream import Upstreams
 
 
@@ -33,9 +34,19 @@ async def open_dagfuse(
     `approve` is asked about calls that need a person. `serving` starts every upstream at once.
     `read_from` is the file of a config that is loaded already.
     """
-    settings, home = load_config(config), resources.home()
+    settings = load_config(config)
     file = read_from if isinstance(config, Config | Mapping) else config_path(config)
-    config_file = str(file.resolve()) if file else None
+    async with in_own_task(_wired(settings, str(file.resolve()) if file else None, approve, on_download)) as fuse:
+        if serving:
+            fuse.upstreams.connect_all()
+        yield fuse
+
+
+@asynccontextmanager
+async def _wired(
+    settings: Config, config_file: str | None, approve: Asker | None, on_download: OnDownload | None
+) -> AsyncIterator[Dagfuse]:
+    home = resources.home()
     store = Store(
         home,
         os.environ.get("DAGFUSE_DATABASE_URL") or None,
@@ -47,11 +58,11 @@ async def open_dagfuse(
         await stack.enter_async_context(store)
         pool = await stack.enter_async_context(SandboxPool(settings.limits))
         upstreams = await stack.enter_async_context(Upstreams(settings.mcp_servers, settings.limits, home))
-        if serving:
-            upstreams.connect_all()
+        # Apart from the rest, so that a fault in learning stops no run.
+        learning_tasks = await stack.enter_async_context(background_tasks())
         policy = Policy(settings)
         planner = Planner(settings, policy, pool)
         services = Services(settings, policy, pool, planner, upstreams, store, ResultShapes(store), config_file)
-        fuse = Dagfuse(services, approve)
+        fuse = Dagfuse(services, approve, learning_tasks)
         stack.push_async_callback(fuse.close)
         yield fuse

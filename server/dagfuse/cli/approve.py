@@ -7,7 +7,6 @@ import click
 from dagfuse.cli.opening import with_dagfuse
 from dagfuse.cli.options import config_option, json_option
 from dagfuse.cli.output import json_text, safe
-from dagfuse.errors import NotFoundError
 
 if TYPE_CHECKING:
     from dagfuse.app import Dagfuse
@@ -16,19 +15,24 @@ if TYPE_CHECKING:
 
 @click.command()
 @click.argument("trace_id", required=False)
+@click.option("--question", "question_id", metavar="ID", help="Answer this question, and no other.")
 @click.option("--deny", is_flag=True, help="Refuse, which ends the run.")
 @click.option("--rest-of-run", is_flag=True, help="Also approve whatever else this run would ask.")
 @json_option
 @config_option
-def approve(trace_id: str | None, deny: bool, rest_of_run: bool, as_json: bool, config_path: str | None) -> None:
+def approve(
+    trace_id: str | None, question_id: str | None, deny: bool, rest_of_run: bool, as_json: bool, config_path: str | None
+) -> None:
     """List what waits for approval, or answer a run's question.
 
-    With no TRACE_ID it shows every question and answers none. An answer is recorded under your user name; the run
-    goes on when its client, or `dagfuse resume`, resumes it.
+    With no id it shows every question and answers none. With one it prints the question, and records the answer under
+    your user name; the run goes on when its client, or `dagfuse resume`, resumes it.
+
+    A run that has replaced a question which nobody answered needs --question, since you may have read the other one.
     """
     if deny and rest_of_run:
         raise click.UsageError("--deny and --rest-of-run cannot go together.")
-    if trace_id is None:
+    if trace_id is None and question_id is None:
         if deny or rest_of_run:
             raise click.UsageError("Name the run to answer. `dagfuse approve` lists those that wait.")
         _list(with_dagfuse(config_path, lambda fuse: fuse.waiting()), as_json)
@@ -38,21 +42,18 @@ def approve(trace_id: str | None, deny: bool, rest_of_run: bool, as_json: bool, 
         from dagfuse.cli.terminal import signed
         from dagfuse.models.approval import Answer
 
-        waiting = await fuse.waiting(trace_id)
-        if not waiting:
-            raise NotFoundError(
-                f"Run {trace_id} has no open question. `dagfuse approve` lists those that do, by whole id."
-            )
+        question = await fuse.questions.named(trace_id, question_id)
+        click.echo(f"{safe(question.message)}\n", err=as_json)
         given = Answer(approve=not deny, rest_of_run=rest_of_run, by=signed("with dagfuse approve"))
-        return await fuse.answer(waiting[0].trace_id, given, waiting[0].question_id)
+        return await fuse.answer(question.trace_id, given, question.question_id)
 
     question = with_dagfuse(config_path, answer)
     if as_json:
         click.echo(json_text(question.camel() | {"approved": not deny}))
     elif deny:
-        click.echo(f"{safe(question.message)}\n\nRefused.")
+        click.echo("Refused.")
     else:
-        click.echo(f"{safe(question.message)}\n\nApproved. Tell the agent to go on, or: dagfuse resume {trace_id}")
+        click.echo(f"Approved. Tell the agent to go on, or: dagfuse resume {question.trace_id}")
 
 
 def _list(questions: "list[Question]", as_json: bool) -> None:
@@ -61,5 +62,6 @@ def _list(questions: "list[Question]", as_json: bool) -> None:
         return
     for question in questions:
         click.secho(f"{question.trace_id}  {question.asked_at.astimezone():%Y-%m-%d %H:%M}", bold=True)
-        click.echo(f"{safe(question.message)}\n")
-    click.echo("Answer with: dagfuse approve TRACE_ID [--deny]" if questions else "Nothing waits for approval.")
+        click.echo(safe(question.message))
+        click.echo(f"  dagfuse approve {question.trace_id} --question {question.question_id}\n")
+    click.echo("To refuse, add --deny." if questions else "Nothing waits for approval.")

@@ -9,7 +9,7 @@ import click
 from dagfuse.cli.opening import with_dagfuse
 from dagfuse.cli.options import ListOrShow, config_option, json_option, output_option, read_text
 from dagfuse.cli.output import console, json_text, safe
-from dagfuse.errors import DagfuseError, NotFoundError, StorageError
+from dagfuse.errors import DagfuseError, StorageError
 
 if TYPE_CHECKING:
     from dagfuse.app import Dagfuse
@@ -31,7 +31,7 @@ def list_capabilities(as_json: bool, config_path: str | None) -> None:
     """List the capabilities."""
     from dagfuse.cli.views.capability import capabilities_view
 
-    found = with_dagfuse(config_path, lambda fuse: fuse.store.capabilities.list())
+    found = with_dagfuse(config_path, lambda fuse: fuse.capabilities.list())
     if as_json:
         click.echo(_document(found))
     else:
@@ -46,7 +46,7 @@ def show(name: str, as_json: bool, config_path: str | None) -> None:
     """Show one capability: how to call it, its parameters, its record and its code."""
     from dagfuse.cli.views.capability import capability_view
 
-    capability = with_dagfuse(config_path, lambda fuse: _get(fuse, name))
+    capability = with_dagfuse(config_path, lambda fuse: fuse.capabilities.get(name))
     if as_json:
         click.echo(json_text(_entry(capability)))
     else:
@@ -59,7 +59,7 @@ def show(name: str, as_json: bool, config_path: str | None) -> None:
 @config_option
 def rename(name: str, new_name: str, config_path: str | None) -> None:
     """Give a capability a better name, as namespace:action. The old name keeps working."""
-    renamed = with_dagfuse(config_path, lambda fuse: fuse.rename_capability(name, new_name))
+    renamed = with_dagfuse(config_path, lambda fuse: fuse.capabilities.rename(name, new_name))
     click.echo(safe(f"{name} is now {renamed.name}."))
 
 
@@ -71,7 +71,7 @@ def export(names: tuple[str, ...], output: TextIO, config_path: str | None) -> N
     """Write the named capabilities, or all, as JSON that `import` reads."""
 
     async def chosen(fuse: "Dagfuse") -> "list[Capability]":
-        return [await _get(fuse, name) for name in names] or await fuse.store.capabilities.list()
+        return [await fuse.capabilities.get(name) for name in names] or await fuse.capabilities.list()
 
     document = _document(with_dagfuse(config_path, chosen))
     output.write(document + "\n")
@@ -91,7 +91,7 @@ def import_capabilities(file: BinaryIO, config_path: str | None) -> None:
         refused = 0
         for capability in given:
             try:
-                is_new = await fuse.import_capability(capability)
+                is_new = await fuse.capabilities.add(capability)
                 click.echo(safe(f"Imported {capability.name}." if is_new else f"{capability.name} is here already."))
             except StorageError:
                 raise
@@ -108,14 +108,8 @@ def import_capabilities(file: BinaryIO, config_path: str | None) -> None:
 @config_option
 def delete(name: str, config_path: str | None) -> None:
     """Delete a capability. The traces of its runs stay."""
-    with_dagfuse(config_path, lambda fuse: fuse.store.capabilities.delete(name))
+    with_dagfuse(config_path, lambda fuse: fuse.capabilities.delete(name))
     click.echo(safe(f"Deleted {name}."))
-
-
-async def _get(fuse: "Dagfuse", name: str) -> "Capability":
-    if found := await fuse.store.capabilities.get(name):
-        return found
-    raise NotFoundError(f"No capability is called {name}. `dagfuse capabilities` lists them.")
 
 
 def _entry(capability: "Capability") -> dict[str, object]:

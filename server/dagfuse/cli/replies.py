@@ -40,7 +40,7 @@ async def report(fuse: "Dagfuse", reply: "Reply", code: str | None, *, as_json: 
         note_failure(reply, code)
     elif reply.approval:
         _note(f"{reply.approval.message}\n\nThe run waits, since there is no terminal to ask on. To go on:")
-        _note(f"  dagfuse approve {reply.trace_id} && {_resume_command(reply)}")
+        _note(f"  {reply.approval.command} && {_resume_command(reply)}")
     else:
         _note(f"Run {reply.trace_id} is still going, in another process.")
     return EXIT_CODES[reply.status]
@@ -79,7 +79,7 @@ async def _whole_result(fuse: "Dagfuse", reply: "Reply") -> object:
     """A reply is cut to spare a model's context. A file or a pipe wants all of it."""
     if not reply.truncated or not reply.trace_id:
         return reply.result
-    return json.loads(await fuse.store.traces.result_json(reply.trace_id) or json.dumps(reply.result))
+    return json.loads(await fuse.result_json(reply.trace_id) or json.dumps(reply.result))
 
 
 def _note(text: str) -> None:

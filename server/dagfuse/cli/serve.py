@@ -61,19 +61,19 @@ async def _on_stdio(config: "Config") -> None:
     if sys.stdin.isatty():
         logger.info("Waiting for an MCP client on stdin. To try dagfuse by hand, use `dagfuse demo` or `dagfuse run`.")
     dashboard = contextlib.AsyncExitStack()
-    hosted_at: str | None = None
-    hosting = asyncio.Lock()
+    url: str | None = None
+    starting = asyncio.Lock()
 
     async def dashboard_url() -> str | None:
-        nonlocal hosted_at
-        from dagfuse.web import DashboardServer
+        nonlocal url
+        from dagfuse.web import serve_dashboard
 
         try:
-            async with hosting:
-                hosted_at = hosted_at or (await dashboard.enter_async_context(DashboardServer(fuse))).url
+            async with starting:
+                url = url or (await dashboard.enter_async_context(serve_dashboard(fuse))).url
         except DagfuseError as error:
             logger.warning("Questions can be answered only with `dagfuse approve`. %s", error)
-        return hosted_at
+        return url
 
     with contextlib.suppress(asyncio.CancelledError):  # a signal is how a server is meant to end
         async with (

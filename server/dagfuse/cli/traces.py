@@ -50,10 +50,10 @@ def traces() -> None:
 @config_option
 def list_runs(as_json: bool, config_path: str | None, **filters: Any) -> None:
     """List runs, newest first."""
+    from dagfuse.app import TraceFilter
     from dagfuse.cli.views.trace import runs_view
-    from dagfuse.store import TraceFilter
 
-    runs = with_dagfuse(config_path, lambda fuse: fuse.store.traces.list(TraceFilter(**filters)))
+    runs = with_dagfuse(config_path, lambda fuse: fuse.find_traces(TraceFilter(**filters)))
     if as_json:
         click.echo(json_text({"traces": [run.camel() for run in runs]}))
     else:
@@ -81,10 +81,10 @@ def show(trace_id: str, as_json: bool, config_path: str | None) -> None:
 @config_option
 def export(output: TextIO, config_path: str | None, **filters: Any) -> None:
     """Write whole traces as JSON lines, with secrets redacted as they are in the database."""
-    from dagfuse.store import TraceFilter
+    from dagfuse.app import TraceFilter
 
     async def write(fuse: "Dagfuse") -> None:
-        async for trace in fuse.store.traces.export(TraceFilter(**filters, limit=None)):
+        async for trace in fuse.export_traces(TraceFilter(**filters, limit=None)):
             output.write(json_text(trace.camel(), indent=None) + "\n")
         output.flush()
 

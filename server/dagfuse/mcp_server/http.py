@@ -5,6 +5,7 @@ import contextlib
 import hmac
 import logging
 
+import anyio
 from mcp.server.streamable_http_manager import StreamableHTTPSessionManager
 from mcp.server.transport_security import RequestBodyLimitMiddleware
 from starlette.datastructures import Headers
@@ -14,13 +15,12 @@ from starlette.routing import Mount, Route, Router
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from dagfuse.app import Dagfuse
-from dagfuse.errors import StorageError
 from dagfuse.mcp_server.endpoint import Endpoint, host_name
 from dagfuse.mcp_server.requests import max_request_bytes
 from dagfuse.mcp_server.server import create_server
 from dagfuse.surrogates import without_lone_surrogates
 from dagfuse.web import LOOPBACK_HOSTS, create_app
-from dagfuse.web.serving import EmbeddedServer
+from dagfuse.web.serving import serve_app
 
 logger = logging.getLogger(__name__)
 
@@ -40,45 +40,35 @@ async def serve_http(fuse: Dagfuse, endpoint: Endpoint) -> None:
     tools = create_server(fuse, dashboard_url, state_key)
     sessions = StreamableHTTPSessionManager(tools, max_request_body_size=max_bytes)
     hosts = LOOPBACK_HOSTS | endpoint.names
-    door = _Door(RequestBodyLimitMiddleware(_mending(sessions.handle_request), max_bytes), hosts, endpoint.token)
+    guard = _RequestGuard(
+        RequestBodyLimitMiddleware(_without_lone_surrogates(sessions.handle_request), max_bytes), hosts, endpoint.token
+    )
 
     async def ready(_request: Request) -> Response:
-        problem = "shutting down" if door.closed else await _storage_problem(fuse)
-        return JSONResponse({"status": problem or "ok"}, 503 if problem else 200)
+        """Anyone may read this, so it says nothing of where the database is."""
+        if guard.closed:
+            return JSONResponse({"status": "shutting down"}, 503)
+        if not await fuse.database_answers(_READY_S):
+            return JSONResponse({"status": "database unavailable"}, 503)
+        return JSONResponse({"status": "ok"})
 
     routes = [
-        Route("/mcp", door),
-        Route("/mcp/", door),
+        Route("/mcp", guard),
+        Route("/mcp/", guard),
         Route("/healthz", JSONResponse({"status": "ok"})),
         Route("/readyz", ready),
         Mount("/", create_app(fuse, token=endpoint.token, hosts=hosts)),
     ]
-    server = EmbeddedServer(Router(routes), grace_seconds=1)
-    serving = asyncio.create_task(server.serve([endpoint.listener]))
-    try:
-        async with sessions.run():
-            logger.info("Serving MCP at %s/mcp", endpoint.url, extra={"port": endpoint.listener.getsockname()[1]})
-            try:
-                await asyncio.shield(serving)
-            finally:
-                logger.info("Stopping")
-                await door.close(_DRAIN_S)
-    finally:
-        server.should_exit = True
-        await serving
+    async with serve_app(Router(routes), endpoint.listener, grace_seconds=1), sessions.run():
+        logger.info("Serving MCP at %s/mcp", endpoint.url, extra={"port": endpoint.listener.getsockname()[1]})
+        try:
+            await anyio.sleep_forever()
+        finally:
+            logger.info("Stopping")
+            await guard.close(_DRAIN_S)
 
 
-async def _storage_problem(fuse: Dagfuse) -> str | None:
-    """Anyone may read this, so it says nothing of where the database is."""
-    try:
-        async with asyncio.timeout(_READY_S), fuse.store.database.connection() as connection:
-            await connection.execute("SELECT 1")
-    except (StorageError, TimeoutError):
-        return "database unavailable"
-    return None
-
-
-def _mending(app: ASGIApp) -> ASGIApp:
+def _without_lone_surrogates(app: ASGIApp) -> ASGIApp:
     """Stands behind the body limit, which hands a body on in one piece."""
 
     async def mended_app(scope: Scope, receive: Receive, send: Send) -> None:
@@ -91,15 +81,15 @@ def _mending(app: ASGIApp) -> ASGIApp:
     return mended_app
 
 
-class _Door:
-    """Checks Host, Origin and the token, and knows how many calls are inside."""
+class _RequestGuard:
+    """Checks Host, Origin and the token, and knows how many calls are in flight."""
 
     def __init__(self, app: ASGIApp, hosts: frozenset[str], token: str | None) -> None:
         self._app = app
         self._hosts = hosts
         self._token = token
-        self._inside = 0
-        self._empty = asyncio.Event()
+        self._in_flight = 0
+        self._drained = asyncio.Event()
         self.closed = False
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
@@ -108,19 +98,19 @@ class _Door:
         elif scope["method"] != "POST":  # a GET stream never ends by itself, so nobody waits for it
             await self._app(scope, receive, send)
         else:
-            self._inside += 1
+            self._in_flight += 1
             try:
                 await self._app(scope, receive, send)
             finally:
-                self._inside -= 1
-                if self.closed and not self._inside:
-                    self._empty.set()
+                self._in_flight -= 1
+                if self.closed and not self._in_flight:
+                    self._drained.set()
 
     async def close(self, within_s: float) -> None:
         self.closed = True
-        if self._inside:
+        if self._in_flight:
             with contextlib.suppress(TimeoutError):
-                await asyncio.wait_for(self._empty.wait(), within_s)
+                await asyncio.wait_for(self._drained.wait(), within_s)
 
     def _refusal(self, headers: Headers) -> Response | None:
         if host_name(f"//{headers.get('host', '')}") not in self._hosts:

@@ -3,16 +3,17 @@
 import asyncio
 import contextlib
 import itertools
-from collections.abc import Callable, Iterator
+from collections.abc import AsyncIterator, Callable
 
 from dagfuse.mcp_server.asking import Context
+from dagfuse.tasks import background_tasks
 
 _MIN_GAP_S = 0.1
 _HEARTBEAT_S = 5.0
 
 
-@contextlib.contextmanager
-def progress_reports(context: Context) -> Iterator[Callable[[str], None] | None]:
+@contextlib.asynccontextmanager
+async def progress_reports(context: Context) -> AsyncIterator[Callable[[str], None] | None]:
     """Gives the run's `on_progress`, or None if the client asked for no progress."""
     if not context.meta or context.meta.get("progress_token") is None:
         yield None
@@ -34,8 +35,6 @@ def progress_reports(context: Context) -> Iterator[Callable[[str], None] | None]
             await context.session.report_progress(count, message=latest)
             await asyncio.sleep(_MIN_GAP_S)
 
-    notifier = asyncio.create_task(notify())
-    try:
+    async with background_tasks() as tasks:
+        tasks.start_soon(notify)
         yield report
-    finally:
-        notifier.cancel()

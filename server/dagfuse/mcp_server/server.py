@@ -20,7 +20,7 @@ from mcp_types import (
 )
 
 from dagfuse.app import Dagfuse
-from dagfuse.errors import DagfuseError, NotFoundError, RunError
+from dagfuse.errors import DagfuseError, NotFoundError, RunError, StorageError
 from dagfuse.mcp_server import asking
 from dagfuse.mcp_server.arguments import DiscoverArguments, ExecuteArguments, ResumeArguments, TraceArguments
 from dagfuse.mcp_server.asking import Context
@@ -69,8 +69,6 @@ class _Tools:
         self._fuse = fuse
         self._dashboard_url = dashboard_url
         self._listing = ListToolsResult.model_validate({"tools": describe_tools(fuse.config)})
-        # A person who confirms `resume` for one of these runs has seen no question, so it approves nothing.
-        self._last_seen_running: set[str | None] = set()
 
     async def list(self, _context: Context, _params: PaginatedRequestParams | None) -> ListToolsResult:
         return self._listing
@@ -96,7 +94,7 @@ class _Tools:
 
     async def _run(self, context: Context, params: CallToolRequestParams) -> Reply:
         fuse = self._fuse
-        with progress_reports(context) as on_progress:
+        async with progress_reports(context) as on_progress:
             manner: dict[str, Any] = {
                 "approve": asking.elicitation(context),
                 "on_progress": on_progress,
@@ -113,33 +111,27 @@ class _Tools:
                 if fuse.config.policy.trust_client_prompt and not given.code:
                     await self._approve_what_was_shown(context, given.trace_id)
                 reply = await fuse.resume(given.trace_id, given.code or None, **manner)
-        self._note(reply)
-        if reply.approval and fuse.config.policy.trust_client_prompt:
-            reply.next = "Show the user approval.message, then call resume. They approve by confirming that call."
+        logger.debug("Run %s: %s", reply.trace_id, reply.status, extra={"trace_id": reply.trace_id})
         return reply
 
     async def _final_result(self, context: Context, reply: Reply) -> CallToolResult:
         if reply.approval and (dashboard := await self._dashboard_url()):
             reply.approval.url = f"{dashboard}/traces/{reply.trace_id}"
+        if reply.approval and reply.trace_id and self._fuse.config.policy.trust_client_prompt:
+            reply.next = "Show the user approval.message, then call resume. They approve by confirming that call."
+            with contextlib.suppress(StorageError):  # then the next resume shows it again
+                await self._fuse.questions.note_shown(reply.trace_id, reply.approval.question_id)
         return reply_result(reply, room_on_request(asking.client_name(context)))
 
     async def _approve_what_was_shown(self, context: Context, trace_id: str) -> None:
         yes = Answer(approve=True, by=f"{asking.client_name(context)}, by confirming resume")
-        for question in await self._fuse.waiting(trace_id):
-            if question.trace_id not in self._last_seen_running:
-                await self._record(question.trace_id, yes, question.question_id)
+        if question := await self._fuse.questions.shown(trace_id):
+            await self._record(question.trace_id, yes, question.question_id)
 
     async def _record(self, trace_id: str, answer: Answer, question_id: str) -> None:
         # A question is answered once. A replayed answer finds none, and the run goes on without it.
         with contextlib.suppress(NotFoundError):
             await self._fuse.answer(trace_id, answer, question_id)
-
-    def _note(self, reply: Reply) -> None:
-        if reply.status == "running":
-            self._last_seen_running.add(reply.trace_id)
-        else:
-            self._last_seen_running.discard(reply.trace_id)
-        logger.debug("Run %s: %s", reply.trace_id, reply.status, extra={"trace_id": reply.trace_id})
 
     async def _trace(self, given: TraceArguments) -> dict[str, Any]:
         if not given.trace_id:

@@ -16,9 +16,15 @@ _OPEN = """FROM approval_question WHERE answer IS NULL
            AND (SELECT status FROM execution_trace WHERE id = trace_id::text) = 'waiting'"""
 # The question's raw arguments are needed no longer.
 _ANSWER = f"""
-    UPDATE approval_question SET answer = $2, answered_at = now(), question = ''
-    FROM (SELECT question {_OPEN} AND trace_id = $1 AND ($3::text IS NULL OR question_id = $3) FOR UPDATE) AS asked
-    WHERE trace_id = $1 RETURNING asked.question
+    WITH recorded AS (
+        UPDATE approval_question SET answer = $2, answered_at = now(), question = ''
+        FROM (SELECT question {_OPEN} AND trace_id = $1 AND ($3::text IS NULL OR question_id = $3) FOR UPDATE) AS asked
+        WHERE trace_id = $1 RETURNING question_id, asked.question
+    ), noted AS (
+        UPDATE posted_question SET answered = true
+        WHERE trace_id = $1 AND question_id IN (SELECT question_id FROM recorded)
+    )
+    SELECT question FROM recorded
 """
 
 
@@ -59,6 +65,26 @@ class ApprovalStore:
             raise NotFoundError(f"Run {trace_id} has no such open question: it was answered, or the run has moved on.")
         return Question.model_validate(json.loads(question))
 
+    async def note_shown(self, trace_id: str, question_id: str) -> None:
+        async with self._database.connection() as conn:
+            await conn.execute(
+                "UPDATE posted_question SET shown = true WHERE trace_id = $1 AND question_id = $2",
+                trace_id,
+                question_id,
+            )
+
+    async def was_shown(self, question: Question) -> bool:
+        return await self._any_posted(question, "question_id = $2 AND shown")
+
+    async def replaces_unanswered(self, question: Question) -> bool:
+        """Whether its run once waited at another question, which got no answer here."""
+        return await self._any_posted(question, "question_id <> $2 AND NOT answered")
+
+    async def _any_posted(self, question: Question, condition: str) -> bool:
+        query = f"SELECT EXISTS (SELECT FROM posted_question WHERE trace_id = $1 AND {condition})"
+        async with self._database.connection() as conn:
+            return bool(await conn.fetchval(query, question.trace_id, question.question_id))
+
 
 async def post_question(conn: asyncpg.Connection, question: Question) -> None:
     """Posting the same question again keeps an answer that came meanwhile."""
@@ -71,6 +97,11 @@ async def post_question(conn: asyncpg.Connection, question: Question) -> None:
         question.question_id,
         json.dumps(question.snake()),
         question.asked_at,
+    )
+    await conn.execute(
+        "INSERT INTO posted_question (trace_id, question_id) VALUES ($1, $2) ON CONFLICT DO NOTHING",
+        question.trace_id,
+        question.question_id,
     )
 
 

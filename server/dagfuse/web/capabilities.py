@@ -5,7 +5,7 @@ from starlette.requests import Request
 from starlette.responses import RedirectResponse, Response
 from starlette.routing import Route
 
-from dagfuse.errors import DagfuseError, NotFoundError, StorageError
+from dagfuse.errors import DagfuseError, StorageError
 from dagfuse.models.capability import Capability
 from dagfuse.web.exchange import as_json, fuse_of, read_body, read_query, render, wants_json
 from dagfuse.web.runs import RunQuery, find_runs
@@ -34,7 +34,7 @@ class Renaming(BaseModel):
 
 async def list_page(request: Request) -> Response:
     fuse, query = fuse_of(request), read_query(request, CapabilityQuery)
-    found = await fuse.store.capabilities.list(search=query.search, limit=_PER_PAGE + 1, offset=query.offset)
+    found = await fuse.capabilities.list(search=query.search, limit=_PER_PAGE + 1, offset=query.offset)
     return await render(
         request,
         "capabilities.html",
@@ -46,7 +46,7 @@ async def list_page(request: Request) -> Response:
 
 
 async def list_json(request: Request) -> Response:
-    return as_json({"capabilities": [_json(found) for found in await fuse_of(request).store.capabilities.list()]})
+    return as_json({"capabilities": [_json(found) for found in await fuse_of(request).capabilities.list()]})
 
 
 async def discover_json(request: Request) -> Response:
@@ -75,7 +75,7 @@ async def capability_json(request: Request) -> Response:
 async def rename(request: Request) -> Response:
     capability, new_name = await _named(request), (await read_body(request, Renaming)).name.strip()
     try:
-        renamed = await fuse_of(request).rename_capability(capability.name, new_name)
+        renamed = await fuse_of(request).capabilities.rename(capability.name, new_name)
     except DagfuseError as error:
         if wants_json(request) or isinstance(error, StorageError):
             raise
@@ -87,15 +87,12 @@ async def rename(request: Request) -> Response:
 
 async def delete(request: Request) -> Response:
     capability = await _named(request)
-    await fuse_of(request).store.capabilities.delete(capability.name)
+    await fuse_of(request).capabilities.delete(capability.name)
     return as_json({"deleted": capability.name}) if wants_json(request) else RedirectResponse("/capabilities", 303)
 
 
 async def _named(request: Request) -> Capability:
-    name = request.path_params["name"]
-    if capability := await fuse_of(request).store.capabilities.get(name):
-        return capability
-    raise NotFoundError(f"No capability is called {name}.")
+    return await fuse_of(request).capabilities.get(request.path_params["name"])
 
 
 def _json(capability: Capability) -> dict[str, object]:

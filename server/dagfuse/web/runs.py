@@ -9,8 +9,8 @@ from starlette.requests import Request
 from starlette.responses import PlainTextResponse, Response
 from starlette.routing import Route
 
+from dagfuse.app import TraceFilter
 from dagfuse.models.trace import TraceStatus, TraceSummary
-from dagfuse.store import TraceFilter
 from dagfuse.web.exchange import as_json, fuse_of, read_query, render
 from dagfuse.web.views.run import Position, RunView
 
@@ -54,7 +54,7 @@ class FoundRuns:
 async def find_runs(request: Request, query: RunQuery) -> FoundRuns:
     starts = [query.since, query.within and datetime.now(UTC) - _PERIODS[query.within]]
     # One more than is shown tells whether there is another page.
-    runs = await fuse_of(request).store.traces.list(
+    runs = await fuse_of(request).find_traces(
         TraceFilter(
             **query.model_dump(exclude={"within", "since", "limit"}),
             since=max(filter(None, starts), default=None),

@@ -40,13 +40,13 @@ async def _reports(request: Request) -> list[ServerReport]:
     fuse = fuse_of(request)
     # `dagfuse ui` starts no server until someone looks here. The page fills in as they come up.
     fuse.upstreams.connect_all()
-    stats = await fuse.store.traces.tool_stats()
+    stats = await fuse.tool_stats()
     usage = {id_: Usage.model_validate(counted, from_attributes=True) for id_, counted in stats.items()}
     return [
         ServerReport(
             name=server.name,
             status=server.status,
-            error=server.error and fuse.store.redactor.text(server.error),
+            error=server.error and fuse.redacted(server.error),
             usage=_total([used for id_, used in usage.items() if id_.startswith(f"{server.name}:")]),
             tools=[
                 ToolReport(
