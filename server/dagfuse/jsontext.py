@@ -51,10 +51,6 @@ def objects_at(parent: Object, key: str) -> list[Object]:
     return [item for item in value if isinstance(item, dict)] if isinstance(value, list) else []
 
 
-def well_formed(text: str) -> str:
-    return text.encode(errors="replace").decode()
-
-
 def _refuse(constant: str) -> None:
     raise ValueError(f"{constant} is not JSON")
 

@@ -16,6 +16,7 @@ from tests.support import node
 from tests.support.site import COMMAND, SEND
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
+SERVERS_VERSION = "2026.10.19"  # of mcp-server-git and mcp-server-time
 # The suite's other scenarios need tools, prompts and resources of its own devising.
 GENERIC_SCENARIOS = [
     "server-initialize",
@@ -55,7 +56,11 @@ async def test_the_examples_run_on_the_real_time_and_git_servers(site):
     git = ["git", "-C", repo, "-c", "user.name=Ada", "-c", "user.email=ada@example.com", "-c", "commit.gpgsign=false"]
     output_of(["git", "init", repo])
     output_of([*git, "commit", "--allow-empty", "-m", "First"])
-    config = str(EXAMPLES / "config.json")
+    settings = json.loads((EXAMPLES / "config.json").read_text())
+    for entry in settings["mcpServers"].values():
+        entry["args"][0] += f"=={SERVERS_VERSION}"
+    config = str(site.folder / "examples.json")
+    Path(config).write_text(json.dumps(settings))
 
     async with stdio_client(site, "--config", config, mode="legacy", elicitation_callback=approve) as client:
 

@@ -12,7 +12,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from dagfuse.surrogates import without_lone_surrogates
+from dagfuse.surrogates import well_formed_json
 from tests.support.site import SEND
 
 HELLO = {"protocolVersion": "2025-06-18", "capabilities": {}, "clientInfo": {"name": "test", "version": "1"}}
@@ -124,4 +124,4 @@ def test_files_can_stand_in_for_pipes(tmp_path):
 @given(st.lists(st.sampled_from(["\ud83d", "\ude00", "\\", "u", "ud83d", "é", '"'])).map("".join))
 def test_only_lone_surrogates_are_replaced(text):
     well_formed = text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
-    assert json.loads(without_lone_surrogates(json.dumps(text).encode())) == well_formed
+    assert json.loads(well_formed_json(json.dumps(text).encode())) == well_formed

@@ -4,7 +4,7 @@ import pytest
 
 from dagfuse.config.sections import LimitsConfig, ServerConfig
 from dagfuse.upstream import Upstreams
-from dagfuse.upstream.connection import Patience
+from dagfuse.upstream.connection import Waits
 from tests.support.servers import CallLog
 
 
@@ -18,10 +18,10 @@ async def connect(tmp_path):
     """`await connect({name: entry})` gives Upstreams that are closed after the test."""
     async with contextlib.AsyncExitStack() as stack:
 
-        async def connect(entries, limit_mb=64, **patience):
+        async def connect(entries, limit_mb=64, **waits):
             servers = {name: ServerConfig.model_validate(entry) for name, entry in entries.items()}
             limits = LimitsConfig(tool_result_mb=limit_mb)
-            return await stack.enter_async_context(Upstreams(servers, limits, tmp_path, Patience(**patience)))
+            return await stack.enter_async_context(Upstreams(servers, limits, tmp_path, Waits(**waits)))
 
         yield connect
 

@@ -108,7 +108,7 @@ def test_a_result_that_breaks_its_schema_is_given_all_the_same():
 
 
 def test_is_error_is_a_failure_with_a_message_that_can_be_stored():
-    assert answer_to(texts("no", "\ud800", isError=True, structuredContent={"a": 1})).error == "no\n?"
+    assert answer_to(texts("no", "\ud800", isError=True, structuredContent={"a": 1})).error == "no\n\ufffd"
     assert answer_to({"isError": True, "structuredContent": {"code": 7}}).error == '{"code":7}'
     assert answer_to({"isError": True}).error == "s:t failed"
     assert len(answer_to(texts("x" * 10**6, isError=True)).error) < 10_000

@@ -12,7 +12,6 @@ from typing import Any
 from dagfuse.engine import entries, replies
 from dagfuse.engine.capability_saving import CapabilitySaver
 from dagfuse.engine.history import History
-from dagfuse.engine.previews import well_formed
 from dagfuse.engine.resolver import Resolver
 from dagfuse.engine.run import Run
 from dagfuse.engine.services import Listener, Services
@@ -22,6 +21,7 @@ from dagfuse.models.base import Strategy
 from dagfuse.models.reply import Reply
 from dagfuse.models.trace import Trace
 from dagfuse.store.journal import Claim, new_run_id
+from dagfuse.surrogates import well_formed
 
 _SHUTDOWN_GRACE_S = 2.0
 _POLL_S = 0.05

@@ -4,6 +4,8 @@ import math
 from itertools import islice
 from typing import Any
 
+from dagfuse.surrogates import well_formed
+
 _STRING_CHARS = 500
 _ITEMS = 10
 _KEYS = 40
@@ -37,8 +39,3 @@ def preview(value: Any) -> Any:
         return str(value) if isinstance(value, int) and abs(value) > _SAFE_INTEGER else value
 
     return cut(value, 0)
-
-
-def well_formed(text: str) -> str:
-    """Replaces lone surrogates, which UTF-8 cannot carry."""
-    return text if text.isascii() else text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")

@@ -1,11 +1,12 @@
 """The reply for each way that a run can stand. It says what the model should do next, where that is not plain."""
 
-from dagfuse.engine.previews import preview, well_formed
+from dagfuse.engine.previews import preview
 from dagfuse.engine.results import put_result
 from dagfuse.errors import DagfuseError, RunError
 from dagfuse.models.approval import Question
 from dagfuse.models.reply import ApprovalRequest, ErrorInfo, Reply, WriteCount
 from dagfuse.models.trace import Trace
+from dagfuse.surrogates import well_formed
 
 _CALLS_LISTED = 50
 

@@ -18,7 +18,7 @@ from dagfuse.engine.history import History
 from dagfuse.engine.journal import Journal
 from dagfuse.engine.ledger import Scope
 from dagfuse.engine.observations import Observations
-from dagfuse.engine.previews import preview, well_formed
+from dagfuse.engine.previews import preview
 from dagfuse.engine.replies import error_reply, running_reply, success_reply, waiting_reply
 from dagfuse.engine.results import joined_logs
 from dagfuse.engine.services import Listener, Services
@@ -28,6 +28,7 @@ from dagfuse.models.reply import ErrorInfo, Reply
 from dagfuse.models.trace import PhysicalExecution, Trace, TraceStatus
 from dagfuse.store import CapabilityUse
 from dagfuse.store.journal import JournalWriter
+from dagfuse.surrogates import well_formed
 
 log = logging.getLogger(__name__)
 

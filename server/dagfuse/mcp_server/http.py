@@ -18,7 +18,7 @@ from dagfuse.app import Dagfuse
 from dagfuse.mcp_server.endpoint import Endpoint, host_name
 from dagfuse.mcp_server.requests import max_request_bytes
 from dagfuse.mcp_server.server import create_server
-from dagfuse.surrogates import without_lone_surrogates
+from dagfuse.surrogates import well_formed_json
 from dagfuse.web import LOOPBACK_HOSTS, create_app
 from dagfuse.web.serving import serve_app
 
@@ -74,7 +74,7 @@ def _without_lone_surrogates(app: ASGIApp) -> ASGIApp:
     async def mended_app(scope: Scope, receive: Receive, send: Send) -> None:
         async def mended_receive() -> Message:
             message = await receive()
-            return {**message, "body": without_lone_surrogates(message["body"])} if "body" in message else message
+            return {**message, "body": well_formed_json(message["body"])} if "body" in message else message
 
         await app(scope, mended_receive, send)
 

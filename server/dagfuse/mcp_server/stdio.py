@@ -23,7 +23,7 @@ from dagfuse.app import Dagfuse
 from dagfuse.lines import Overlong
 from dagfuse.mcp_server.pipes import Pipes
 from dagfuse.mcp_server.server import DashboardUrl, create_server
-from dagfuse.surrogates import without_lone_surrogates
+from dagfuse.surrogates import well_formed_json
 
 logger = logging.getLogger(__name__)
 
@@ -50,7 +50,7 @@ class _Messages:
             if isinstance(line, Overlong):
                 self._refuse(line.head + line.tail, INVALID_REQUEST, "The request is too large")
                 continue
-            text = without_lone_surrogates(line.removeprefix(codecs.BOM_UTF8)).decode(errors="replace")
+            text = well_formed_json(line.removeprefix(codecs.BOM_UTF8)).decode(errors="replace")
             try:
                 return SessionMessage(jsonrpc_message_adapter.validate_json(text, by_name=False))
             except ValidationError as error:

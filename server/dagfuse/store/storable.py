@@ -1,17 +1,17 @@
 """Values and text as PostgreSQL takes them: it refuses NUL, lone surrogates and NaN."""
 
 import math
-import re
 from typing import Any
 
-_UNSTORABLE = re.compile("[\0\ud800-\udfff]")
+from dagfuse.surrogates import well_formed
+
 _DEEPEST = 100
 _HUGE = 10**4000  # Python refuses to write much more.
 
 
 def storable_text(text: str) -> str:
-    """Of the same length, so that positions in it hold."""
-    return text if text.isascii() and "\0" not in text else _UNSTORABLE.sub("\ufffd", text)
+    """One character stands for each that is refused, so that positions hold."""
+    return well_formed(text).replace("\0", "\ufffd")
 
 
 def storable(value: Any, depth: int = 0) -> Any:

@@ -6,10 +6,13 @@ import logging
 import math
 import time
 from collections import deque
-from collections.abc import Callable, Coroutine
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
+
+import anyio
+from anyio.abc import TaskGroup
 
 from dagfuse.config.sections import ServerConfig
 from dagfuse.jsontext import Object
@@ -25,15 +28,16 @@ from dagfuse.upstream.failures import (
     UpstreamError,
 )
 from dagfuse.upstream.results import ToolAnswer, error_text, read_answer
-from dagfuse.upstream.session import Offer, Session
-from dagfuse.upstream.transport.peer import INVALID_PARAMS, Handlers, OnProgress, Peer
+from dagfuse.upstream.session import ClientFeatures, Session
+from dagfuse.upstream.transport.peer import Handlers, OnProgress, Peer
+from dagfuse.upstream.transport.protocol import INVALID_PARAMS
 from dagfuse.upstream.transport.stdio import StdioPeer
 
 logger = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True, slots=True)
-class Patience:
+class Waits:
     """In seconds. Waits count from the start of an attempt, so a silent server does not delay each caller anew."""
 
     connect: float = 90
@@ -58,7 +62,8 @@ class Connection:
         config: ServerConfig,
         limit_mb: int,
         home: Path,
-        patience: Patience,
+        waits: Waits,
+        tasks: TaskGroup,
         changed: Callable[[], None],
     ) -> None:
         self.name = name
@@ -68,23 +73,22 @@ class Connection:
         self._config = config
         self._limit_mb = limit_mb
         self._home = home
-        self._patience = patience
+        self._waits = waits
         self._changed = changed
         self._state: ServerState = "disabled" if config.disabled else "failed" if config.problem else "connecting"
         self._error = None if config.disabled else config.problem
         self._session: Session | None = None
-        self._attempt: asyncio.Task[None] | None = None
+        self._attempt: anyio.TaskHandle[None] | None = None
         self._attempt_began = 0.0
         self._failed_attempts = 0
         self._crashes_since_an_answer = 0
         self._retry_at = 0.0 if self.is_first_attempt else math.inf
-        self._relisting: asyncio.Task[None] | None = None
+        self._relisting: anyio.TaskHandle[None] | None = None
         self._listing_is_stale = False
         self._doubted_at = -math.inf
         self._futile_listings: deque[float] = deque([-math.inf] * 3, maxlen=3)
-        self._tasks: set[asyncio.Task[None]] = set()
-        self._peers: set[Peer] = set()
-        self._closings: set[asyncio.Task[None]] = set()
+        self._tasks = tasks
+        self._peer: Peer | None = None
 
     @property
     def status(self) -> ServerStatus:
@@ -111,23 +115,25 @@ class Connection:
     def start(self) -> None:
         if self._attempt is None and not self.is_up and time.monotonic() >= self._retry_at:
             self._attempt_began = time.monotonic()
-            self._attempt = self._spawn(self._connect())
+            self._attempt = self._tasks.create_task(self._connect())
             self._enter("connecting", self._error)
 
     async def settle(self, seconds: float) -> None:
         """Connects if need be, and waits for the catalogue until `seconds` after the attempt began."""
         self.start()
         if self._attempt:
-            await asyncio.wait([self._attempt], timeout=max(0, self._attempt_began + seconds - time.monotonic()))
+            with anyio.move_on_after(self._attempt_began + seconds - time.monotonic()):
+                await self._attempt.wait()
         if self._relisting:
-            await asyncio.wait([self._relisting], timeout=min(seconds, self._patience.recheck))
+            with anyio.move_on_after(min(seconds, self._waits.recheck)):
+                await self._relisting.wait()
 
     async def doubt_listing(self) -> None:
         """Lists again, now and then: not every server announces a new tool."""
-        if time.monotonic() > max(self._doubted_at + self._patience.recheck, self._retry_at):
+        if time.monotonic() > max(self._doubted_at + self._waits.recheck, self._retry_at):
             self._doubted_at = time.monotonic()
             self._relist()
-            await self.settle(self._patience.recheck)
+            await self.settle(self._waits.recheck)
 
     async def call(self, target: Target, args: Object, on_progress: OnProgress | None) -> ToolAnswer:
         tool = target.tool
@@ -144,16 +150,10 @@ class Connection:
         self._crashes_since_an_answer = 0
         return _refusal(tool, args, answer.error) if answer.error else answer
 
-    async def close(self) -> None:
+    def close(self) -> None:
         self._retry_at = math.inf
         self._session = None
-        for task in self._tasks:
-            task.cancel()
-        await asyncio.gather(*self._tasks, return_exceptions=True)
-        for peer in list(self._peers):
-            self._discard(peer)
-        if self._closings:
-            await asyncio.wait(self._closings)
+        self._close_peer()
         if self._state in ("connecting", "connected"):
             self._enter("failed", "dagfuse is shutting down")
 
@@ -169,17 +169,18 @@ class Connection:
 
     async def _live_session(self) -> Session:
         if not self.is_up:
-            await self.settle(self._patience.needed)
+            await self.settle(self._waits.needed)
         if self._session is None or not self.is_up:
             raise NotSentError(self.why_down())
         return self._session
 
     async def _connect(self) -> None:
         self._session = None
+        self._close_peer()
         # A caller waits this out rather than being refused, so the call after a crash works.
-        await asyncio.sleep(min(self._patience.back_off(self._crashes_since_an_answer - 2), self._patience.recheck))
+        await asyncio.sleep(min(self._waits.back_off(self._crashes_since_an_answer - 2), self._waits.recheck))
         try:
-            async with asyncio.timeout(self._patience.connect):
+            with anyio.fail_after(self._waits.connect):
                 session = await self._begin_session()
                 self._listing_is_stale = False
                 self._adopt(await session.list_tools())
@@ -191,7 +192,7 @@ class Connection:
         else:
             self._session, self._failed_attempts = session, 0
             self._enter("connected", None)
-            self._spawn(session.watch_tools(self._relist))
+            self._tasks.create_task(session.watch_tools(self._relist))
             if self._listing_is_stale:
                 self._relist()
         finally:
@@ -199,15 +200,14 @@ class Connection:
             self.is_first_attempt = False
 
     async def _begin_session(self) -> Session:
-        offer = Offer(self._config.roots)
-        handlers = Handlers(offer.answer, self._change_announced, self._peer_closed)
+        features = ClientFeatures(self._config.roots)
+        handlers = Handlers(features.answer, self._change_announced, self._peer_closed)
 
         async def begin(peer: Peer) -> Session:
-            for replaced in [old for old in self._peers if old.is_open]:
-                self._discard(replaced)
-            self._peers.add(peer)
-            await peer.open()
-            return await Session.begin(peer, offer)
+            self._close_peer()
+            self._peer = peer
+            await self._tasks.start(peer.run)
+            return await Session.begin(peer, features)
 
         if self._config.command and self._config.type in (None, "stdio"):
             return await begin(StdioPeer(self._config, self._limit_mb, handlers))
@@ -219,51 +219,47 @@ class Connection:
 
     def _give_up(self, error: Exception) -> None:
         if isinstance(error, TimeoutError):
-            reason = f"it did not answer within {self._patience.connect:g} s{self._last_words()}"
+            reason = f"it did not answer within {self._waits.connect:g} s{self._last_words()}"
         else:
             reason = str(error) if isinstance(error, UpstreamError) else f"{type(error).__name__}: {error}"
         logger.info("%s is not available: %s", self.name, reason, exc_info=not isinstance(error, UpstreamError))
-        for peer in list(self._peers):
-            self._discard(peer)
+        self._close_peer()
         needs_login = isinstance(error, LoginNeededError)
         # A login takes effect at once, and asking costs the server next to nothing.
         self._failed_attempts = 0 if needs_login else self._failed_attempts + 1
-        self._retry_at = time.monotonic() + self._patience.back_off(self._failed_attempts)
+        self._retry_at = max(self._retry_at, time.monotonic() + self._waits.back_off(self._failed_attempts))
         self._enter("needs_login" if needs_login else "failed", error_text(reason))
 
     def _last_words(self) -> str:
-        return "".join(peer.last_words() for peer in self._peers)
+        return self._peer.last_words() if self._peer else ""
 
     def _peer_closed(self, peer: Peer, reason: str) -> None:
-        self._discard(peer)
         if self._session and self._session.peer is peer:
             logger.info("%s was lost: %s", self.name, reason)
             self._session = None
             self._crashes_since_an_answer += 1
             self._enter("failed", error_text(reason))
 
-    def _discard(self, peer: Peer) -> None:
-        if peer in self._peers:
-            self._peers.remove(peer)
-            closing = asyncio.create_task(peer.close())
-            self._closings.add(closing)
-            closing.add_done_callback(self._closings.discard)
+    def _close_peer(self) -> None:
+        if self._peer:
+            self._peer.close()
+            self._peer = None
 
     def _change_announced(self) -> None:
         # A server that announces a change whenever it is listed would keep both of us busy for ever.
-        if time.monotonic() > self._futile_listings[0] + self._patience.recheck:
+        if time.monotonic() > self._futile_listings[0] + self._waits.recheck:
             self._relist()
 
     def _relist(self) -> None:
         self._listing_is_stale = True
         if self._relisting is None and self._session:
-            self._relisting = self._spawn(self._list_until_fresh(self._session))
+            self._relisting = self._tasks.create_task(self._list_until_fresh(self._session))
 
     async def _list_until_fresh(self, session: Session) -> None:
         try:
             while self._listing_is_stale:
                 self._listing_is_stale = False
-                async with asyncio.timeout(self._patience.needed):
+                with anyio.fail_after(self._waits.needed):
                     self._adopt(await session.list_tools())
         except (UpstreamError, TimeoutError) as error:
             logger.info("%s keeps its old tools, since it gave no new list: %r", self.name, error)
@@ -283,12 +279,6 @@ class Connection:
         if (state, error) != (self._state, self._error):
             self._state, self._error = state, error
             self._changed()
-
-    def _spawn(self, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
-        task = asyncio.create_task(work, name=f"upstream {self.name}")
-        self._tasks.add(task)
-        task.add_done_callback(self._tasks.discard)
-        return task
 
 
 def _refusal(tool: Tool, args: Object, message: str, code: object = None) -> ToolAnswer:

@@ -43,5 +43,6 @@ class RefusedError(UpstreamError):
         super().__init__(message if cause in message else f"{message}: {cause:.1000}")
 
 
-def too_large(limit_mb: int) -> UnansweredError:
-    return UnansweredError(f"its answer is over {limit_mb} MB. Ask for less, or raise limits.toolResultMb")
+class TooLargeError(UnansweredError):
+    def __init__(self, limit_mb: int) -> None:
+        super().__init__(f"its answer is over {limit_mb} MB. Ask for less, or raise limits.toolResultMb")

@@ -4,7 +4,8 @@ import re
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from dagfuse.jsontext import Object, dump, objects_at, parse, well_formed
+from dagfuse.jsontext import Object, dump, objects_at, parse
+from dagfuse.surrogates import well_formed
 from dagfuse.upstream.catalogue.tools import Target, Tool
 from dagfuse.upstream.schema.wrappers import is_wrapper
 

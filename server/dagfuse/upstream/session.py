@@ -2,7 +2,6 @@
 
 import asyncio
 import contextlib
-import importlib.metadata
 import logging
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -11,15 +10,17 @@ from typing import Any
 from dagfuse.jsontext import Object, object_at
 from dagfuse.upstream.catalogue.tools import Tool
 from dagfuse.upstream.failures import NoCommonProtocolError, RefusedError, UpstreamError
-from dagfuse.upstream.transport.peer import METHOD_NOT_FOUND, Envelope, OnProgress, Peer
+from dagfuse.upstream.transport.peer import OnProgress, Peer, Routing
+from dagfuse.upstream.transport.protocol import (
+    HANDSHAKE_VERSION,
+    METHOD_NOT_FOUND,
+    OLDER_VERSIONS,
+    OWN_VERSION,
+    STATELESS_VERSION,
+)
 
 logger = logging.getLogger(__name__)
 
-OWN_VERSION = importlib.metadata.version("dagfuse")
-HANDSHAKE_VERSION = "2025-11-25"
-STATELESS_VERSION = "2026-07-28"
-
-_OLDER_VERSIONS = ("2025-06-18", "2025-03-26", "2024-11-05")
 _CLIENT = {"name": "dagfuse", "version": OWN_VERSION}
 _RESUBSCRIBE_SECONDS = 2
 _PING_SECONDS = 3
@@ -27,7 +28,7 @@ _MAX_PAGES = 1_000
 _MAX_INPUT_ROUNDS = 10
 
 
-class Offer:
+class ClientFeatures:
     """What dagfuse gives a server that asks: its configured roots, and a refusal of everything else."""
 
     def __init__(self, roots: Sequence[str]) -> None:
@@ -49,41 +50,41 @@ def _as_root(root: str) -> Object:
 
 
 class Session:
-    def __init__(self, peer: Peer, offer: Offer, version: str) -> None:
+    def __init__(self, peer: Peer, features: ClientFeatures, version: str) -> None:
         self.peer = peer
         self.version = version
-        self._offer = offer
+        self._features = features
         self._meta: Object = {}
         if version == STATELESS_VERSION:
             self._meta = {
                 "io.modelcontextprotocol/protocolVersion": version,
                 "io.modelcontextprotocol/clientInfo": _CLIENT,
-                "io.modelcontextprotocol/clientCapabilities": offer.capabilities,
+                "io.modelcontextprotocol/clientCapabilities": features.capabilities,
             }
 
     @classmethod
-    async def begin(cls, peer: Peer, offer: Offer) -> "Session":
+    async def begin(cls, peer: Peer, features: ClientFeatures) -> "Session":
         """Tries the handshake first. A new server refuses it at once, while an old one may hang or exit on a probe."""
         try:
-            return await cls._shake_hands(peer, offer, HANDSHAKE_VERSION)
+            return await cls._shake_hands(peer, features, HANDSHAKE_VERSION)
         except RefusedError as refusal:
             # An old server should answer with its own version, but a strict one refuses ours and names those it takes.
-            if older := next((version for version in _OLDER_VERSIONS if version in str(refusal)), None):
+            if older := next((version for version in OLDER_VERSIONS if version in str(refusal)), None):
                 with contextlib.suppress(RefusedError):
-                    return await cls._shake_hands(peer, offer, older)
-            return await cls._begin_stateless(peer, offer, refusal)
+                    return await cls._shake_hands(peer, features, older)
+            return await cls._begin_stateless(peer, features, refusal)
 
     @classmethod
-    async def _shake_hands(cls, peer: Peer, offer: Offer, proposed: str) -> "Session":
-        hello = {"protocolVersion": proposed, "capabilities": offer.capabilities, "clientInfo": _CLIENT}
-        welcome = await peer.request("initialize", hello, Envelope())
+    async def _shake_hands(cls, peer: Peer, features: ClientFeatures, proposed: str) -> "Session":
+        hello = {"protocolVersion": proposed, "capabilities": features.capabilities, "clientInfo": _CLIENT}
+        welcome = await peer.request("initialize", hello, Routing())
         version = str(welcome.get("protocolVersion") or proposed)
-        peer.notify("notifications/initialized", {}, Envelope(version))
-        return cls(peer, offer, version)
+        peer.notify("notifications/initialized", {}, Routing(version))
+        return cls(peer, features, version)
 
     @classmethod
-    async def _begin_stateless(cls, peer: Peer, offer: Offer, refusal: RefusedError) -> "Session":
-        session = cls(peer, offer, STATELESS_VERSION)
+    async def _begin_stateless(cls, peer: Peer, features: ClientFeatures, refusal: RefusedError) -> "Session":
+        session = cls(peer, features, STATELESS_VERSION)
         try:
             versions = (await session._request("server/discover", {})).get("supportedVersions")
         except UpstreamError:
@@ -115,7 +116,7 @@ class Session:
 
     async def let_roots_apply(self) -> None:
         """A server fetches its roots on the side and never says when they apply, so a first call can overtake them."""
-        if self._offer.capabilities and self.version != STATELESS_VERSION:
+        if self._features.capabilities and self.version != STATELESS_VERSION:
             # Round trips as well as time, so that a busy machine gets longer.
             for _ in range(5):
                 await asyncio.sleep(0.02)
@@ -159,7 +160,7 @@ class Session:
         answers = {}
         for key in questions:
             method = str(object_at(questions, key).get("method"))
-            answers[key] = self._offer.answer(method)
+            answers[key] = self._features.answer(method)
             if answers[key] is None:
                 raise UpstreamError(f"it asked for {method}, which dagfuse does not offer")
         state = result.get("requestState")
@@ -170,4 +171,4 @@ class Session:
     ) -> Object:
         if self._meta:
             params = params | {"_meta": self._meta}
-        return await self.peer.request(method, params, Envelope(self.version, input_schema), on_progress)
+        return await self.peer.request(method, params, Routing(self.version, input_schema), on_progress)

@@ -1,7 +1,7 @@
 """Every configured server, as one catalogue."""
 
-import asyncio
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
+from contextlib import AsyncExitStack
 from functools import cached_property
 from pathlib import Path
 from typing import Self
@@ -10,8 +10,10 @@ from dagfuse.config.sections import LimitsConfig, ServerConfig
 from dagfuse.errors import RunError
 from dagfuse.jsontext import Object
 from dagfuse.models.discovery import ServerStatus
+from dagfuse.task_group import background_tasks
+from dagfuse.upstream.catalogue.paths import as_typed, choose_target, names_a_server, unknown_tool
 from dagfuse.upstream.catalogue.tools import Target, Tool
-from dagfuse.upstream.connection import Connection, Patience
+from dagfuse.upstream.connection import Connection, Waits
 from dagfuse.upstream.names import NameIndex, find_closest, nearest
 from dagfuse.upstream.results import ToolAnswer
 from dagfuse.upstream.transport.peer import OnProgress
@@ -38,24 +40,30 @@ class _Snapshot:
 
 class Upstreams:
     def __init__(
-        self, servers: Mapping[str, ServerConfig], limits: LimitsConfig, home: Path, patience: Patience | None = None
+        self, servers: Mapping[str, ServerConfig], limits: LimitsConfig, home: Path, waits: Waits | None = None
     ) -> None:
         self.version = 0
         """Changes whenever a catalogue or a server's state does."""
-        self._patience = patience or Patience()
-        self._connections = {
-            name: Connection(name, config, limits.tool_result_mb, home, self._patience, self._note_change)
-            for name, config in servers.items()
-        }
-        self._servers = NameIndex(self._connections)
-        self._snapshot = _Snapshot(self._connections)
+        self._waits = waits or Waits()
+        self._configs, self._limits, self._home = servers, limits, home
+        self._exits = AsyncExitStack()
 
     async def __aenter__(self) -> Self:
+        tasks = await self._exits.enter_async_context(background_tasks())
+        self._connections = {
+            name: Connection(
+                name, config, self._limits.tool_result_mb, self._home, self._waits, tasks, self._note_change
+            )
+            for name, config in self._configs.items()
+        }
+        for connection in self._connections.values():
+            self._exits.callback(connection.close)
+        self._servers = NameIndex(self._connections)
+        self._snapshot = _Snapshot(self._connections)
         return self
 
     async def __aexit__(self, *_: object) -> None:
-        # Shielded, so that the children end even if our caller is being cancelled.
-        await asyncio.shield(asyncio.gather(*(connection.close() for connection in self._connections.values())))
+        await self._exits.aclose()
 
     def connect_all(self) -> None:
         for connection in self._connections.values():
@@ -77,11 +85,11 @@ class Upstreams:
         """A server that is down adds nothing new: `statuses` says why. Raises RunError if `server` names none."""
         if server is not None:
             connection = self._one_server(server)
-            await connection.settle(self._patience.needed)
+            await connection.settle(self._waits.needed)
             return list(connection.listing.tools)
         self.connect_all()
         for connection in self._connections.values():
-            await connection.settle(self._patience.survey if connection.is_first_attempt else self._patience.recheck)
+            await connection.settle(self._waits.survey if connection.is_first_attempt else self._waits.recheck)
         return list(self.known_tools().values())
 
     async def resolve(self, path: Sequence[str]) -> Target:
@@ -98,17 +106,17 @@ class Upstreams:
 
     async def _resolve_in(self, connection: Connection, path: Sequence[str]) -> Target:
         if not connection.is_settled:
-            await connection.settle(self._patience.needed)
+            await connection.settle(self._waits.needed)
         if not connection.is_up:
             raise RunError("tool", connection.why_down(), tool=f"{connection.name}:{'.'.join(path[1:])}")
-        target = _choose(connection.listing.find, path, skip=1)
-        if target is None and not _names_a_server(path):  # mcp.fetch.raw, where the server fetch has a tool fetch
+        target = choose_target(connection.listing.find, path, skip=1)
+        if target is None and not names_a_server(path):  # mcp.fetch.raw, where the server fetch has a tool fetch
             return await self._resolve_short(path)
         if target is None:
             await connection.doubt_listing()
-            target = _choose(connection.listing.find, path, skip=1)
+            target = choose_target(connection.listing.find, path, skip=1)
         if target is None:
-            raise _unknown(path, path[1:], connection.listing.tools, f" {connection.name} has no tools.")
+            raise unknown_tool(path, path[1:], connection.listing.tools, f" {connection.name} has no tools.")
         return target
 
     async def _resolve_short(self, path: Sequence[str]) -> Target:
@@ -116,13 +124,13 @@ class Upstreams:
         self.connect_all()
         for connection in self._connections.values():
             if connection.is_first_attempt or (connection.is_up and not connection.is_settled):
-                await connection.settle(self._patience.survey if _names_a_server(path) else self._patience.needed)
+                await connection.settle(self._waits.survey if names_a_server(path) else self._waits.needed)
         indexes = [connection.listing.index for connection in self._connections.values()]
-        target = _choose(lambda name: find_closest(indexes, name), path)
+        target = choose_target(lambda name: find_closest(indexes, name), path)
         if target is None:
             raise self._unknown_anywhere(path)
         if starting := [connection for connection in self._connections.values() if connection.is_first_attempt]:
-            advice = f"{_typed(path)} could also be one of its tools, so write {target.tool.call}."
+            advice = f"{as_typed(path)} could also be one of its tools, so write {target.tool.call}."
             raise RunError("unknown_tool", f"The server {starting[0].name} is still starting. {advice}")
         return target
 
@@ -141,9 +149,9 @@ class Upstreams:
         return f"Nearest servers: {', '.join(nearest(wanted, ((name, name) for name in self._connections)))}."
 
     def _unknown_anywhere(self, path: Sequence[str]) -> RunError:
-        error = _unknown(path, path[1:] if _names_a_server(path) else path, list(self.known_tools().values()))
+        error = unknown_tool(path, path[1:] if names_a_server(path) else path, list(self.known_tools().values()))
         notes = [error.message]
-        if _names_a_server(path) or not self._connections:
+        if names_a_server(path) or not self._connections:
             notes.append(self._server_list(path[0]))
         if down := [status.name for status in self.statuses() if status.status not in ("connected", "disabled")]:
             notes.append(f"Not connected, so not searched: {', '.join(down)}.")
@@ -152,32 +160,3 @@ class Upstreams:
     def _note_change(self) -> None:
         self.version += 1
         self._snapshot = _Snapshot(self._connections)
-
-
-def _names_a_server(path: Sequence[str]) -> bool:
-    """Whether the first word is most likely meant as a server's name."""
-    return len(path) > 1 and list(path[1:]) != ["raw"]
-
-
-def _choose(find: Callable[[str], list[Tool]], path: Sequence[str], skip: int = 0) -> Target | None:
-    """A name may hold dots, and a final `raw` is the name's own before it is a request for the untouched result."""
-    words = path[skip:]
-    found, raw = find(".".join(words)), False
-    if len(words) > 1 and words[-1] == "raw" and not any(tool.name == ".".join(words) for tool in found):
-        found, raw = find(".".join(words[:-1])), True
-    if len(found) > 1:
-        calls = ", ".join(tool.call for tool in found)
-        raise RunError("unknown_tool", f"{_typed(path)} is ambiguous. Write one of these: {calls}.")
-    if found and found[0].why_uncallable:
-        raise RunError("tool", f"{found[0].id} cannot be called: {found[0].why_uncallable}.", tool=found[0].id)
-    return Target(found[0], raw) if found else None
-
-
-def _unknown(path: Sequence[str], words: Sequence[str], tools: list[Tool], otherwise: str = "") -> RunError:
-    calls = nearest(words[0], ((tool.name, tool.call) for tool in tools))
-    hint = f" Nearest: {', '.join(calls)}." if calls else otherwise
-    return RunError("unknown_tool", f"There is no tool {_typed(path)}.{hint}")
-
-
-def _typed(path: Sequence[str]) -> str:
-    return f"mcp.{'.'.join(path):.200}"

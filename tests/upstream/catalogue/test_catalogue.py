@@ -127,7 +127,7 @@ async def test_a_bad_tool_hides_no_others(connect, log):
     assert [(tool.name, tool.description[:1]) for tool in await upstreams.catalogue()] == [
         ("echo", "R"),
         ("no_schema", ""),
-        ("odd", "?"),
+        ("odd", "\ufffd"),
     ]
     assert await value_of(upstreams, "db.odd", {"a": 1}) == {"tool": "odd", "args": {"a": 1}}
     assert "only as an MCP task" in (await refusal(upstreams, "db.task")).message

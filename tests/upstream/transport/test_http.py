@@ -86,11 +86,18 @@ async def test_a_call_to_a_server_that_went_away_is_not_sent(reach):
         ("streamable", PlainTextResponse("", 404), "failed", "ended the session"),
         ("streamable", HTMLResponse("<html>"), "unknown", "no usable answer"),
         ("streamable", JSONResponse({"hello": 1}), "unknown", "no usable answer"),
+        ("streamable", PlainTextResponse("", 202), "unknown", "no usable answer"),
+        ("streamable", PlainTextResponse("data: {\n\n", media_type="text/event-stream"), "unknown", "no usable answer"),
+        ("streamable", PlainTextResponse("", media_type="text/event-stream"), "unknown", "no usable answer"),
         ("sse", PlainTextResponse("", 502), "unknown", "answered 502"),
         ("sse", PlainTextResponse("", 404), "failed", "ended the session"),
     ],
 )
 async def test_an_http_failure_fails_one_call_which_is_not_sent_again(reach, kind, response, outcome, said):
+    """Also pins what we assume of the MCP SDK. If this fails after an update of it, see `WatchedClient.send` and
+    `HttpPeer._read`: a 202 must leave its transports open, and the errors that it makes up must have metadata or the
+    code -32700.
+    """
     remote, upstreams = await reach(kind)
     remote.intercept = lambda request, message: message.get("method") == "tools/call" and response
     answer = await call(upstreams, "far.double", [1])

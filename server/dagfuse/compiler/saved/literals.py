@@ -6,6 +6,7 @@ import sys
 from typing import Any
 
 from dagfuse.compiler.parse.syntax import Syntax, field, parts, text_of
+from dagfuse.surrogates import well_formed
 
 _WRAPPERS = ("parenthesized_expression", "as_expression", "satisfies_expression")
 _WORDS = {"true": True, "false": False, "null": None}
@@ -72,4 +73,4 @@ def _string(written: str) -> str:
             return chr(int(digits, 16))
         return chr(int(found[4], 8)) if found[4] else _ESCAPED.get(found[5], found[5])
 
-    return _ESCAPE.sub(unescape, written).encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+    return well_formed(_ESCAPE.sub(unescape, written))

@@ -8,7 +8,8 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-from dagfuse.jsontext import Object, object_at, well_formed
+from dagfuse.jsontext import Object, object_at
+from dagfuse.surrogates import well_formed
 from dagfuse.upstream.names import NameIndex, call_text
 from dagfuse.upstream.schema.parameters import Parameters
 

@@ -6,13 +6,15 @@ import time
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
+import anyio
+from anyio.abc import TaskStatus
 from mcp.client.sse import sse_client
 from mcp.client.streamable_http import streamable_http_client
 from mcp.shared import inbound
 from mcp.shared.message import ClientMessageMetadata, SessionMessage
-from mcp.types import JSONRPCError, JSONRPCResponse, jsonrpc_message_adapter
+from mcp.types import PARSE_ERROR, JSONRPCError, JSONRPCResponse, jsonrpc_message_adapter
 
 from dagfuse.config.sections import ServerConfig
 from dagfuse.jsontext import Object
@@ -20,10 +22,10 @@ from dagfuse.upstream.failures import (
     LoginNeededError,
     NeverLeftError,
     NoCommonProtocolError,
+    TooLargeError,
     UnansweredError,
     UpstreamError,
 )
-from dagfuse.upstream.session import STATELESS_VERSION, Session
 from dagfuse.upstream.transport.http_client import (
     Endpoint,
     SessionEndedError,
@@ -31,14 +33,15 @@ from dagfuse.upstream.transport.http_client import (
     WatchedClient,
     WrongTransportError,
 )
-from dagfuse.upstream.transport.peer import Envelope, Handlers, Peer
+from dagfuse.upstream.transport.peer import Handlers, Peer, Routing
+from dagfuse.upstream.transport.protocol import STATELESS_VERSION
 
 logger = logging.getLogger(__name__)
 
 _CLOSE_SECONDS = 1.0
 _IDLE_SECONDS = 10.0
-# The SDK reports a broken response as a JSON-RPC error of its own making, which says nothing of the call's effect.
-_SDK_ERRORS = ("SSE stream ", "Failed to parse ", "Unexpected content type", "server answered a request with 202")
+
+T = TypeVar("T")
 
 
 async def begin_over_http(
@@ -47,8 +50,8 @@ async def begin_over_http(
     limit_mb: int,
     home: Path,
     handlers: Handlers,
-    begin: Callable[[Peer], Awaitable[Session]],
-) -> Session:
+    begin: Callable[[Peer], Awaitable[T]],
+) -> T:
     endpoint = Endpoint(name, server, limit_mb, home)
     if server.type == "sse":
         return await begin(HttpPeer(endpoint, handlers, legacy=True))
@@ -68,23 +71,33 @@ class HttpPeer(Peer):
         self._legacy = legacy
         self._outgoing: asyncio.Queue[SessionMessage | None] = asyncio.Queue()
         self._trusted_until = 0.0
-        self._client = WatchedClient(endpoint, self._request_failed, self._distrust)
-        self._opened: asyncio.Future[UpstreamError | None] = asyncio.get_running_loop().create_future()
-        self._owner: asyncio.Task[None] | None = None
+        self._client = WatchedClient(endpoint, self._request_failed, self._distrust, legacy=legacy)
+        self._scope = anyio.CancelScope()
 
-    async def open(self) -> None:
-        # The SDK's transports must be left by the task that entered them, so one task does nothing else.
-        self._owner = asyncio.create_task(self._own_transport())
-        if error := await asyncio.shield(self._opened):
-            raise error
+    async def run(self, *, task_status: TaskStatus[None]) -> None:
+        has_started = False
+        try:
+            with self._scope:
+                async with self._transport() as (incoming, outgoing), anyio.create_task_group() as reader:
+                    # From here only `_lose` ends it, which leaves the SDK time to end the session.
+                    self._scope.shield = has_started = True
+                    task_status.started()
+                    reader.start_soon(self._read, incoming)
+                    while message := await self._outgoing.get():
+                        await outgoing.send(message)
+                    reader.cancel_scope.cancel()
+        except Exception as error:
+            if not has_started:
+                raise self._endpoint.explain(error) from None
+            self._lose(str(self._endpoint.explain(error)))
+        finally:
+            self._lose("it closed the connection")
 
-    async def close(self) -> None:
-        self._lose("dagfuse closed the connection")
-        if self._owner:
+    def _lose(self, reason: str) -> None:
+        if self.is_open:
             self._outgoing.put_nowait(None)
-            await asyncio.wait([self._owner], timeout=_CLOSE_SECONDS if self._opened.done() else 0)
-            self._owner.cancel()
-            await asyncio.wait([self._owner], timeout=_CLOSE_SECONDS)
+            self._scope.deadline = anyio.current_time() + _CLOSE_SECONDS
+        super()._lose(reason)
 
     @property
     def is_doubtful(self) -> bool:
@@ -93,39 +106,22 @@ class HttpPeer(Peer):
     def _distrust(self) -> None:
         self._trusted_until = 0.0
 
-    def _send(self, message: Object, envelope: Envelope) -> None:
+    def _send(self, message: Object, routing: Routing) -> None:
         if not self.is_open:
             raise NeverLeftError("the connection is closed")
-        metadata = ClientMessageMetadata(headers=_routing_headers(message, envelope))
+        metadata = ClientMessageMetadata(headers=_routing_headers(message, routing))
         self._outgoing.put_nowait(SessionMessage(jsonrpc_message_adapter.validate_python(message), metadata))
 
     def _request_failed(self, request_id: Any, error: UpstreamError) -> None:
         self._fail(request_id, error)
+        if request_id is None and isinstance(error, TooLargeError):  # Nobody can tell which call it answers.
+            self._lose(str(error))
         # Start afresh only if that costs nothing: no other call is in flight, and no session could outlast an outage.
         is_useless = isinstance(error, LoginNeededError) or (
             isinstance(error, UnreachableError) and not self._client.has_session
         )
         if isinstance(error, SessionEndedError) or (is_useless and len(self._pending) == 1):
             self._lose(str(error))
-
-    async def _own_transport(self) -> None:
-        failure: UpstreamError = UnansweredError("it closed the connection")
-        try:
-            async with self._transport() as (incoming, outgoing):
-                self._opened.set_result(None)
-                reader = asyncio.create_task(self._read(incoming))
-                try:
-                    while message := await self._outgoing.get():
-                        await outgoing.send(message)
-                finally:
-                    reader.cancel()
-        except Exception as error:
-            logger.debug("the transport of %s ended", self._endpoint.name, exc_info=True)
-            failure = self._endpoint.explain(error)
-        finally:
-            if not self._opened.done():
-                self._opened.set_result(failure)
-            self._lose(str(failure))
 
     @asynccontextmanager
     async def _transport(self) -> AsyncIterator[Any]:
@@ -154,7 +150,8 @@ class HttpPeer(Peer):
             if isinstance(message, JSONRPCResponse):
                 self._trusted_until = time.monotonic() + _IDLE_SECONDS
                 self._receive({"id": message.id, "result": message.result})
-            elif isinstance(message, JSONRPCError) and (item.metadata or message.error.message.startswith(_SDK_ERRORS)):
+            elif isinstance(message, JSONRPCError) and (item.metadata or message.error.code == PARSE_ERROR):
+                # The SDK's own, for an answer that broke off or that it could not read.
                 self._distrust()
                 self._fail(message.id, self._endpoint.broken_answer(message.error.message))
             else:
@@ -162,15 +159,15 @@ class HttpPeer(Peer):
         self._outgoing.put_nowait(None)
 
 
-def _routing_headers(message: Object, envelope: Envelope) -> dict[str, str] | None:
-    if envelope.version is None:
+def _routing_headers(message: Object, routing: Routing) -> dict[str, str] | None:
+    if routing.version is None:
         return None
-    headers = {inbound.MCP_PROTOCOL_VERSION_HEADER: envelope.version}
-    if envelope.version == STATELESS_VERSION:
+    headers = {inbound.MCP_PROTOCOL_VERSION_HEADER: routing.version}
+    if routing.version == STATELESS_VERSION:
         method, params = message["method"], message["params"]
         headers[inbound.MCP_METHOD_HEADER] = method
         if key := inbound.NAME_BEARING_METHODS.get(method):
             headers[inbound.MCP_NAME_HEADER] = inbound.encode_header_value(str(params.get(key)))
-        if method == "tools/call" and inbound.find_invalid_x_mcp_header(envelope.input_schema) is None:
-            headers |= inbound.mcp_param_headers(inbound.x_mcp_header_map(envelope.input_schema), params["arguments"])
+        if method == "tools/call" and inbound.find_invalid_x_mcp_header(routing.input_schema) is None:
+            headers |= inbound.mcp_param_headers(inbound.x_mcp_header_map(routing.input_schema), params["arguments"])
     return headers

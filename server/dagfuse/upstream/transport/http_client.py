@@ -18,17 +18,17 @@ from mcp.shared.exceptions import SessionNotFoundError
 
 from dagfuse.config.sections import ServerConfig
 from dagfuse.jsontext import Object, parse
-from dagfuse.surrogates import without_lone_surrogates
+from dagfuse.surrogates import well_formed_json
 from dagfuse.upstream.failures import (
     LoginNeededError,
     NotSentError,
     RefusedError,
+    TooLargeError,
     UnansweredError,
     UpstreamError,
-    too_large,
 )
-from dagfuse.upstream.session import OWN_VERSION
 from dagfuse.upstream.transport.oauth import has_logins, saved_login
+from dagfuse.upstream.transport.protocol import OWN_VERSION
 
 _NEVER_CONNECTED = (httpx2.ConnectError, httpx2.ConnectTimeout, httpx2.PoolTimeout, httpx2.ProxyError)
 _HEADER_NAME = re.compile(r"[!#$%&'*+\-.^_`|~0-9A-Za-z]+")
@@ -92,11 +92,8 @@ class Endpoint:
         return self.broken_answer(str(error) if isinstance(error, httpx2.SSEError) else type(error).__name__)
 
     def broken_answer(self, detail: str) -> UnansweredError:
-        if "recursion limit" in detail:
-            return UnansweredError("its answer is nested too deeply")
-        if "exceed" in detail:
-            return too_large(self.limit_mb)
-        return UnansweredError(f"no usable answer came from {self._origin}: {detail:.300}")
+        cause = detail.partition(" [type=")[0]  # What follows in a validation error quotes the answer.
+        return UnansweredError(f"no usable answer came from {self._origin}: {cause:.300}")
 
     def explain_status(self, response: httpx2.Response, body: bytes, *, in_session: bool) -> UpstreamError:
         status, answer = response.status_code, _object_in(body)
@@ -123,7 +120,12 @@ class Endpoint:
 
 class WatchedClient(httpx2.AsyncClient):
     def __init__(
-        self, endpoint: Endpoint, failed: Callable[[Any, UpstreamError], None], stream_ended: Callable[[], None]
+        self,
+        endpoint: Endpoint,
+        failed: Callable[[Any, UpstreamError], None],
+        stream_ended: Callable[[], None],
+        *,
+        legacy: bool,
     ) -> None:
         # No read timeout: a tool takes as long as the run allows.
         timeout = httpx2.Timeout(30, read=None, pool=None)
@@ -137,6 +139,7 @@ class WatchedClient(httpx2.AsyncClient):
         )
         self.has_session = False
         self._endpoint = endpoint
+        self._legacy = legacy
         self._failed = failed
         self._stream_ended = stream_ended
 
@@ -146,9 +149,8 @@ class WatchedClient(httpx2.AsyncClient):
         except (httpx2.RequestError, OAuthError, SessionNotFoundError, UpstreamError) as error:
             if request.method != "POST":
                 raise
-            message = _object_in(request.content)
-            self._failed(message.get("id") if "method" in message else None, self._endpoint.explain(error))
-            # Its caller has been told, so the transport is given nothing to act on.
+            self._failed(_request_id(request), self._endpoint.explain(error))
+            # Its caller has been told. "Accepted" is the protocol's one answer that asks nothing more of a transport.
             return httpx2.Response(202, request=request)
 
     async def _send_watched(self, request: httpx2.Request, options: dict[str, Any]) -> httpx2.Response:
@@ -162,13 +164,23 @@ class WatchedClient(httpx2.AsyncClient):
         max_bytes = self._endpoint.limit_mb << 20
         if kind.startswith("text/event-stream"):
             on_end = self._stream_ended if request.method == "GET" else None
-            return _with_body(response, _EventStream(response, max_bytes, on_end))
+            too_large = TooLargeError(self._endpoint.limit_mb)
+            events = _EventStream(response, max_bytes, lambda: self._failed(_request_id(request), too_large), on_end)
+            return _with_body(response, events)
         if kind.startswith("application/json") and request.method != "GET":
             body = await _start_of_body(response, max_bytes)
             if len(body) > max_bytes:
-                raise too_large(self._endpoint.limit_mb)
-            return _with_body(response, httpx2.ByteStream(without_lone_surrogates(body)))
+                raise TooLargeError(self._endpoint.limit_mb)
+            return _with_body(response, httpx2.ByteStream(well_formed_json(body)))
+        if response.is_success and not self._legacy and _request_id(request) is not None:
+            await response.aclose()
+            raise self._endpoint.broken_answer(f"{response.status_code} with {kind or 'no content type'}")
         return response
+
+
+def _request_id(request: httpx2.Request) -> Any:
+    message = _object_in(request.content) if request.method == "POST" else {}
+    return message.get("id") if "method" in message else None
 
 
 def _with_body(response: httpx2.Response, decoded: httpx2.AsyncByteStream) -> httpx2.Response:
@@ -180,9 +192,16 @@ def _with_body(response: httpx2.Response, decoded: httpx2.AsyncByteStream) -> ht
 class _EventStream(httpx2.AsyncByteStream):
     """Events that the SDK can parse. The end of the stream that a server keeps open is the first sign of a restart."""
 
-    def __init__(self, response: httpx2.Response, max_bytes: int, on_end: Callable[[], None] | None) -> None:
+    def __init__(
+        self,
+        response: httpx2.Response,
+        max_bytes: int,
+        on_overlong: Callable[[], None],
+        on_end: Callable[[], None] | None,
+    ) -> None:
         self._response = response
         self._max_bytes = max_bytes
+        self._on_overlong = on_overlong
         self._on_end = on_end
 
     async def __aiter__(self) -> AsyncIterator[bytes]:
@@ -190,8 +209,10 @@ class _EventStream(httpx2.AsyncByteStream):
         held = bytearray()
         async for piece in self._response.aiter_bytes():
             end = max(piece.rfind(b"\n"), piece.rfind(b"\r")) + 1
+            if len(held) + len(piece.partition(b"\n")[0]) > self._max_bytes:
+                self._on_overlong()
             if end:
-                yield without_lone_surrogates(bytes(held) + piece[:end])
+                yield well_formed_json(bytes(held) + piece[:end])
                 held.clear()
             held += piece[end:]
             if len(held) > self._max_bytes:

@@ -11,16 +11,16 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from dagfuse.jsontext import Object, object_at, well_formed
+from anyio.abc import TaskStatus
+
+from dagfuse.jsontext import Object, object_at
+from dagfuse.surrogates import well_formed
 from dagfuse.upstream.failures import NotSentError, RefusedError, UnansweredError, UpstreamError
+from dagfuse.upstream.transport.protocol import METHOD_NOT_FOUND, PARSE_ERROR
 
 logger = logging.getLogger(__name__)
 
 OnProgress = Callable[[float, float | None, str | None], None]
-
-_PARSE_ERROR = -32700
-METHOD_NOT_FOUND = -32601
-INVALID_PARAMS = -32602
 
 
 @dataclass(frozen=True, slots=True)
@@ -34,7 +34,7 @@ class Handlers:
 
 
 @dataclass(frozen=True, slots=True)
-class Envelope:
+class Routing:
     """What HTTP repeats in headers, so that a proxy can route a message without reading it."""
 
     version: str | None = None
@@ -48,18 +48,15 @@ class Peer(ABC):
         self._handlers = handlers
         self._ids = itertools.count(1)
         self._pending: dict[int, tuple[asyncio.Future[Object], OnProgress | None]] = {}
+        self._lost = asyncio.Event()
         self.lost_because: str | None = None
 
     @abstractmethod
-    async def open(self) -> None:
-        """Raises UpstreamError."""
+    async def run(self, *, task_status: TaskStatus[None]) -> None:
+        """Owns the transport until it is lost or closed, and frees it. Raises UpstreamError if it cannot start."""
 
     @abstractmethod
-    async def close(self) -> None:
-        """Frees everything, whether or not `open` finished."""
-
-    @abstractmethod
-    def _send(self, message: Object, envelope: Envelope) -> None:
+    def _send(self, message: Object, routing: Routing) -> None:
         """Never waits. Raises NotSentError if the message certainly did not leave."""
 
     @property
@@ -71,36 +68,39 @@ class Peer(ABC):
         """Whether the server may have forgotten us without our being told."""
         return False
 
+    def close(self) -> None:
+        self._lose("dagfuse closed the connection")
+
     def last_words(self) -> str:
         """What the server said outside the protocol, to end an error message with."""
         return ""
 
     async def request(
-        self, method: str, params: Object, envelope: Envelope, on_progress: OnProgress | None = None
+        self, method: str, params: Object, routing: Routing, on_progress: OnProgress | None = None
     ) -> Object:
         if self.lost_because is not None:
             raise NotSentError(self.lost_because)
         request_id = next(self._ids)
         if on_progress:
             params = params | {"_meta": object_at(params, "_meta") | {"progressToken": request_id}}
-        self._send({"jsonrpc": "2.0", "id": request_id, "method": method, "params": params}, envelope)
+        self._send({"jsonrpc": "2.0", "id": request_id, "method": method, "params": params}, routing)
         answer: asyncio.Future[Object] = asyncio.get_running_loop().create_future()
         self._pending[request_id] = (answer, on_progress)
         try:
             return await answer
         except asyncio.CancelledError:
             if method != "initialize":
-                self.notify("notifications/cancelled", {"requestId": request_id}, envelope)
+                self.notify("notifications/cancelled", {"requestId": request_id}, routing)
             raise
         finally:
             del self._pending[request_id]
 
-    def notify(self, method: str, params: Object, envelope: Envelope) -> None:
-        self._tell({"method": method, "params": params}, envelope)
+    def notify(self, method: str, params: Object, routing: Routing) -> None:
+        self._tell({"method": method, "params": params}, routing)
 
-    def _tell(self, message: Object, envelope: Envelope) -> None:
+    def _tell(self, message: Object, routing: Routing) -> None:
         try:
-            self._send({"jsonrpc": "2.0", **message}, envelope)
+            self._send({"jsonrpc": "2.0", **message}, routing)
         except NotSentError as error:
             logger.debug("dropped %.200r: %s", message, error)
 
@@ -112,7 +112,7 @@ class Peer(ABC):
             result = self._handlers.answer(str(method))
             refusal = {"code": METHOD_NOT_FOUND, "message": f"dagfuse does not offer {method}"}
             self._tell(
-                {"id": message["id"]} | ({"error": refusal} if result is None else {"result": result}), Envelope()
+                {"id": message["id"]} | ({"error": refusal} if result is None else {"result": result}), Routing()
             )
         elif method == "notifications/progress":
             self._report_progress(object_at(message, "params"))
@@ -123,7 +123,7 @@ class Peer(ABC):
         request_id = response.get("id")
         if isinstance(request_id, str) and request_id.isdecimal():  # Some servers keep every id as text.
             request_id = int(request_id[:18])
-        if request_id is None and object_at(response, "error").get("code") == _PARSE_ERROR and len(self._pending) == 1:
+        if request_id is None and object_at(response, "error").get("code") == PARSE_ERROR and len(self._pending) == 1:
             # It could not read the id either. With more requests open, nobody can tell which one it means.
             self._fail(next(iter(self._pending)), UnansweredError(f"it answered: {RefusedError(response['error'])}"))
         elif response.get("error") is not None:
@@ -153,6 +153,7 @@ class Peer(ABC):
     def _lose(self, reason: str) -> None:
         if self.lost_because is None:
             self.lost_because = reason
+            self._lost.set()
             for request_id in self._pending:
                 self._fail(request_id, UnansweredError(reason))
             self._handlers.closed(self, reason)

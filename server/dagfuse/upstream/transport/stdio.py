@@ -8,13 +8,16 @@ from functools import partial
 from pathlib import Path
 from typing import cast
 
+import anyio
+from anyio.abc import TaskStatus
+
 from dagfuse.child_output import read_stdout_directly
 from dagfuse.config.sections import ServerConfig
 from dagfuse.jsontext import Object, dump, parse
 from dagfuse.lines import LineSplitter, Overlong
-from dagfuse.upstream.failures import NeverLeftError, UnansweredError, UpstreamError, too_large
+from dagfuse.upstream.failures import NeverLeftError, TooLargeError, UnansweredError, UpstreamError
 from dagfuse.upstream.transport.environment import child_environment, find_program
-from dagfuse.upstream.transport.peer import Envelope, Handlers, Peer
+from dagfuse.upstream.transport.peer import Handlers, Peer, Routing
 from dagfuse.upstream.transport.process_tree import ProcessTree
 
 _STDIN, _STDOUT, _STDERR = range(3)
@@ -45,7 +48,17 @@ class StdioPeer(Peer, asyncio.SubprocessProtocol):
         self._transport: asyncio.SubprocessTransport | None = None
         self._tree: ProcessTree | None = None
 
-    async def open(self) -> None:
+    async def run(self, *, task_status: TaskStatus[None]) -> None:
+        try:
+            with anyio.CancelScope(shield=True):
+                await self._start_child()
+            task_status.started()
+            await self._lost.wait()
+        finally:
+            with anyio.CancelScope(shield=True):
+                await self._end_child()
+
+    async def _start_child(self) -> None:
         server = self._server
         cwd = Path(server.cwd) if server.cwd else None
         try:
@@ -64,8 +77,7 @@ class StdioPeer(Peer, asyncio.SubprocessProtocol):
         except (OSError, ValueError) as error:
             raise UpstreamError(f'"{server.command}" cannot be started: {error}') from None
 
-    async def close(self) -> None:
-        self._lose("dagfuse closed the connection")
+    async def _end_child(self) -> None:
         if self._transport is None or self._tree is None:
             return
         try:
@@ -88,7 +100,7 @@ class StdioPeer(Peer, asyncio.SubprocessProtocol):
         lines = [line for line in text.splitlines() if line.strip()][-_TAIL_LINES:]
         return "\n".join([". Its last output:", *lines]) if lines else ""
 
-    def _send(self, message: Object, envelope: Envelope) -> None:
+    def _send(self, message: Object, routing: Routing) -> None:
         if not self._stdin.is_closing():
             self._stdin.write(dump(message) + b"\n")
         # A write to a pipe with no reader fails at once, which can be the first sign of a crash.
@@ -109,7 +121,7 @@ class StdioPeer(Peer, asyncio.SubprocessProtocol):
             return
         for line in self._lines.feed(data):
             if isinstance(line, Overlong):
-                self._fail(_id_of(line.head, line.tail), too_large(self._limit_mb))
+                self._fail(_id_of(line.head, line.tail), TooLargeError(self._limit_mb))
             else:
                 self._read_line(line)
 
