@@ -10,7 +10,7 @@ from dagfuse.config.sections import LimitsConfig, ServerConfig
 from dagfuse.errors import RunError
 from dagfuse.jsontext import Object
 from dagfuse.models.discovery import ServerStatus
-from dagfuse.task_group import background_tasks
+from dagfuse.tasks import background_tasks
 from dagfuse.upstream.catalogue.paths import as_typed, choose_target, names_a_server, unknown_tool
 from dagfuse.upstream.catalogue.tools import Target, Tool
 from dagfuse.upstream.connection import Connection, Waits
