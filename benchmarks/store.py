@@ -17,6 +17,8 @@ from collections.abc import Callable, Coroutine, Iterator
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
+import asyncpg
+
 from dagfuse.models.trace import CallRecord, TaskResult, Trace
 from dagfuse.store import PrivateCluster, Store, TraceFilter
 from dagfuse.store.traces.intent_words import fold, words_of
@@ -86,23 +88,25 @@ async def seed(store: Store, count: int) -> None:
     model = sample(2)
     store.traces.record(model)
     await store.outbox.flush()
-    conn = await store.database.connect()
-    columns = ", ".join(SEEDED)
-    rows = history(count - await conn.fetchval("SELECT count(*) FROM execution_trace"))
+    async with store.database.connection() as conn:
+        await copy_in(conn, model.trace_id, count - await conn.fetchval("SELECT count(*) FROM execution_trace"))
+        await conn.execute("VACUUM ANALYZE execution_trace", timeout=600)
+
+
+async def copy_in(conn: asyncpg.Connection, model_id: str, count: int) -> None:
+    columns, rows = ", ".join(SEEDED), history(count)
     await conn.execute(f"CREATE TEMP TABLE batch AS SELECT {columns} FROM execution_trace LIMIT 0")
-    await conn.execute("SET synchronous_commit = off")
     while batch := list(itertools.islice(rows, 20_000)):
         await conn.copy_records_to_table("batch", records=batch)
         await conn.execute(
             f"""INSERT INTO execution_trace ({columns}, code, task_results, detail)
                 SELECT batch.*, model.code, model.task_results, model.detail
-                FROM batch, execution_trace AS model WHERE model.id = '{model.trace_id}';
+                FROM batch, execution_trace AS model WHERE model.id = '{model_id}';
                 INSERT INTO intent_word SELECT DISTINCT unnest(intent_words), now() FROM batch ON CONFLICT DO NOTHING;
                 TRUNCATE batch""",
             timeout=600,
         )
-    await conn.execute("VACUUM ANALYZE execution_trace", timeout=600)
-    await conn.close()
+    await conn.execute("DROP TABLE batch")
 
 
 async def time_recording(store: Store) -> None:

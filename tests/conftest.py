@@ -60,8 +60,9 @@ async def postgres_url():
 async def template_database(postgres_url, tmp_path_factory):
     name = f"template_{uuid.uuid4().hex}"
     await administer(postgres_url, f"CREATE DATABASE {name}")
-    migrated = await Database(tmp_path_factory.mktemp("template"), url_of(postgres_url, name)).connect()
-    await migrated.close()
+    database = Database(tmp_path_factory.mktemp("template"), url_of(postgres_url, name))
+    async with database, database.connection():
+        pass  # The first connection migrates it.
     return name
 
 

@@ -42,6 +42,8 @@ async def _start() -> str:
 
     with progress_bar(in_bytes=True) as on_download:
         started = await PrivateCluster(home()).start(on_download)
-    async with Store(home(), None) as store, store.database.connection():
+    async with Store(home(), None) as store:
+        async with store.database.connection():
+            pass
         await store.outbox.flush()
     return started

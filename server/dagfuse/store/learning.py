@@ -44,11 +44,12 @@ class LearningStore:
     @contextlib.asynccontextmanager
     async def training_turn(self) -> AsyncIterator[bool]:
         """Whether this process may train now. The turn passes on if it dies."""
-        conn = await self._database.connect()
+        is_ours = await self._database.locks.take(_TRAINING_LOCK)
         try:
-            yield await conn.fetchval("SELECT pg_try_advisory_lock($1)", _TRAINING_LOCK)
+            yield is_ours
         finally:
-            conn.terminate()
+            if is_ours:
+                await self._database.locks.release(_TRAINING_LOCK)
 
     async def successes(self, limit: int) -> list[Success]:
         """The latest first."""

@@ -3,6 +3,7 @@
 import asyncio
 import logging
 from collections.abc import Iterable
+from contextlib import AsyncExitStack
 from pathlib import Path
 from typing import Self
 
@@ -11,17 +12,18 @@ from dagfuse.redaction import Redactor
 from dagfuse.store.approvals import ApprovalStore
 from dagfuse.store.capabilities import CapabilityStore
 from dagfuse.store.cluster import OnDownload
-from dagfuse.store.database import Database
+from dagfuse.store.database import CONNECTIONS, Database
 from dagfuse.store.journal import JournalStore
-from dagfuse.store.journal.store import store_journals
+from dagfuse.store.journal.pages import store_closings
 from dagfuse.store.outbox import Outbox, Sink
 from dagfuse.store.retention import purge_rejected, purge_rows
 from dagfuse.store.shapes import ShapeStore, store_shapes
 from dagfuse.store.traces import TraceStore
 from dagfuse.store.traces.rows import run_lock_key
 from dagfuse.store.traces.sink import store_recordings
+from dagfuse.tasks import background_tasks
 
-SINKS: dict[str, Sink] = {"trace": store_recordings, "journal": store_journals, "shape": store_shapes}
+SINKS: dict[str, Sink] = {"trace": store_recordings, "journal": store_closings, "shape": store_shapes}
 
 _LAST_FLUSH_SECONDS = 10
 _PURGE_SECONDS = 3600
@@ -42,9 +44,10 @@ class Store:
         *,
         secrets: Iterable[str] = (),
         retention_days: int | None = None,
+        connections: int = CONNECTIONS,
         on_download: OnDownload | None = None,
     ) -> None:
-        self.database = Database(home, database_url, on_download)
+        self.database = Database(home, database_url, on_download, connections)
         self.outbox = Outbox(home / "outbox" / self.database.key, self.database, SINKS)
         self.redactor = Redactor(secrets)
         self.traces = TraceStore(self.database, self.outbox, self.redactor)
@@ -53,10 +56,13 @@ class Store:
         self.journal = JournalStore(self.database, self.outbox, self.traces)
         self.approvals = ApprovalStore(self.database)
         self._retention_days = retention_days
-        self._chores: list[asyncio.Task[None]] = []
+        self._stack = AsyncExitStack()
 
     async def __aenter__(self) -> Self:
-        self._chores = [asyncio.create_task(chore) for chore in (self.outbox.keep_flushing(), self._keep_purging())]
+        await self._stack.enter_async_context(self.database)
+        tasks = await self._stack.enter_async_context(background_tasks())
+        for work in (self.journal.run, self.outbox.keep_flushing, self.outbox.keep_syncing, self._keep_purging):
+            tasks.start_soon(work)
         return self
 
     async def __aexit__(self, *_: object) -> None:
@@ -66,16 +72,13 @@ class Store:
                 await self.outbox.flush()
         except (StorageError, TimeoutError) as error:
             why = str(error) or "PostgreSQL is not ready."
+            await self.outbox.sync()
             if lost := self.outbox.in_memory:
                 log.error("%d records are lost, since no disk had room for them. %s", lost, why)
             else:
                 log.warning("Traces wait in %s for the next start. %s", self.outbox.folder, why)
         finally:
-            for chore in self._chores:
-                chore.cancel()
-            await asyncio.gather(*self._chores, return_exceptions=True)
-            await self.journal.close()
-            await self.database.close()
+            await self._stack.aclose()
 
     async def purge(self) -> None:
         """Deletes what is past its time. It also runs by itself: at the start, and then hourly."""
@@ -89,8 +92,11 @@ class Store:
         while True:
             try:
                 await self.purge()
-            except StorageError as error:
-                log.debug("Nothing was purged. %s", error)
+            except Exception as error:
+                if isinstance(error, StorageError):  # The outbox reports an outage.
+                    log.debug("Old rows were not deleted. %s", error)
+                else:
+                    log.exception("Old rows were not deleted, and that will be tried again.")
                 await asyncio.sleep(delay)
                 delay = min(delay * 2, _LONGEST_RETRY_SECONDS)
             else:

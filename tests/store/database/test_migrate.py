@@ -16,13 +16,20 @@ from tests.support.servers import CallLog
 DUMPS = sorted((Path(__file__).parents[1] / "fixtures").glob("*.sql"))
 
 
+async def migrations_in(home, url):
+    async with Database(home, url) as database, database.connection() as conn:
+        return await conn.fetchval("SELECT array(SELECT number FROM dagfuse_migration ORDER BY number)")
+
+
 async def test_servers_that_start_together_migrate_once(home, database_url):
     await administer(database_url, "DROP SCHEMA public CASCADE; CREATE SCHEMA public")
-    connections = await asyncio.gather(*(Database(home, database_url).connect() for _ in range(3)))
-    applied = await connections[0].fetchval("SELECT array(SELECT number FROM dagfuse_migration ORDER BY number)")
-    assert applied == list(shipped_migrations())
-    for conn in connections:
-        await conn.close()
+    applied = await asyncio.gather(*(migrations_in(home, database_url) for _ in range(3)))
+    assert applied == [list(shipped_migrations())] * 3
+
+
+def test_no_two_migrations_share_a_number():
+    files = sorted(shipped_migrations()[1].parent.glob("*.sql"))
+    assert list(shipped_migrations().items()) == list(enumerate(files, 1))
 
 
 async def test_a_failed_upgrade_changes_nothing_and_a_newer_database_is_refused(home, database_url, tmp_path):
@@ -37,7 +44,7 @@ async def test_a_failed_upgrade_changes_nothing_and_a_newer_database_is_refused(
     await migrate(conn, shipped_migrations() | {9001: good})
     await conn.close()
     with pytest.raises(StorageError, match=r"newer dagfuse.*9001_good"):
-        await Database(home, database_url).connect()
+        await migrations_in(home, database_url)
 
 
 @pytest.mark.parametrize("dump", DUMPS, ids=lambda dump: dump.stem)
@@ -68,4 +75,4 @@ async def test_a_database_from_each_release_opens_and_its_waiting_run_resumes(ho
 async def test_a_database_that_cannot_hold_every_character_is_refused(home, postgres_url):
     await administer(postgres_url, "CREATE DATABASE latin ENCODING 'LATIN1' TEMPLATE template0")
     with pytest.raises(StorageError, match="LATIN1"):
-        await Database(home, url_of(postgres_url, "latin")).connect()
+        await migrations_in(home, url_of(postgres_url, "latin"))

@@ -37,8 +37,8 @@ async def numbers(home, database_url):
         async with database.connection() as conn:
             return await conn.fetchval("SELECT array(SELECT number FROM seen ORDER BY number)")
 
-    yield lambda: Outbox(home / "outbox" / "test", database, {"number": sink}), stored
-    await database.close()
+    async with database:
+        yield lambda: Outbox(home / "outbox" / "test", database, {"number": sink}), stored
 
 
 async def test_a_killed_process_loses_nothing_but_its_torn_tail(home, database_url):

@@ -1,12 +1,14 @@
 import math
 from datetime import UTC, datetime, timedelta
 
+import asyncpg
 import pytest
 
 from dagfuse.errors import NotFoundError
 from dagfuse.models.reply import ErrorInfo
 from dagfuse.models.trace import LogicalOperation
 from dagfuse.store import Store, TraceFilter
+from dagfuse.store.traces.sink import upsert_rows
 from tests.store.samples import a_call, a_task, a_trace, sql
 
 
@@ -75,7 +77,7 @@ async def test_the_highest_version_wins_and_calls_count_once(store):
     calls = [a_call(replayed=True), a_call(outcome="failed", duration_ms=30)]
     last = first.model_copy(update={"version": 2, "status": "ok", "calls": calls})
     async with store.database.connection() as conn:
-        await store.traces.put(conn, first)
+        await upsert_rows(conn, [store.traces.row(first)])
     for trace in (first, waiting, waiting, last, last, waiting):
         store.traces.record(trace)
     await store.outbox.flush()
@@ -89,10 +91,10 @@ async def test_the_highest_version_wins_and_calls_count_once(store):
 async def test_a_running_trace_that_nobody_owns_is_interrupted(store):
     traces = [a_trace(trace_id=f"run-{number}", status="running") for number in range(8)]
     assert {store.run_lock_key(trace.trace_id) < 0 for trace in traces} == {True, False}
-    owner = await store.database.connect()
+    owner = await asyncpg.connect(store.database.url)
     for trace in traces:
         await owner.execute("SELECT pg_advisory_lock($1)", store.run_lock_key(trace.trace_id))
-        await store.traces.put(owner, trace)
+        store.traces.record(trace)
 
     async def counts():
         return [len(await store.traces.list(TraceFilter(status=status))) for status in ("running", "interrupted")]

@@ -21,11 +21,11 @@ def main() -> None:
 
 async def _train(database: Database, model: str) -> None:
     try:
-        report = await learn(LearningStore(database, model), model, lambda *progress: _say(progress=progress))
+        async with database:
+            report = await learn(LearningStore(database, model), model, lambda *progress: _say(progress=progress))
         outcome: dict[str, object] = {"report": report.snake()}
     except DagfuseError as error:
         outcome = {"error": str(error)}
-    await database.close()
     _say(**outcome)
 
 

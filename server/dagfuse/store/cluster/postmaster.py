@@ -1,6 +1,7 @@
 """What a data folder says about the server that runs on it, and how to reach that server."""
 
 import contextlib
+import errno
 import hashlib
 import re
 import socket
@@ -43,7 +44,8 @@ class Postmaster:
             return self.process() is not None
         with socket.socket(socket.AF_UNIX) as probe:
             probe.settimeout(1)
-            return probe.connect_ex(str(socket_folder(self.data) / _SOCKET)) == 0
+            # A frozen server's queue fills up. It is still there, and no other can be started.
+            return probe.connect_ex(str(socket_folder(self.data) / _SOCKET)) in (0, errno.EAGAIN)
 
     def process(self) -> psutil.Process | None:
         """After a reboot the pid may be anybody's, even another PostgreSQL's."""

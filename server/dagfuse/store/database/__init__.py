@@ -1,5 +1,5 @@
 """Reaches PostgreSQL: its URL, the connections and the schema."""
 
-from dagfuse.store.database.database import Database, is_outage
+from dagfuse.store.database.database import CONNECTIONS, Database, is_outage
 
-__all__ = ["Database", "is_outage"]
+__all__ = ["CONNECTIONS", "Database", "is_outage"]

@@ -1,142 +1,157 @@
-"""Connections to a migrated database, with every kind of outage turned into a StorageError."""
+"""A few connections to a migrated database, with every kind of outage turned into a StorageError."""
 
 import asyncio
 import contextlib
-import hashlib
-import re
+import time
+import weakref
 from collections.abc import AsyncIterator, Iterator
 from pathlib import Path
-from typing import Any, TypeAlias, cast
+from typing import Any, Self, cast
 
 import asyncpg
 
 from dagfuse.errors import StorageError
-from dagfuse.gc_pause import gc_paused
-from dagfuse.jsontext import dump, parse
-from dagfuse.store.cluster import OnDownload, PrivateCluster
+from dagfuse.store.batcher import CLOSED
+from dagfuse.store.cluster import OnDownload
+from dagfuse.store.database.connector import Connector
+from dagfuse.store.database.locks import AdvisoryLocks
 from dagfuse.store.database.migrate import migrate, shipped_migrations
-from dagfuse.store.storable import storable
+from dagfuse.tasks import background_tasks
 
-Connection: TypeAlias = "asyncpg.Connection[asyncpg.Record]"
-
-POOL_SIZE = 8
-_OLDEST_SERVER = 14
-_CONNECT_SECONDS = 5
-_COMMAND_SECONDS = 30
-_RECOVERY_SECONDS = 10
-# SQLSTATE classes that blame the server or its set-up, not the statement: connection, read-only, authorization,
-# no such database, deadlock, privilege, a missing table or column, resources, locks, shutdown, system, damage.
-_OUTAGES = ("08", "25006", "28", "3D", "3F", "40", "42501", "42P01", "42703", "53", "55", "57", "58", "XX001", "XX002")
-_PASSWORD = re.compile(r"(?<=://)([^:/@]*):.*(?=@)|[?&]\w*password=[^&]*")
+CONNECTIONS = 5
+_SLOW_SECONDS = 0.5
+_GIVE_UP_SECONDS = 1
+"""Once the server is found silent, all that queued behind the finder fails too, and does not wait in its turn."""
+_SILENT = "it did not answer in time. It may be frozen or out of reach, or its pooler may be full."
+# SQLSTATE classes that blame the server or its set-up, not the statement: connection, read-only, a prepared statement
+# that a pooler mislaid, authorization, no such database, deadlock, privilege, a missing table or column, resources,
+# locks, shutdown, system, damage.
+_OUTAGES = (
+    *("08", "25006", "26", "42P05", "28", "3D", "3F", "40", "42501", "42P01", "42703"),
+    *("53", "55", "57", "58", "XX001", "XX002"),
+)
 
 
 class Database:
-    """The one at `url`, or else the private one in `home`, which is started whenever it is needed."""
+    """Of its `connections`, one holds the locks and the rest are a pool. Entering it waits for nothing."""
 
-    def __init__(self, home: Path, url: str | None, on_download: OnDownload | None = None) -> None:
+    def __init__(
+        self, home: Path, url: str | None, on_download: OnDownload | None = None, connections: int = CONNECTIONS
+    ) -> None:
         self.home = home
         self.url = url
-        self._cluster = PrivateCluster(home)
-        self._on_download = on_download
-        self._starting: asyncio.Task[str] | None = None
+        self._connector = Connector(home, url, on_download)
+        self.key = self._connector.key
+        self.locks = AdvisoryLocks(self._open, self._outages)
+        self.pool_size = connections - 1
         self._pool: asyncpg.Pool | None = None
+        self._ordinary_turns = asyncio.Semaphore(self.pool_size - 1)
+        self._connections: weakref.WeakSet[asyncpg.Connection] = weakref.WeakSet()
+        self._operations: set[object] = set()
+        self._silent_until = 0.0
         self._closed = False
-        self.label = _PASSWORD.sub(r"\1", url) if url else f"the private database in {home}"
-        """Names it in messages, with no password."""
-        self.key = hashlib.sha256(self.label.encode(errors="replace")).hexdigest()[:16] if url else "private"
-        """Names it on disk. A new password does not change it."""
+        self._stack = contextlib.AsyncExitStack()
+
+    async def __aenter__(self) -> Self:
+        tasks = await self._stack.enter_async_context(background_tasks())
+        for work in (self._connector.run, self.locks.run, self._watch):
+            tasks.start_soon(work)
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        self._closed = True
+        self._disconnect()
+        await self._stack.aclose()
 
     @contextlib.asynccontextmanager
-    async def connection(self) -> AsyncIterator[asyncpg.Connection]:
-        """A pooled one. It is not reset between users, so take session locks on `connect()` instead."""
-        if self._closed:
-            raise StorageError("The store has been closed.")
-        with self.outages():
-            if self._pool is None:
-                self._pool = await asyncpg.create_pool(
-                    min_size=0,
-                    max_size=POOL_SIZE,
-                    max_inactive_connection_lifetime=0,
-                    connect=self._connect_for_pool,
-                    reset=_leave_as_it_is,
-                )
-            async with self._pool.acquire() as conn:
-                yield cast(asyncpg.Connection, conn)
+    async def connection(self, *, urgent: bool = False) -> AsyncIterator[asyncpg.Connection]:
+        """A pooled one. Take no second one while you hold it, and leave no state on it: it is not reset.
 
-    async def connect(self) -> asyncpg.Connection:
-        """A dedicated one, which the caller closes."""
-        with self.outages():
-            conn = await self._dial(self.url) if self.url else await self._dial_private()
-            try:
-                self._refuse_unfit(conn)
-                for name in ("json", "jsonb"):
-                    await conn.set_type_codec(name, encoder=_to_json, decoder=_from_json, schema="pg_catalog")
-                await migrate(conn, shipped_migrations())
-            except BaseException:
-                conn.terminate()
-                raise
-            return conn
-
-    async def close(self) -> None:
-        self._closed = True
-        if self._starting:
-            self._starting.cancel()
-            await asyncio.gather(self._starting, return_exceptions=True)
-        if self._pool is not None:
-            with contextlib.suppress(TimeoutError, OSError):  # A pool that cannot close in time terminates itself.
-                await asyncio.wait_for(self._pool.close(), 2)
-
-    def _refuse_unfit(self, conn: asyncpg.Connection) -> None:
-        if (major := conn.get_server_version().major) < _OLDEST_SERVER:
-            raise StorageError(f"{self.label} is PostgreSQL {major}. dagfuse needs {_OLDEST_SERVER} or later.")
-        if (encoding := conn.get_settings().server_encoding) not in ("UTF8", "SQL_ASCII"):
-            raise StorageError(f"{self.label} has the encoding {encoding}. Create the database with ENCODING 'UTF8'.")
+        One of the pool is kept for what is `urgent`, so that slow reads cannot hold up runs.
+        """
+        async with contextlib.nullcontext() if urgent else self._ordinary_turns:
+            with self._outages(), self._watched():
+                if self._pool is None:
+                    self._pool = await asyncpg.create_pool(
+                        min_size=0,
+                        max_size=self.pool_size,
+                        max_inactive_connection_lifetime=0,
+                        connect=self._connect_for_pool,
+                        reset=_leave_as_it_is,
+                    )
+                async with self._pool.acquire() as conn:
+                    yield cast(asyncpg.Connection, conn)
 
     async def _connect_for_pool(self, *_: Any, **__: Any) -> asyncpg.Connection:
-        return await self.connect()
-
-    async def _dial(self, url: str) -> asyncpg.Connection:
+        conn = await self._open()
         try:
-            return await asyncpg.connect(
-                url,
-                timeout=_CONNECT_SECONDS,
-                command_timeout=_COMMAND_SECONDS,
-                server_settings={"application_name": "dagfuse"},
-            )
-        except (ValueError, OverflowError, IndexError):
-            # The driver's own message may quote a part of the password.
-            raise StorageError(
-                "DAGFUSE_DATABASE_URL is not a usable URL. It looks like postgresql://user:password@host:5432/name, "
-                "with any of @ : / ? # in the password percent-encoded."
-            ) from None
+            await migrate(conn, shipped_migrations())
+        except BaseException:
+            conn.terminate()
+            raise
+        return conn
 
-    async def _dial_private(self) -> asyncpg.Connection:
-        deadline = None
-        while True:
-            # One start serves every caller, and goes on if the one that began it is cancelled.
-            if self._starting is None or self._starting.done():
-                self._starting = asyncio.create_task(self._cluster.start(self._on_download))
-            url = await asyncio.shield(self._starting)
-            deadline = deadline or asyncio.get_running_loop().time() + _RECOVERY_SECONDS
-            try:
-                return await self._dial(url)
-            except (ConnectionError, FileNotFoundError, asyncpg.CannotConnectNowError, asyncpg.PostgresConnectionError):
-                if asyncio.get_running_loop().time() > deadline:
-                    raise
-                await asyncio.sleep(0.05)  # It is stopping, or recovering from a crash.
+    async def _open(self) -> asyncpg.Connection:
+        if self._closed:
+            raise StorageError(CLOSED)
+        if self._is_silent():
+            raise self._outage(_SILENT)
+        try:
+            conn = await self._connector.connect()
+        except (StorageError, TimeoutError):
+            raise
+        except Exception as error:  # Whatever keeps us out is a matter of set-up.
+            raise self._outage(str(error) or type(error).__name__) from error
+        self._connections.add(conn)
+        if self._closed:
+            self._disconnect()
+        return conn
 
     @contextlib.contextmanager
-    def outages(self) -> Iterator[None]:
-        """Within it, losing the database raises StorageError. `connection()` has it already."""
+    def _watched(self) -> Iterator[None]:
+        self._operations.add(operation := object())
         try:
             yield
+        finally:
+            self._operations.remove(operation)
+
+    async def _watch(self) -> None:
+        """A slow statement and a frozen server look alike. Only the frozen server leaves a ping unanswered."""
+        while True:
+            earlier = set(self._operations)
+            await asyncio.sleep(_SLOW_SECONDS)
+            if earlier & self._operations:
+                try:
+                    await self.locks.ping()
+                except Exception:
+                    if self._is_silent():  # A refusal is an answer.
+                        self._disconnect()
+
+    def _is_silent(self) -> bool:
+        return time.monotonic() < self._silent_until
+
+    def _disconnect(self) -> None:
+        """Whoever waits on a connection gets an error."""
+        for conn in list(self._connections):
+            conn.terminate()
+
+    @contextlib.contextmanager
+    def _outages(self) -> Iterator[None]:
+        try:
+            yield
+        except TimeoutError as error:
+            self._silent_until = time.monotonic() + _GIVE_UP_SECONDS
+            raise self._outage(_SILENT) from error
         except Exception as error:
             if not is_outage(error):
                 raise
-            why = str(error) or "it did not answer in time"
-            if not isinstance(error, OSError | asyncpg.PostgresError):
-                why = f"the connection broke ({why})"
-            raise StorageError(f"Cannot use PostgreSQL ({self.label}): {why}") from error
+            if self._is_silent():
+                raise self._outage(_SILENT) from error
+            is_worded = isinstance(error, OSError | asyncpg.PostgresError)
+            raise self._outage(str(error) if is_worded else f"the connection broke ({error})") from error
+
+    def _outage(self, why: str) -> StorageError:
+        return StorageError(f"Cannot use PostgreSQL ({self._connector.label}): {why}")
 
 
 def is_outage(error: Exception) -> bool:
@@ -145,15 +160,6 @@ def is_outage(error: Exception) -> bool:
         return (error.sqlstate or "").startswith(_OUTAGES)
     broken = (OSError, asyncpg.InterfaceError, asyncpg.InternalClientError)
     return isinstance(error, broken) and not isinstance(error, ValueError)
-
-
-def _to_json(value: Any) -> str:
-    return dump(storable(value)).decode()
-
-
-@gc_paused()
-def _from_json(text: str) -> Any:
-    return parse(text.encode(), lenient=True)
 
 
 async def _leave_as_it_is(_: object) -> None:

@@ -4,33 +4,30 @@ A run that writes is owned through an advisory lock, which PostgreSQL drops the 
 is alive but has lost its lock is shut out by the epoch: every resume raises it, and every append checks it.
 """
 
+import asyncio
 import os
 import time
 import uuid
 from collections.abc import AsyncIterator
 from dataclasses import dataclass
-from typing import TypedDict
 
-import asyncpg
+import anyio
 
 from dagfuse.errors import NotFoundError, StorageError
 from dagfuse.models.approval import Question
 from dagfuse.models.trace import Trace
-from dagfuse.store.approvals import GivenAnswer, given_answer, post_question
+from dagfuse.store.approvals import GivenAnswer, given_answer
+from dagfuse.store.batcher import Batcher
 from dagfuse.store.database import Database
-from dagfuse.store.journal.locks import RunLocks
+from dagfuse.store.journal.pages import Closing, Commit, Page, store_commits
 from dagfuse.store.outbox import Entry, Outbox
 from dagfuse.store.retention import RAW_DAYS
 from dagfuse.store.traces import TraceStore
+from dagfuse.store.traces.rows import run_lock_key
 
-_OPEN = "INSERT INTO run_journal (trace_id, epoch) VALUES ($1, $2) ON CONFLICT DO NOTHING"
-# A page is written again when the fate of its commit is unknown, or when it has grown since.
-_APPEND = """
-    INSERT INTO journal_page (trace_id, epoch, position, entries)
-    SELECT trace_id, epoch, $3, $4 FROM run_journal WHERE trace_id = $1 AND epoch = $2 FOR SHARE
-    ON CONFLICT (trace_id, position) DO UPDATE SET entries = excluded.entries
-    RETURNING true
-"""
+# Runs that end close together share one flush of the outbox.
+_RELEASE_DELAY_SECONDS = 0.02
+_TAKEN_OVER = "Another process has taken this run over."
 # The next page, and those after it that start within a megabyte. A length is known without reading the text.
 _NEXT_PAGES = """
     SELECT position, entries FROM (
@@ -38,15 +35,8 @@ _NEXT_PAGES = """
         FROM journal_page WHERE trace_id = $1 AND position > $2 ORDER BY position LIMIT 256
     ) AS pages WHERE bytes_before < 1 << 20 ORDER BY position
 """
+_NEXT_EPOCH = "UPDATE run_journal SET epoch = epoch + 1, claimed_at = now() WHERE trace_id = $1 RETURNING epoch"
 _PAGE_COUNT = "SELECT count(*) FROM journal_page WHERE trace_id = $1"
-
-
-class _Closing(TypedDict):
-    trace_id: str
-    epoch: int
-    position: int
-    entries: str | None
-    """None when the run has succeeded, and its journal goes."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -65,72 +55,58 @@ def new_run_id() -> str:
 class JournalWriter:
     """One attempt's hold on a journal. It costs nothing until the first append."""
 
-    def __init__(
-        self,
-        locks: RunLocks,
-        traces: TraceStore,
-        trace_id: str,
-        epoch: int = 1,
-        position: int = 0,
-        conn: asyncpg.Connection | None = None,
-    ) -> None:
+    def __init__(self, store: "JournalStore", trace_id: str, epoch: int = 1, position: int = 0) -> None:
         self.trace_id = trace_id
         self.epoch = epoch
-        self._locks = locks
-        self._traces = traces
+        self._store = store
+        self._locks = store._database.locks
+        self._key = run_lock_key(trace_id)
+        self._owns_lock = epoch > 1  # A claim comes with it.
         self._position = position
-        self._conn = conn
-        self._may_exist = position > 0
+        self._revision = 0
 
     async def append(self, entries: str, *, trace: Trace | None = None, question: Question | None = None) -> None:
         """Commits a page, and with it the trace and the question, if given."""
-        self._may_exist, was_locked = True, self._conn is not None
+        commit = Commit(self._page(entries), self._store._traces.row(trace) if trace else None, question)
+        if not await self._lock():
+            raise StorageError(_TAKEN_OVER)
         try:
-            stored = await self._append(entries, trace, question)
-        except StorageError:
-            if not was_locked:
-                raise
-            stored = await self._append(entries, trace, question)  # PostgreSQL may be back already
-        if not stored:
-            raise StorageError("Another process has taken this run over.")
+            stored = await self._store._commits.submit(commit)
+        except Exception:
+            # Once more, alone: PostgreSQL may be back already, or the fault may have been another run's.
+            stored = await self._store._commit([commit]) if await self._lock() else set()
+        if (self.trace_id, self.epoch) not in stored:
+            raise StorageError(_TAKEN_OVER)
         self._position += 1
 
     def closing(self, entries: str | None) -> list[Entry]:
-        """The outbox record that stores the last page, or that deletes the journal if there is none."""
-        if entries is None and not self._may_exist:
+        """The outbox record that stores the last page, or deletes the journal if there is none. The latest one wins."""
+        if entries is None and self._position == self._revision == 0:
             return []
-        return [
-            ("journal", _Closing(trace_id=self.trace_id, epoch=self.epoch, position=self._position, entries=entries))
-        ]
+        trace_id, epoch, position, revision, _ = self._page("")
+        closing = Closing(trace_id=trace_id, epoch=epoch, position=position, revision=revision, entries=entries)
+        return [("journal", closing)]
 
     async def release(self) -> None:
-        conn, self._conn = self._conn, None
-        if conn is not None:
-            await self._locks.release(conn)
+        if self._owns_lock:
+            self._owns_lock = False
+            await self._locks.release(self._key)
 
     def release_when_stored(self) -> None:
-        conn, self._conn = self._conn, None
-        if conn is not None:
-            self._locks.release_when_stored(conn)
+        """Until its last trace is stored, a run without a lock would pass for an interrupted one."""
+        if self._owns_lock:
+            self._owns_lock = False
+            self._store._releases.post(self._key)
 
-    async def _append(self, entries: str, trace: Trace | None, question: Question | None) -> bool:
-        conn, self._conn = self._conn or await self._locks.take(self.trace_id), None
-        if conn is None:
-            return False
-        page = self.trace_id, self.epoch, self._position, entries
-        async with self._locks.using(conn):
-            if trace is None:
-                stored = await conn.fetchval(_APPEND, *page)
-            else:
-                async with conn.transaction():
-                    if self._position == 0:
-                        await conn.execute(_OPEN, self.trace_id, self.epoch)
-                    if stored := await conn.fetchval(_APPEND, *page):
-                        await self._traces.put(conn, trace)
-                        if question is not None:
-                            await post_question(conn, question)
-        self._conn = conn
-        return bool(stored)
+    def _page(self, entries: str) -> Page:
+        self._revision += 1
+        return Page(self.trace_id, self.epoch, self._position, self._revision, entries)
+
+    async def _lock(self) -> bool:
+        if self._owns_lock:
+            return await self._locks.confirm(self._key)
+        self._owns_lock = await self._locks.take(self._key)
+        return self._owns_lock
 
 
 class JournalStore:
@@ -138,22 +114,28 @@ class JournalStore:
         self._database = database
         self._outbox = outbox
         self._traces = traces
-        self._locks = RunLocks(database, outbox)
+        self._commits = Batcher(self._commit, workers=database.pool_size)
+        self._releases = Batcher(self._release_when_stored)
+
+    async def run(self) -> None:
+        async with anyio.create_task_group() as tasks:
+            tasks.start_soon(self._commits.run)
+            tasks.start_soon(self._releases.run)
 
     def writer(self, trace_id: str) -> JournalWriter:
-        return JournalWriter(self._locks, self._traces, trace_id)
+        return JournalWriter(self, trace_id)
 
     async def claim(self, trace_id: str, trace_version: int) -> Claim | None:
         """Takes a run over. None if it has an owner, or has moved on since its trace was read."""
-        conn = await self._locks.take(trace_id)
-        if conn is None:
-            return None
-        async with self._locks.using(conn):
-            await self._outbox.flush()  # the last owner's last words may still be on the disk
-            if await conn.fetchval("SELECT version FROM execution_trace WHERE id = $1", trace_id) == trace_version:
-                return await self._take_over(conn, trace_id)
-        await self._locks.release(conn)
-        return None
+        key, claim = run_lock_key(trace_id), None
+        if await self._database.locks.take(key):
+            try:
+                await self._outbox.flush()  # the last owner's last words may still be on the disk
+                claim = await self._take_over(trace_id, trace_version)
+            finally:
+                if claim is None:
+                    self._database.locks.release_soon(key)
+        return claim
 
     async def pages(self, trace_id: str) -> AsyncIterator[str]:
         """In order, with a few in memory at a time, and no connection held in between.
@@ -170,31 +152,24 @@ class JournalStore:
             for row in rows:
                 yield row["entries"]
 
-    async def close(self) -> None:
-        await self._locks.close()
+    async def _take_over(self, trace_id: str, trace_version: int) -> Claim | None:
+        async with self._database.connection(urgent=True) as conn:
+            if await conn.fetchval("SELECT version FROM execution_trace WHERE id = $1", trace_id) != trace_version:
+                return None
+            epoch = await conn.fetchval(_NEXT_EPOCH, trace_id)
+            if epoch is None:
+                raise NotFoundError(f"Run {trace_id} can no longer be resumed: a journal is kept for {RAW_DAYS} days.")
+            writer = JournalWriter(self, trace_id, epoch, await conn.fetchval(_PAGE_COUNT, trace_id))
+            return Claim(writer, await given_answer(conn, trace_id))
 
-    async def _take_over(self, conn: asyncpg.Connection, trace_id: str) -> Claim:
-        epoch = await conn.fetchval(
-            "UPDATE run_journal SET epoch = epoch + 1, claimed_at = now() WHERE trace_id = $1 RETURNING epoch", trace_id
-        )
-        if epoch is None:
-            raise NotFoundError(f"Run {trace_id} can no longer be resumed: a journal is kept for {RAW_DAYS} days.")
-        position = await conn.fetchval(_PAGE_COUNT, trace_id)
-        writer = JournalWriter(self._locks, self._traces, trace_id, epoch, position, conn)
-        return Claim(writer, await given_answer(conn, trace_id))
+    async def _commit(self, commits: list[Commit]) -> set[tuple[str, int]]:
+        async with self._database.connection(urgent=True) as conn:
+            return await store_commits(conn, commits)
 
-
-async def store_journals(conn: asyncpg.Connection, closings: list[_Closing]) -> None:
-    """The outbox's sink. A closing from an earlier epoch changes nothing."""
-    kept = [closing for closing in closings if closing["entries"] is not None]
-    await conn.executemany(_OPEN, [(one["trace_id"], one["epoch"]) for one in kept if one["position"] == 0])
-    await conn.executemany(_APPEND, [(one["trace_id"], one["epoch"], one["position"], one["entries"]) for one in kept])
-    await conn.executemany(
-        "DELETE FROM approval_question USING run_journal AS run"
-        " WHERE approval_question.trace_id = $1 AND run.trace_id = $1 AND run.epoch = $2",
-        [(one["trace_id"], one["epoch"]) for one in kept if one["epoch"] > 1],
-    )
-    await conn.executemany(
-        "DELETE FROM run_journal WHERE trace_id = $1 AND epoch = $2",
-        [(one["trace_id"], one["epoch"]) for one in closings if one["entries"] is None],
-    )
+    async def _release_when_stored(self, keys: list[int]) -> None:
+        try:
+            await asyncio.sleep(_RELEASE_DELAY_SECONDS)
+            await self._outbox.flush()
+        finally:
+            for key in keys:
+                self._database.locks.release_soon(key)

@@ -26,6 +26,7 @@ BATCH_BYTES = 512 << 10
 SEGMENT_BYTES = 8 << 20
 MEMORY_BYTES = 32 << 20
 _GATHER_SECONDS = 0.1
+_SYNC_SECONDS = 0.5
 _SWEEP_SECONDS = 30
 _LONGEST_RETRY_SECONDS = 5
 
@@ -46,6 +47,8 @@ class Outbox:
         self._moved: dict[str, int] = {}
         """How much of each segment is known to be stored, which lets a flush with nothing to do skip the database."""
         self._appended = asyncio.Event()
+        self._unsynced: set[Segment] = set()
+        self._written = asyncio.Event()
         self._flushing = asyncio.Lock()
 
     def append(self, *entries: Entry) -> None:
@@ -103,6 +106,24 @@ class Outbox:
                         await self._appended.wait()
             await asyncio.sleep(delay)
 
+    async def sync(self) -> None:
+        """What this process has appended then survives a power cut. What PostgreSQL has by now needs no sync."""
+        segments, self._unsynced = self._unsynced, set()
+        for segment in segments:
+            try:
+                if self._moved.get(segment.name, 0) < segment.size():
+                    await asyncio.to_thread(segment.sync)
+            except OSError as error:
+                log.warning("Cannot sync %s to the disk: %s", segment.path, error)
+
+    async def keep_syncing(self) -> None:
+        """Apart from flushing, which may be waiting for PostgreSQL."""
+        while True:
+            await self._written.wait()
+            await asyncio.sleep(_SYNC_SECONDS)
+            self._written.clear()
+            await self.sync()
+
     def _write(self, line: bytes) -> None:
         if self._writer:
             try:
@@ -111,6 +132,8 @@ class Outbox:
                 self.seal()  # It may end in half a line.
         self._writer = self._writer or self._folders.start_segment(line)
         self._disk_is_failing = False
+        self._unsynced.add(self._writer.segment)
+        self._written.set()
         if self._writer.size >= SEGMENT_BYTES:
             self.seal()
 

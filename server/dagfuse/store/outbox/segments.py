@@ -73,6 +73,16 @@ class Segment:
         except FileNotFoundError:
             return []
 
+    def sync(self) -> None:
+        """With the folders that lead to it, which may be as new as it is. Windows cannot sync a folder."""
+        for path in (self.path, *([] if sys.platform == "win32" else self.path.parents[:3])):
+            with contextlib.suppress(FileNotFoundError):  # It has been stored meanwhile.
+                descriptor = os.open(path, os.O_WRONLY if path == self.path else os.O_RDONLY)
+                try:
+                    os.fsync(descriptor)
+                finally:
+                    os.close(descriptor)
+
     def remove(self) -> bool:
         try:
             for path in (self.path.with_suffix(".lock"), self.path):

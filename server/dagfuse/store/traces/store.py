@@ -19,9 +19,9 @@ from dagfuse.store.database import Database
 from dagfuse.store.outbox import Entry, Outbox
 from dagfuse.store.retention import RAW_DAYS
 from dagfuse.store.storable import storable, storable_text
-from dagfuse.store.traces.rows import redact, summary_from, to_row, trace_from
+from dagfuse.store.traces.rows import TraceRow, redact, summary_from, to_row, trace_from
 from dagfuse.store.traces.search import NEWEST_FIRST, SHOWN_STATUS, TraceFilter, find_ids
-from dagfuse.store.traces.sink import Recording, tally, upsert_rows
+from dagfuse.store.traces.sink import Recording, tally
 
 _EXPORT_PAGE = 200
 _SUMMARY = f"""id AS trace_id, {SHOWN_STATUS} AS status, success, intent, started_at, total_duration_ms,
@@ -83,9 +83,9 @@ class TraceStore:
         secrets = [*chain(*map(literal_secrets, codes)), *secrets_in_value(storable(list(values)))]
         return redact(trace, self._redactor.knowing(secrets))[0]
 
-    async def put(self, conn: asyncpg.Connection, trace: Trace) -> None:
-        """Stores it now, in the caller's transaction. A `record` of the same version replaces it."""
-        await upsert_rows(conn, [to_row(trace, self._redactor)[0]])
+    def row(self, trace: Trace) -> TraceRow:
+        """To store at once, in the caller's transaction. A `record` of the same version replaces it."""
+        return to_row(trace, self._redactor)[0]
 
     async def get(self, trace_id: str) -> Trace:
         rows = await self._fetch(f"SELECT {_WHOLE} FROM execution_trace WHERE id = $1", storable_text(trace_id))

@@ -1,0 +1,70 @@
+"""Group commit: work that arrives while every worker is busy is done together, by the next that is free."""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+from typing import Generic, TypeVar
+
+import anyio
+
+from dagfuse.errors import StorageError
+
+_Item = TypeVar("_Item")
+_Result = TypeVar("_Result")
+
+CLOSED = "The store has been closed."
+
+
+class Batcher(Generic[_Item, _Result]):
+    """Nothing waits for a batch to fill. All the items of a batch share its result, or its error."""
+
+    def __init__(self, handle: Callable[[list[_Item]], Awaitable[_Result]], workers: int = 1) -> None:
+        self._handle = handle
+        self._workers = workers
+        self._waiting: asyncio.Queue[tuple[_Item, asyncio.Future[_Result] | None]] = asyncio.Queue()
+        self._unanswered: set[asyncio.Future[_Result]] = set()
+        self._closed = False
+
+    async def submit(self, item: _Item) -> _Result:
+        """The work goes on if the caller is cancelled."""
+        if self._closed:
+            raise StorageError(CLOSED)
+        answer: asyncio.Future[_Result] = asyncio.get_running_loop().create_future()
+        self._waiting.put_nowait((item, answer))
+        self._unanswered.add(answer)
+        try:
+            return await answer
+        finally:
+            self._unanswered.remove(answer)
+
+    def post(self, item: _Item) -> None:
+        """For work whose outcome nobody needs."""
+        self._waiting.put_nowait((item, None))
+
+    async def run(self) -> None:
+        try:
+            async with anyio.create_task_group() as workers:
+                for _ in range(self._workers):
+                    workers.start_soon(self._work)
+        finally:
+            self._closed = True
+            for answer in self._unanswered:
+                if not answer.done():
+                    answer.set_exception(StorageError(CLOSED))
+
+    async def _work(self) -> None:
+        while True:
+            await self._do([await self._waiting.get()])
+
+    async def _do(self, batch: list[tuple[_Item, asyncio.Future[_Result] | None]]) -> None:
+        batch += [self._waiting.get_nowait() for _ in range(self._waiting.qsize())]
+        answers = [answer for _, answer in batch if answer is not None]
+        try:
+            result = await self._handle([item for item, _ in batch])
+        except Exception as error:
+            for answer in answers:
+                if not answer.done():
+                    answer.set_exception(error)
+        else:
+            for answer in answers:
+                if not answer.done():
+                    answer.set_result(result)

@@ -1,0 +1,96 @@
+"""All the advisory locks of a process, on one connection. PostgreSQL drops them the moment that connection ends."""
+
+from collections.abc import Awaitable, Callable
+from contextlib import AbstractContextManager, suppress
+
+import asyncpg
+
+from dagfuse.errors import StorageError
+from dagfuse.store.batcher import Batcher
+
+ANSWER_SECONDS = 3
+"""For a statement that reads no table and waits for no lock."""
+
+_SETTLE = """
+    SELECT array(SELECT pg_advisory_unlock(key) FROM unnest($1::bigint[]) AS key),
+           array(SELECT key FROM unnest($2::bigint[]) AS key WHERE pg_try_advisory_lock(key)) AS taken
+"""
+# The server drops the locks of a machine that has vanished after a minute, not after hours, and no others for idleness.
+_SETTINGS = """
+    SET tcp_keepalives_idle = 30; SET tcp_keepalives_interval = 10; SET tcp_keepalives_count = 3;
+    SET idle_session_timeout = 0
+"""
+
+
+class AdvisoryLocks:
+    """A lock has one owner, within this process too. It can be lost at any time, so it is no proof of ownership."""
+
+    def __init__(
+        self, connect: Callable[[], Awaitable[asyncpg.Connection]], outages: Callable[[], AbstractContextManager[None]]
+    ) -> None:
+        self._connect = connect
+        self._outages = outages
+        self._conn: asyncpg.Connection | None = None
+        self._owned: set[int] = set()
+        """Taken and not released. PostgreSQL would give a connection the same lock twice."""
+        self._held: set[int] = set()
+        """What PostgreSQL gave to `_conn`."""
+        self._requests: Batcher[int | None, None] = Batcher(self._settle)
+
+    async def run(self) -> None:
+        await self._requests.run()
+
+    async def take(self, key: int) -> bool:
+        """False if it has an owner."""
+        if key in self._owned:
+            return False
+        self._owned.add(key)
+        taken = False
+        try:
+            taken = await self.confirm(key)
+        finally:
+            if not taken:
+                self.release_soon(key)
+        return taken
+
+    async def confirm(self, key: int) -> bool:
+        """For its owner: takes it again if it went with a connection. False if another process has it now."""
+        if not self._holds(key):
+            await self._requests.submit(key)
+        return key in self._held
+
+    async def release(self, key: int) -> None:
+        self._owned.discard(key)
+        if self._holds(key):
+            with suppress(StorageError):  # Then it went with the connection.
+                await self._requests.submit(key)
+
+    def release_soon(self, key: int) -> None:
+        self._owned.discard(key)
+        if self._holds(key):
+            self._requests.post(key)
+
+    async def ping(self) -> None:
+        """This connection never waits for the server's work, so it shows whether the server answers at all."""
+        await self._requests.submit(None)
+
+    def _holds(self, key: int) -> bool:
+        return key in self._held and self._conn is not None and not self._conn.is_closed()
+
+    async def _settle(self, keys: list[int | None]) -> None:
+        """Unlocks all that have no owner, and tries to lock those of `keys` that have one."""
+        with self._outages():
+            try:
+                if self._conn is None or self._conn.is_closed():
+                    self._held.clear()
+                    self._conn = await self._connect()
+                    await self._conn.execute(_SETTINGS, timeout=ANSWER_SECONDS)
+                unowned, wanted = self._held - self._owned, self._owned.intersection(keys) - self._held
+                self._held -= unowned
+                self._held.update(await self._conn.fetchval(_SETTLE, unowned, wanted, column=1, timeout=ANSWER_SECONDS))
+            except BaseException:
+                if self._conn is not None:
+                    self._conn.terminate()  # Nobody knows what it holds.
+                raise
+        if self._held - self._owned:  # Its taker was cancelled meanwhile.
+            self._requests.post(None)
