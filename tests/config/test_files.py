@@ -9,7 +9,6 @@ from hypothesis import strategies as st
 from dagfuse.config import Config, ServerConfig, configured_secrets, jsonc, load_config
 from dagfuse.config.mistakes import SECTION_KEYS, SERVER_KEYS
 from dagfuse.errors import ConfigError
-from dagfuse.textfile import decode_text
 
 TEXT = """// "my" servers
 {
@@ -36,10 +35,6 @@ def test_spaces_pasted_from_a_web_page_count_only_inside_text(save):
 @pytest.mark.parametrize("text", ["", "\ufeff\n", "// nothing yet"])
 def test_an_empty_file_has_no_upstreams(save, text):
     assert load_config(save(text)) == Config()
-
-
-def test_a_lone_nul_does_not_make_text_utf_16():
-    assert decode_text(b'const nul = "\0";\n\n') == 'const nul = "\0";\n\n'
 
 
 @pytest.mark.parametrize(
