@@ -146,6 +146,14 @@ async def test_without_the_model_it_ranks_by_bm25_and_says_so(config_of, tmp_pat
             await fuse.learn()
 
 
+async def test_without_onnxruntime_it_ranks_by_bm25_and_says_so(config_of, monkeypatch):
+    monkeypatch.setitem(sys.modules, "onnxruntime", None)
+    async with dagfuse.open(config_of()) as fuse:
+        found = await fuse.discover("the weather")
+        assert ids(found) == ["sky:forecast"]
+        assert "BM25" in found.note and "onnxruntime is not installed" in found.note
+
+
 async def test_it_answers_while_the_database_is_down(config_of, encoder, monkeypatch, tmp_path):
     monkeypatch.setenv("DAGFUSE_DATABASE_URL", f"postgresql://nobody@/none?host={tmp_path}")
     async with dagfuse.open(config_of()) as fuse:

@@ -6,6 +6,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from importlib.util import find_spec
 from itertools import chain
 from pathlib import Path
 
@@ -97,6 +98,8 @@ def is_at_hand(model: str) -> bool:
 
 def load_encoder(model: str) -> Encoder:
     """`model` is a folder, or a repository on the Hugging Face Hub, which is downloaded once."""
+    if not find_spec("onnxruntime"):
+        raise ModelUnavailableError(model, "onnxruntime is not installed. Intel Macs go without it.")
     try:
         folder = _folder(model)
         encoder = Encoder(*(_files_in(folder) if folder else _cached_files(model) or _download(model)))
