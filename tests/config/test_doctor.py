@@ -1,3 +1,4 @@
+import shutil
 import socket
 
 import pytest
@@ -24,7 +25,13 @@ def test_a_healthy_setup_passes_and_shows_what_runs_unasked(dagfuse, save, log, 
     policy = {"allow": ["db:set"], "ask": ["db:query"], "deny": ["db:sned", "off:drop"]}
     done = dagfuse("doctor", "--config", save({"mcpServers": upstreams, "policy": policy}))
     assert done.exit_code == 0, done.output
-    for line in ("ok    Deno: ", "ok    database: PostgreSQL ", "ok    db: 4 tools", "note  off: disabled"):
+    for line in (
+        "ok    disk: ",
+        "ok    Deno: ",
+        "ok    database: PostgreSQL ",
+        "ok    db: 4 tools",
+        "note  off: disabled",
+    ):
         assert line in done.output
     assert "policy.allow:\n  db: get, set\nTo be asked" in done.output
     assert '"db:sned" matches no tool\n      Did you mean "db:send"?' in done.output
@@ -58,6 +65,16 @@ def test_a_bad_config_and_an_absent_database_are_both_reported(dagfuse, save, mo
     for line in ("FAIL  config: ", "polcy", "ok    Deno", "FAIL  database: ", "unset the variable"):
         assert line in done.output
     assert "hunter2" not in done.output
+
+
+def test_a_full_disk_and_a_database_that_takes_no_writes_fail(dagfuse, save, database_url, monkeypatch):
+    usage = shutil.disk_usage(".")
+    monkeypatch.setattr(shutil, "disk_usage", lambda _: usage._replace(free=5 << 20))
+    monkeypatch.setenv("DAGFUSE_DATABASE_URL", f"{database_url}&default_transaction_read_only=on")
+    done = dagfuse("doctor", "--config", save({}))
+    assert done.exit_code == 1
+    for line in ("FAIL  disk: ", "is full: 5 MB", "FAIL  database: ", "read-only"):
+        assert line in done.output
 
 
 def test_a_deno_that_cannot_start_is_reported(dagfuse, save, healthy_database):

@@ -42,3 +42,15 @@ async def until(condition):
     async with asyncio.timeout(30):
         while not (await holds if asyncio.iscoroutine(holds := condition()) else holds):
             await asyncio.sleep(0.01)
+
+
+async def start_run(store, page="first"):
+    """The writer of a run that has committed once."""
+    trace = a_trace(status="running")
+    writer = store.journal.writer(trace.trace_id)
+    await writer.append(page, trace=trace)
+    return writer
+
+
+async def pages_of(store, writer):
+    return [page async for page in store.journal.pages(writer.trace_id)]

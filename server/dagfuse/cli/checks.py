@@ -22,7 +22,7 @@ from dagfuse.errors import DagfuseError
 from dagfuse.models.discovery import ServerStatus
 from dagfuse.policy import Policy
 from dagfuse.resources import home
-from dagfuse.store import Store
+from dagfuse.store import Store, probe_database, probe_disk
 from dagfuse.upstream import Tool, Upstreams
 from dagfuse.upstream.failures import UpstreamError
 from dagfuse.upstream.transport.environment import child_environment, find_program
@@ -78,8 +78,8 @@ async def check_deno(config: Config) -> Finding:
 async def check_database(on_download: OnProgress) -> Finding:
     url = os.environ.get("DAGFUSE_DATABASE_URL") or None
     try:
-        async with Store(home(), url, on_download=on_download) as store, store.database.connection() as connection:
-            release = await connection.fetchval("SHOW server_version")
+        async with Store(home(), url, on_download=on_download) as store:
+            release = await probe_database(store.database)
     except DagfuseError as error:
         advice = (
             "Check that server and DAGFUSE_DATABASE_URL, or unset the variable to have a private database."
@@ -88,6 +88,14 @@ async def check_database(on_download: OnProgress) -> Finding:
         )
         return Finding("FAIL", "database", str(error), advice)
     return Finding("ok", "database", f"PostgreSQL {release}, {'at DAGFUSE_DATABASE_URL' if url else f'in {home()}'}")
+
+
+def check_disk() -> Finding:
+    try:
+        free_mb = probe_disk(home())
+    except DagfuseError as error:
+        return Finding("FAIL", "disk", str(error), "Make room there, or set DAGFUSE_HOME to a folder on another disk.")
+    return Finding("ok", "disk", f"{free_mb:,} MB free for {home()}")
 
 
 async def survey_upstreams(config: Config) -> Survey:

@@ -13,7 +13,7 @@ from dagfuse.errors import ConfigError
 @click.command()
 @config_option
 def doctor(config_path: str | None) -> None:
-    """Check the config, Deno, the database and each upstream, and say how to mend what fails.
+    """Check the config, the disk, Deno, the database and each upstream, and say how to mend what fails.
 
     Also lists the tools that will run without asking. Exits with 1 if anything fails.
     """
@@ -22,7 +22,7 @@ def doctor(config_path: str | None) -> None:
 
 
 async def _is_healthy(given: str | None) -> bool:
-    from dagfuse.cli.checks import Finding, check_database, check_deno, survey_upstreams
+    from dagfuse.cli.checks import Finding, check_database, check_deno, check_disk, survey_upstreams
     from dagfuse.config import Config, config_path
 
     try:
@@ -37,6 +37,8 @@ async def _is_healthy(given: str | None) -> bool:
             else Finding("note", "config", f"no servers in {path}", "Run `dagfuse init` to import your clients'.")
         )
     about_config.show()
+    disk = check_disk()
+    disk.show()
 
     with progress_bar(in_bytes=True) as on_download:
         deno, database, survey = await asyncio.gather(
@@ -46,4 +48,4 @@ async def _is_healthy(given: str | None) -> bool:
     database.show()
     if config.mcp_servers:
         survey.show()
-    return all(finding.verdict != "FAIL" for finding in (about_config, deno, database, *survey.findings))
+    return all(finding.verdict != "FAIL" for finding in (about_config, disk, deno, database, *survey.findings))

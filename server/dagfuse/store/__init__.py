@@ -3,6 +3,7 @@
 from dagfuse.store.capabilities import CapabilityUse
 from dagfuse.store.cluster import OnDownload, PrivateCluster
 from dagfuse.store.database import Database
+from dagfuse.store.health import probe_database, probe_disk
 from dagfuse.store.outbox import Outbox
 from dagfuse.store.store import Store
 from dagfuse.store.traces import ToolStats, TraceFilter, TraceStore
@@ -18,5 +19,7 @@ __all__ = [
     "ToolStats",
     "TraceFilter",
     "TraceStore",
+    "probe_database",
+    "probe_disk",
     "run_lock_key",
 ]

@@ -167,6 +167,26 @@ async def test_an_unusable_url_keeps_its_traces_and_its_password_to_itself(home,
     assert len(list(home.glob("outbox/*/*.log"))) == 2
 
 
+async def test_what_postgresql_lacks_is_synced_to_the_disk_unasked(home, monkeypatch):
+    synced = []
+    monkeypatch.setattr(outbox, "_SYNC_SECONDS", 0)
+    monkeypatch.setattr(segments.os, "fsync", lambda descriptor: synced.append(os.fstat(descriptor).st_ino))
+    async with Store(home, f"postgresql:///none?host={home}/no-socket") as store:
+        store.traces.record(a_trace())
+        assert synced == []  # The reply does not wait for it.
+        [segment] = home.glob("outbox/*/*.log")
+        await until(lambda: {segment.stat().st_ino, segment.parent.stat().st_ino} <= set(synced))
+
+
+async def test_lines_from_the_first_release_are_stored(numbers):
+    make, stored = numbers
+    box = make()
+    box.folder.mkdir(parents=True)
+    (box.folder / "1-old.log").write_bytes(b'[["number",1]]\n [["number", 1180591620717411303424]]\n')
+    await box.flush()
+    assert await stored() == [1, 2**70]
+
+
 async def test_shapes_travel_through_it(store):
     store.shapes.record("db:query", {"b": "old"})
     store.shapes.record("db:query", {"b": "string", "a\0": "number"})

@@ -1,0 +1,44 @@
+"""Whether there is still room to store something. Both probes raise StorageError, and leave nothing behind."""
+
+import os
+import shutil
+import tempfile
+from pathlib import Path
+
+from dagfuse.errors import StorageError
+from dagfuse.store.database import Database
+
+LEAST_FREE_MB = 64
+"""PostgreSQL takes room for its log 16 MB at a time, and stops if there is none."""
+_PROBE = bytes(256 << 10)
+
+
+def probe_disk(home: Path) -> int:
+    """Gives the megabytes that are free. A folder in the home may be a disk of its own."""
+    try:
+        home.mkdir(mode=0o700, parents=True, exist_ok=True)
+        folders = [folder for folder in (home, home / "outbox", home / "postgres") if folder.is_dir()]
+        free_mb, fullest = min((shutil.disk_usage(folder).free >> 20, folder) for folder in folders)
+        if free_mb < LEAST_FREE_MB:
+            raise StorageError(f"The disk of {fullest} is full: {free_mb} MB are free, of the {LEAST_FREE_MB} needed.")
+        for folder in folders:  # A quota, a lack of inodes and a read-only disk show only in a write.
+            with tempfile.TemporaryFile(dir=folder) as file:
+                file.write(_PROBE)
+                file.flush()
+                os.fsync(file.fileno())
+    except OSError as error:
+        raise StorageError(f"Cannot write to {home}: {error}") from error
+    return free_mb
+
+
+async def probe_database(database: Database) -> str:
+    """Gives PostgreSQL's version. A server that is full or read-only still answers, so this writes, and rolls back."""
+    async with database.connection() as conn:
+        transaction = conn.transaction()
+        await transaction.start()
+        try:
+            # That column is not compressed.
+            await conn.execute("INSERT INTO learning_embedding VALUES ('', $1, '', $2)", os.urandom(16), _PROBE)
+        finally:
+            await transaction.rollback()
+        return str(await conn.fetchval("SHOW server_version"))
