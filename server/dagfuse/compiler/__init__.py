@@ -1,7 +1,8 @@
-"""Text in, plan out. Pure: no I/O and no async. docs/planning.md explains the passes."""
+"""Text in, plan out. It does no I/O. docs/planning.md explains the passes."""
 
 from dagfuse.compiler.build.nodes import CallSite, Node, ToolFacts
 from dagfuse.compiler.build.program import Program, analyse
+from dagfuse.compiler.offload import offload
 from dagfuse.compiler.optimize.dag import PhysicalTask
 from dagfuse.compiler.parse.source import Source, read_source
 from dagfuse.compiler.path import CalledTool, executed_path
@@ -20,5 +21,6 @@ __all__ = [
     "build_plan",
     "clean_message",
     "executed_path",
+    "offload",
     "read_source",
 ]

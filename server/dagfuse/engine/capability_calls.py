@@ -3,7 +3,7 @@
 import json
 from typing import Any
 
-from dagfuse.compiler.saved.parameters import takes_any_args, with_constants
+from dagfuse.compiler.saved.parameters import reads_other_args, with_constants
 from dagfuse.errors import RunError
 from dagfuse.models.capability import Capability
 from dagfuse.upstream import Tool, bind_arguments
@@ -15,11 +15,12 @@ def bind_parameters(capability: Capability, values: list[Any], depth: int) -> di
     """Checks the arguments as a tool's are checked."""
     if depth >= MAX_DEPTH:
         raise RunError("limit", f"{capability.name} was not run: capabilities nest at most {MAX_DEPTH} deep.")
+    properties: dict[str, Any] = {parameter.name: {} for parameter in capability.parameters}
     schema = {
         "type": "object",
-        "properties": {parameter.name: {} for parameter in capability.parameters},
+        "properties": properties,
         "required": [parameter.name for parameter in capability.parameters if parameter.required],
-        "additionalProperties": takes_any_args(capability.code),
+        "additionalProperties": reads_other_args(capability.code, properties),
     }
     return bind_arguments(Tool(capability.namespace, capability.action, capability.intent, schema), values)
 

@@ -4,7 +4,7 @@ import logging
 from collections import OrderedDict
 from dataclasses import dataclass, field
 
-from dagfuse.compiler import Plan, Program, Source, ToolFacts, analyse, build_plan, read_source
+from dagfuse.compiler import Plan, Program, Source, ToolFacts, analyse, build_plan, offload, read_source
 from dagfuse.config import Config, OptimizationConfig
 from dagfuse.deno import SandboxPool
 from dagfuse.engine.resolver import Resolution, Resolver, ToolPath
@@ -40,26 +40,27 @@ class Planner:
         resolutions = await resolver.resolve_for_planning(analysed.program.tool_paths)
         self._refuse_certain_failure(analysed.program, resolutions)
         facts = {path: self._facts(found) for path, found in resolutions.items() if not isinstance(found, RunError)}
-        if analysed.plan is None or analysed.made_for != (facts, strategy):
-            analysed.plan = build_plan(analysed.program, facts, self._options(strategy))
-            analysed.made_for = facts, strategy
+        plan = analysed.plan
+        if plan is None or analysed.made_for != (facts, strategy):
+            plan = await offload(code, build_plan, analysed.program, facts, self._options(strategy))
+            analysed.plan, analysed.made_for = plan, (facts, strategy)
         if self._config.tracing.debug_mode:
-            for decision in analysed.plan.decisions:
+            for decision in plan.decisions:
                 verdict = "applied" if decision.applied else "not applied"
                 fusion_log.info("%s %s to %s: %s", decision.rule, verdict, ", ".join(decision.tasks), decision.reason)
-        return analysed.plan
+        return plan
 
     async def _analyse(self, code: str, nested: bool) -> _Analysed:
         if analysed := self._recent.get(code):
             self._recent.move_to_end(code)
             return analysed
-        source = read_source(code, self._config.limits.code_bytes)
+        source = await offload(code, read_source, code, self._config.limits.code_bytes)
         async with self._pool.lease(nested) as sandbox:
             try:
                 prepared = await sandbox.prepare(source.text)
             except RunError as error:
                 raise _at_users_position(error, source) from None
-        analysed = _Analysed(analyse(source, prepared.javascript, prepared.source_map))
+        analysed = _Analysed(await offload(code, analyse, source, prepared.javascript, prepared.source_map))
         if len(code) <= _CACHED_CODE_CHARS:
             self._recent[code] = analysed
             if len(self._recent) > _CACHED_PROGRAMS:

@@ -2,7 +2,7 @@ import pytest
 
 from tests.compiler.support import plan_of, run_planned
 
-A, B = "const a = await mcp.read.x(1);", "const b = await mcp.read.x(2);"
+A, B = "const a = await mcp.read.x(1); void a;", "const b = await mcp.read.x(2); void b;"
 
 
 def reasons(plan, *, applied):
@@ -14,12 +14,16 @@ def reasons(plan, *, applied):
     [
         (A + B + "[a, b]", [2]),
         (f"async () => {{ {A} new Date(a).getDay(); {B} }}", [2]),
-        (A + "const b = await mcp.read.x(a + 1), c = await mcp.read.x(3)", [3]),
+        (A + "const b = await mcp.read.x(a + 1), c = await mcp.read.x(3); b + c", [3]),
+        (f"const t = Date.now(); {A} a instanceof Date; Date.parse(a); {B} performance.now() - t", [2]),
+        (f"{{ const Date = Object; {A} new Date(); {B} }}", [2]),
+        ("let a; a = await mcp.read.x(1); const { b, c } = await mcp.read.x(2); [a, b]", [2]),
+        ("const a = await mcp.read.x(1), b = await mcp.read.x(2); for (;;) break", [2]),
         (A + "if (a) console.log(a); for (;;) break;" + B, [2]),
-        (A + "const [b, c] = await Promise.all([mcp.read.x(2), mcp.read.x(3)])", [2, 3]),
+        (A + "const [b, c] = await Promise.all([mcp.read.x(2), mcp.read.x(3)]); b + c", [2, 3]),
         (A + "const { k } = args, id = k.toUpperCase(); const b = await mcp.read.x(`${id}-${args.l[1] + 1}`)", ["K-3"]),
         (A + "const b = await mcp.read.x({ ...args, k: args.no?.x ?? args.l.join('') })", [{"k": "12", "l": [1, 2]}]),
-        ("const get = (n) => mcp.read.x(n * 2); const a = await get(1), b = await get(2)", [4]),
+        ("const get = (n) => mcp.read.x(n * 2); const a = await get(1), b = await get(2); a + b", [4]),
         (
             "async function get({ k }) { const r = await mcp.read.x(k); return r }" + A + "const b = await get(args)",
             ["k"],
@@ -42,7 +46,7 @@ async def test_the_window_holds_eight_reads(pool):
 
 
 def test_an_early_read_does_not_pull_forward_what_follows_it():
-    plan = plan_of(A + "const b = await mcp.read.x(a), c = await mcp.read.x(3); c.trim(); await mcp.a.b()")
+    plan = plan_of(A + "const b = await mcp.read.x(a), c = await mcp.read.x(3); c.trim(); void b; await mcp.a.b()")
     assert plan.physical.layers == [["task_n1", "task_n3"], ["task_n2"], ["task_c1"], ["task_n4"]]
 
 
@@ -53,8 +57,14 @@ def test_an_early_read_does_not_pull_forward_what_follows_it():
         ("const save = () => mcp.a.b();" + A + "const s = await save();" + B, "may write"),
         (A + "mcp.read[name]();" + B, "not known in advance"),
         (A + "const s = await mcp.slow.x();" + B, "policy.sequential"),
-        (A + "await mcp.read.x(3);" + B, "thrown away"),
+        (A + "await mcp.read.x(3);" + B, "not used"),
         ("const poll = () => mcp.read.x(3);" + A + "await poll();" + B, "a function"),
+        ("const ready = await mcp.read.x(1);" + B, "not used"),
+        ("const { ok } = (await mcp.read.x(1)).status;" + B, "not used"),
+        ("let ready; ready = await mcp.read.x(1);" + B, "not used"),
+        ("const poll = () => mcp.read.x(3);" + A + "const ready = await poll();" + B, "not used"),
+        ("const [a, ready] = await Promise.all([mcp.read.x(1), mcp.read.x(3)]); void a;" + B, "not used"),
+        ("for (const x of xs) { const ready = await mcp.read.x(x) }", "not used"),
         (A + "const b = await mcp.read.x(1)", "repeats"),
         ("const jobs = [() => { throw 1 }];" + A + "jobs[0]();" + B, "a function"),
         (A + "setTimeout(f);" + B, "a timer"),
@@ -80,6 +90,32 @@ def test_barriers(code, reason):
     plan = plan_of(code)
     assert "recipe" not in plan.script
     assert reason in reasons(plan, applied=False)
+
+
+@pytest.mark.parametrize(
+    ("before", "reading"),
+    [
+        ("", "Date.now()"),
+        ("", "new Date"),
+        ("", "new Date(...[]).getTime()"),
+        ("", "Date()"),
+        ("", "(performance).now()"),
+        ("", "globalThis['Date'].now()"),
+        ("", "Temporal.Now.instant()"),
+        ("", "console.timeEnd()"),
+        ("const { now } = Date;", "now()"),
+        ("const clock = { now: Date.now };", "clock.now()"),
+        ("const format = new Intl.DateTimeFormat();", "format.format()"),
+        ("const now = () => +new Date(); function lap(t = now()) { return t }", "lap()"),
+        ("class Watch { constructor() { this.at = Date.now() } }", "new Watch()"),
+    ],
+)
+def test_no_read_passes_a_reading_of_the_clock(before, reading):
+    for code in (f"{A} {reading}; {B}", f"for (const x of xs) {{ {reading}; out.push(await mcp.read.x(x)) }}"):
+        plan = plan_of(before + code)
+        assert "recipe" not in plan.script
+        assert "clock" in reasons(plan, applied=False)
+        assert "recipe" in plan_of(before + code.replace(reading, "")).script
 
 
 def test_overlap_can_be_turned_off():

@@ -11,6 +11,7 @@ from tests.compiler.support import run_planned
     [
         ("const s = 'é😀'.trim(); null.x", (1, 29)),
         ("\ufeff```ts\r\nconst a: 'é😀' | 1 = 1 + 0; null.x\r\n```", (2, 33)),
+        ("Try this:\n```\nconst a = 1; { a, b: null.x }\n```", (3, 27)),
         ("'\u2028';\nnull.x", (2, 6)),
         ("enum E { A }\n\n\n   const a: number = 1 + null!.x", (4, 32)),
         ("export default async function () { null.x }", (1, 41)),
@@ -18,6 +19,19 @@ from tests.compiler.support import run_planned
 )
 async def test_an_error_is_at_the_users_own_position(pool, code, position):
     assert (await run_planned(pool, code)).position == position
+
+
+@pytest.mark.parametrize(
+    "code",
+    [
+        "await mcp.fs.write(`# Usage\n```ts\nawait mcp.a.drop()\n```\n`)",
+        "await mcp.a.b()\n```ts\nawait mcp.a.drop()\n```",
+        "Either:\n```ts\n1\n```\nor:\n```ts\n2\n```",
+        "Run:\n```sh\nls\n```",
+    ],
+)
+def test_a_fence_that_may_not_be_the_program_is_left_alone(code):
+    assert read_source(code, 1000).text == code
 
 
 @pytest.mark.parametrize("statement", ["import fs from 'node:fs'", "import 'x'", "export * from 'x'"])

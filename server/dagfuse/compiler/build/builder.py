@@ -11,13 +11,15 @@ from collections.abc import Callable, Mapping, Sequence
 from enum import Enum, auto
 
 from dagfuse.compiler.build.flow import FAN_IN, Barrier, Flow, Sources, distinct, merged
-from dagfuse.compiler.build.nodes import Invocation, Kind, Node, OperationNode
+from dagfuse.compiler.build.nodes import CallNode, Invocation, Kind, Node, OperationNode
 from dagfuse.compiler.parse.origin import Origin
 from dagfuse.compiler.parse.syntax import LITERALS, Syntax, field, parts
-from dagfuse.compiler.resolve.effects import Aliases, spread_effects
+from dagfuse.compiler.resolve.aliases import Aliases
+from dagfuse.compiler.resolve.clock import clock_readings
+from dagfuse.compiler.resolve.effects import spread_effects
 from dagfuse.compiler.resolve.ending import Ending
 from dagfuse.compiler.resolve.scopes import Names
-from dagfuse.compiler.resolve.symbols import Function, Symbol, bound_names
+from dagfuse.compiler.resolve.symbols import Effect, Function, Symbol, bound_names
 
 MAX_DEPTH = 64
 """Deeper syntax runs unplanned. That bounds both Python's stack and the nesting of hooks."""
@@ -42,10 +44,11 @@ class StaticStructureBuilder:
         self.origin, self.names, self.ending, self._rules = origin, names, ending, rules
         self.text = origin.javascript
         self.flow = Flow()
-        self.aliases = Aliases(names)
-        spread_effects(names, self.aliases)
+        self.tools = Aliases(names, {"mcp": ()})
+        self.clock_readings = clock_readings(names)
+        spread_effects(names, self.tools, self.clock_readings)
         self.has_loose_effects = False
-        """A function that calls tools, throws or sets timers has been handed on, so any unknown call may run it."""
+        """A function with effects has been handed on, so any unknown call may run it."""
         self.quiet = 0
         """Above zero where only tool calls are nodes."""
         self.via: Invocation | None = None
@@ -139,6 +142,25 @@ class StaticStructureBuilder:
             if symbol := self.names.symbols.get(target.start_byte):  # the variable, or the one whose property it is
                 self.write(symbol, sources, replaces=not target.child_count and (declares or not self.flow.branches))
 
+    def visit_bound(self, pattern: Syntax, value: Syntax) -> Sources:
+        """The value that a pattern is given. If nothing then uses that, its calls are there for their effect."""
+        first, calls = len(self.flow.nodes), self.flow.calls
+        sources = self.visit(value, Use.KEPT)
+        if self.flow.calls > calls:
+            used = [self._is_used(target) for target, _ in bound_names(pattern, self.text)[0]]
+            one_call_each = pattern.type == "array_pattern" and self.flow.calls > calls + 1  # as of `Promise.all`
+            if not any(used) or (one_call_each and not all(used)):
+                for node in self.flow.nodes[first:]:
+                    if isinstance(node, CallNode):
+                        node.discarded = True
+        return sources
+
+    def _is_used(self, target: Syntax) -> bool:
+        symbol = None if target.child_count else self.names.symbols.get(target.start_byte)
+        if symbol is None or symbol.references > symbol.assignments:
+            return True
+        return symbol.scope is self.names.top and symbol.name in (self.ending.appended, *(self.ending.variables or ()))
+
     def plan_body(self, function: Function, arguments: Sources) -> Sources:
         for parameter in function.parameters:
             self.bind(parameter, arguments, declares=True)
@@ -149,21 +171,23 @@ class StaticStructureBuilder:
         self, function: Function, arguments: Sources = (), call: Syntax | None = None, use: Use | None = None
     ) -> Sources:
         """Its tool calls stand here. `use` is None if it is not called here, but handed to what may call it."""
-        if function is self.ending.entry:
+        if function is self.ending.planned_entry:
             return self.plan_body(function, arguments) if use else ()
         flow, sources = self.flow, arguments
-        if use is None and call is None and (function.calls_tools or function.throws or function.sets_timers):
+        if use is None and call is None and function.effects:
             self.has_loose_effects = True
         for symbol in function.uses:
             sources = merged(sources, self.read(symbol))[-FAN_IN:]
-        if function.calls_tools:
+        if Effect.CALLS_TOOLS in function.effects:
             sources = self._expand(function, arguments, call, use) or sources
         for symbol in function.changes:
             self.write(symbol, sources, replaces=False)
-        if function.throws:
+        if Effect.THROWS in function.effects:
             flow.leave(Barrier.THROW)
-        elif function.sets_timers:
+        elif Effect.SETS_TIMERS in function.effects:
             flow.barriers.append(Barrier.TIMER)
+        elif Effect.READS_CLOCK in function.effects:
+            flow.barriers.append(Barrier.CLOCK)
         return sources
 
     def _expand(self, function: Function, arguments: Sources, call: Syntax | None, use: Use | None) -> Sources:

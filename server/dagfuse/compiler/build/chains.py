@@ -15,7 +15,7 @@ from dagfuse.compiler.operations import (
     NAMESPACES,
 )
 from dagfuse.compiler.parse.syntax import FUNCTIONS, LINKS, Syntax, field, link_key, parts, unchain, unwrap
-from dagfuse.compiler.resolve.symbols import Function, Keys, Symbol
+from dagfuse.compiler.resolve.symbols import Effect, Function, Keys, Symbol
 
 _INHERITED = frozenset({"call", "apply", "bind", "toString", "valueOf", "hasOwnProperty", "toJSON", "constructor"})
 """`mcp.click.call(…)` may be no tool named `call`, so such a path is left for the host to see at run time."""
@@ -44,7 +44,7 @@ class _Chain:
         names = [None if link.type == "call_expression" else link_key(link, text) for link in links]
         handled = "catch" in names or "then" in names
         builder.flow.guards += handled
-        keys = builder.aliases.of_symbol(self.symbol) if self.symbol else builder.aliases.of_expression(self.base)
+        keys = builder.tools.of_symbol(self.symbol) if self.symbol else builder.tools.of_expression(self.base)
         called = links[0].type == "call_expression"
         helper = self._function(self.base) if called else None
         sources = () if helper or keys == () else builder.visit(self.base, Use.REFERENCE if called else Use.OPERAND)
@@ -65,7 +65,7 @@ class _Chain:
                 sources, keys = self._call(place, names[place - 1] if place else None, sources), None
         if skippable:
             skippable.close()
-        if helper and helper is builder.ending.entry:
+        if helper and helper is builder.ending.planned_entry:
             self._note_handlers(names)
         builder.flow.guards -= handled
         return sources
@@ -168,7 +168,7 @@ class _Chain:
         else:
             return ()
         callback = self._function(operands[1]) if len(operands) == 2 else None
-        if callback is None or not callback.calls_tools:
+        if callback is None or Effect.CALLS_TOOLS not in callback.effects:
             return ()
         for value in values:
             if value is not operands[1]:

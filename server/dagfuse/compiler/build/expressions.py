@@ -14,6 +14,9 @@ def _identifier(builder: StaticStructureBuilder, node: Syntax, _: Use) -> Source
         return builder.run_function(symbol.function)
     if symbol.scope is None and symbol.name in TIMERS:
         builder.flow.barriers.append(Barrier.TIMER)
+    elif node.start_byte in builder.clock_readings:
+        builder.flow.barriers.append(Barrier.CLOCK)
+        builder.has_loose_effects |= not builder.clock_readings[node.start_byte]
     return builder.read(symbol)
 
 
@@ -21,7 +24,7 @@ def _function(builder: StaticStructureBuilder, node: Syntax, _: Use) -> Sources:
     """A function with a name stands where the name is used; any other, where it is written."""
     function = builder.names.functions[node.id]
     symbol = function.symbol
-    if function is builder.ending.entry or (symbol and (symbol.scope or symbol.references)):
+    if function is builder.ending.planned_entry or (symbol and (symbol.scope or symbol.references)):
         return ()
     return builder.run_function(function)
 
@@ -110,11 +113,11 @@ def _binary(builder: StaticStructureBuilder, node: Syntax, use: Use) -> Sources:
     return sources
 
 
-def _assignment(builder: StaticStructureBuilder, node: Syntax, _: Use) -> Sources:
-    target = field(node, "left")
+def _assignment(builder: StaticStructureBuilder, node: Syntax, use: Use) -> Sources:
+    target, value = field(node, "left"), field(node, "right")
     if unwrap(target).type in LINKS:
         builder.visit(target, Use.REFERENCE)
-    sources = builder.visit(field(node, "right"), Use.KEPT)
+    sources = builder.visit_bound(target, value) if use is Use.DISCARDED else builder.visit(value, Use.KEPT)
     builder.bind(target, sources, declares=False)
     return sources
 

@@ -23,8 +23,9 @@ class Barrier(StrEnum):
     CONTINUE = "a possible continue"
     JUMP = "a possible jump to a label"
     TIMER = "a timer"
+    CLOCK = "a reading of the clock"
     WAIT = "a wait for something other than a tool call"
-    FUNCTION = "a function that may call a tool, throw or set a timer"
+    FUNCTION = "a function that may call a tool, throw, set a timer or read the clock"
     LOOP = "a loop that calls tools"
     UNPLANNED = "code that the planner does not follow"
 

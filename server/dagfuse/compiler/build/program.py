@@ -75,8 +75,8 @@ def analyse(source: Source, javascript: str, source_map: str | None) -> Program:
     builder = StaticStructureBuilder(origin, names, ending, _RULES)
     for statement in root.named_children:
         builder.visit(statement)
-    if ending.entry and ending.calls_entry:
-        builder.plan_body(ending.entry, ())
+    if ending.planned_entry and ending.calls_entry:
+        builder.plan_body(ending.planned_entry, ())
     return Program(
         origin,
         ending,

@@ -25,8 +25,8 @@ def _expression(builder: StaticStructureBuilder, node: Syntax, _: Use) -> Source
 
 def _declaration(builder: StaticStructureBuilder, node: Syntax, _: Use) -> Sources:
     for declarator in parts(node):
-        value = declarator.child_by_field_name("value")
-        builder.bind(field(declarator, "name"), builder.visit(value, Use.KEPT) if value else (), declares=True)
+        pattern, value = field(declarator, "name"), declarator.child_by_field_name("value")
+        builder.bind(pattern, builder.visit_bound(pattern, value) if value else (), declares=True)
     if node.type == "using_declaration":
         builder.flow.barriers.append(Barrier.UNPLANNED)
     return ()

@@ -39,7 +39,7 @@ def _immovable(call: CallNode, facts: Facts) -> str | None:
     if not tool.overlappable:
         return tool.why_not or "it must run in its turn"
     if call.discarded:
-        return "its result is thrown away, so it is there for its effect"
+        return "its result is not used, so it is there for its effect"
     return None
 
 

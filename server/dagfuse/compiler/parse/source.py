@@ -4,8 +4,10 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from dagfuse.compiler.parse.fence import inside_fence
 from dagfuse.compiler.parse.syntax import Syntax, field, parse_typescript
 from dagfuse.compiler.parse.text import Edit, Lines, Spliced, V8Lines
+from dagfuse.compiler.parse.trailing_object import trailing_object
 from dagfuse.errors import RunError
 
 MAX_NESTING = 200
@@ -13,7 +15,6 @@ MAX_NESTING = 200
 
 _DEFAULT_EXPORT = "$default"
 
-_OPENING = re.compile(r"\ufeff?(?:\s*(?P<fence>`{3,}|~{3,})(?:[\w+-]*[ \t]*(?=[\r\n])|(?:ts|js|\w+script)\b)?|#!.*)?")
 _NAMELESS_FUNCTION = re.compile(r"(?>\s|//.*\n|/\*(?s:.*?)\*/)*+(?:async\s+)?function(?=\s*[(<])")
 _NOT_A_BREAK = re.compile(r"[^\r\n]")
 _BRACKET_OR_TEXT = re.compile(
@@ -58,6 +59,9 @@ def read_source(code: str, max_bytes: int) -> Source:
     edits, default_export = _module_edits(lines, start, end) if is_module else ([], None)
     if nameless := _NAMELESS_FUNCTION.match(code, start, end):
         edits.insert(0, (nameless.end(), nameless.end(), f" {_DEFAULT_EXPORT}"))
+    if literal := trailing_object(code[start:end]):
+        opening, closing = (start + offset for offset in literal)
+        edits = sorted([*edits, (opening, opening, ";("), (closing, closing, ");")])
     if start:
         edits.insert(0, _blank(code, 0, start))
     if end < len(code):
@@ -68,17 +72,6 @@ def read_source(code: str, max_bytes: int) -> Source:
 
 def _blank(code: str, start: int, end: int, lead: str = "") -> Edit:
     return start, end, lead + _NOT_A_BREAK.sub(" ", code[start:end]).removeprefix(" " * len(lead))
-
-
-def inside_fence(code: str) -> tuple[int, int]:
-    """Leaves out a byte order mark, a shebang, or a Markdown fence and any remarks after it."""
-    opening = _OPENING.match(code)
-    assert opening  # every part of the pattern is optional
-    start, fence = opening.end(), opening["fence"]
-    if not fence:
-        return start, len(code)
-    closings = re.finditer(rf"^[ \t]*{fence}+[ \t\r]*$|{fence}\s*\Z", code[start:], re.MULTILINE)
-    return start, max((start + closing.start() for closing in closings), default=len(code))
 
 
 def _check_nesting(lines: Lines, start: int, end: int) -> None:

@@ -16,10 +16,14 @@ Syntax = Node
 FUNCTIONS = frozenset({"arrow_function", "function_expression", "generator_function"})
 FUNCTION_DECLARATIONS = frozenset({"function_declaration", "generator_function_declaration"})
 DECLARATIONS = frozenset({"lexical_declaration", "variable_declaration", "using_declaration"})
+TYPE_DECLARATIONS = frozenset(
+    {"interface_declaration", "type_alias_declaration", "enum_declaration", "ambient_declaration", "function_signature"}
+)
 LOOPS = frozenset({"for_statement", "for_in_statement", "while_statement", "do_statement"})
 LINKS = frozenset({"member_expression", "subscript_expression", "call_expression"})
 LITERALS = frozenset({"number", "string", "true", "false", "null", "undefined"})
 
+_PIECE_BYTES = 1 << 14
 _UNUSUAL = re.compile(r"[^\t\n -~]")
 # Bounded, or each `}` in a long stretch of commented-out code would be followed to its end.
 _GAP = r"(?>\s++|//[^\n]*+|/\*(?s:.{0,2000}?)\*/){1,24}+"
@@ -62,9 +66,16 @@ def _typescript() -> Language:
     return Language(tree_sitter_typescript.language_typescript())
 
 
+def _parse(parser: Parser, mask: bytes) -> Syntax:
+    """The parser holds the interpreter's lock. A long text is fed in pieces, between which other threads can run."""
+    if len(mask) <= _PIECE_BYTES:
+        return parser.parse(mask).root_node
+    return parser.parse(lambda offset, _: mask[offset : offset + _PIECE_BYTES]).root_node
+
+
 def parse_typescript(text: str) -> Syntax:
     """Good for finding statements. Inside expressions this grammar misreads too much to be trusted."""
-    return Parser(_typescript()).parse(_UNUSUAL.sub(_stand_in, text).encode()).root_node
+    return _parse(Parser(_typescript()), _UNUSUAL.sub(_stand_in, text).encode())
 
 
 def parse_javascript(text: str) -> tuple[Syntax, list[int]]:
@@ -72,7 +83,7 @@ def parse_javascript(text: str) -> tuple[Syntax, list[int]]:
     with_awaits = _IN_NAME.sub("_n", _UNUSUAL.sub(_stand_in, text))
     mask = _AWAIT.sub(_as_void, with_awaits)
     parser = _PARSERS.javascript
-    root = parser.parse(shown := mask.encode()).root_node
+    root = _parse(parser, shown := mask.encode())
     mended, semicolons = bytearray(shown), []
     for found in _AWAIT.finditer(with_awaits) if mask != with_awaits else ():
         token = root.descendant_for_byte_range(found.start(), found.start() + 1)
@@ -87,16 +98,16 @@ def parse_javascript(text: str) -> tuple[Syntax, list[int]]:
         start, end = found.span(group + 1)
         token = root.descendant_for_byte_range(*found.span(group))
         if "\n" in found[group + 1] and token and token.byte_range == found.span(group):
-            joins = _is_split_declaration(token)
+            joins = found[1] == "let" and _is_split_declaration(token)
             if joins or _ends_statement(token):
                 mended[start:end] = (b" " if joins else b";").rjust(end - start)
                 semicolons += [] if joins else [end]
-    return (parser.parse(bytes(mended)).root_node if mended != shown else root), semicolons
+    return (_parse(parser, bytes(mended)) if mended != shown else root), semicolons
 
 
 def _is_split_declaration(token: Syntax) -> bool:
     statement = token.parent
-    if token.text != b"let" or not statement or statement.type != "expression_statement":
+    if not statement or statement.type != "expression_statement":
         return False
     return statement.parent is not None and statement.parent.type in _STATEMENT_LISTS
 
@@ -172,4 +183,4 @@ def link_key(link: Syntax, text: str) -> str | None:
     if link.type == "subscript_expression":
         return static_key(field(link, "index"), text)
     name = text[link.children[-1].start_byte : link.end_byte]
-    return None if "\\" in name or name[0] == "#" else name
+    return None if "\\" in name or name.startswith("#") else name

@@ -1,26 +1,32 @@
 """How a program ends: its implicit result, and the function that a wrapped form has its work in."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from dagfuse.compiler.parse.origin import Origin
 from dagfuse.compiler.parse.syntax import (
     DECLARATIONS,
     FUNCTION_DECLARATIONS,
     FUNCTIONS,
+    LINKS,
     LOOPS,
+    TYPE_DECLARATIONS,
     Syntax,
     field,
     link_key,
     parts,
     text_of,
-    unchain,
     unwrap,
 )
 from dagfuse.compiler.resolve.scopes import Names
 from dagfuse.compiler.resolve.symbols import Function, Symbol, bound_names
 
 _ENUM = re.compile(r"(?:export\s+)?(?:const\s+)?(?:enum|namespace)\s+[\w$]")
+_NO_WORK = TYPE_DECLARATIONS | {"empty_statement"}
+_DEFINITIONS = FUNCTION_DECLARATIONS | DECLARATIONS | {"class_declaration", "abstract_class_declaration"}
+_ENTRY_NAMES = ("main", "run")
+_PREFIXED = ("await_expression", "unary_expression")
+_PROMISE_METHODS = ("then", "catch", "finally")
 _PROPERTY_ASSIGNMENT = re.compile(r"[\w$]+\.[\w$]+\s*=")
 
 
@@ -33,20 +39,33 @@ class Ending:
     variables: tuple[str, ...] | None = None
     """Else the top-level variables that make it up."""
     entry: Function | None = None
-    """Runs once, as the last thing that the program does, so its body is planned like the top level."""
+    """The function that the program ends by running."""
     calls_entry: bool = False
     """The program does not call `entry` itself: the result is a call of `returned` or `appended`."""
+    runs_once: bool = False
+
+    @property
+    def planned_entry(self) -> Function | None:
+        """An entry that runs once, as the last thing that the program does, is planned like the top level."""
+        return self.entry if self.entry and self.runs_once and not self.entry.is_generator else None
 
 
 def find_ending(root: Syntax, names: Names | None, origin: Origin) -> Ending:
     """`names` is None for a tree with errors, of which only a sound last statement is trusted."""
+    statements = [part for part in parts(root) if part.type not in _NO_WORK and not _is_enum(part, origin)]
+    if not names or not (export := names.top.symbols.get(origin.source.default_export or "")):
+        return _ending_of(root, statements, names, origin)
+    alias = export.value if export.value and export.value.type == "identifier" else None  # export default main
+    if exported := _exported_entry(export, alias, names):
+        return exported
+    if alias:
+        statements = [part for part in statements if export.declared_at not in range(*part.byte_range)]
+    ending = _ending_of(root, statements, names, origin)
+    return ending if ending.entry else replace(ending, entry=_meant(export, alias, names).function, runs_once=False)
+
+
+def _ending_of(root: Syntax, statements: list[Syntax], names: Names | None, origin: Origin) -> Ending:
     text = origin.javascript
-    statements = [part for part in parts(root) if part.type != "empty_statement" and not _is_enum(part, origin)]
-    if names and (export := names.top.symbols.get(origin.source.default_export or "")):
-        if wrapped := _exported_entry(export, names):
-            return wrapped
-        if export.value and export.value.type == "identifier":
-            statements = [part for part in statements if export.declared_at not in range(*part.byte_range)]
     last = next((part for part in reversed(statements) if part.type not in FUNCTION_DECLARATIONS), None)
     if names and (wrapped := _uncalled_entry(statements, names)):
         return wrapped
@@ -56,9 +75,9 @@ def find_ending(root: Syntax, names: Names | None, origin: Origin) -> Ending:
         return Ending()
     if last.type == "expression_statement":
         expression = parts(last)[0]
-        return Ending(returned=expression, entry=_called_entry(expression, names) if names else None)
+        return replace(_called_entry(expression, names) if names else Ending(), returned=expression)
     if last.type == "return_statement" and names and parts(last):
-        return Ending(entry=_called_entry(parts(last)[0], names))
+        return _called_entry(parts(last)[0], names)
     if last.type in DECLARATIONS:
         return Ending(appended=next(reversed(_declared(last, text)), None))
     while last.type == "labeled_statement":
@@ -105,19 +124,20 @@ def _is_enum(statement: Syntax, origin: Origin) -> bool:
     return origin.reformatted and bool(_ENUM.match(origin.source.code, origin.offset(statement.start_byte)))
 
 
-def _plannable(function: Function | None) -> Function | None:
-    return None if function is None or function.is_generator else function
+def _meant(export: Symbol, alias: Syntax | None, names: Names) -> Symbol:
+    return names.symbols[alias.start_byte] if alias else export
 
 
-def _exported_entry(export: Symbol, names: Names) -> Ending | None:
+def _exported_entry(export: Symbol, alias: Syntax | None, names: Names) -> Ending | None:
     """None if the program runs its exported function itself, which must then not run again."""
-    alias = export.value if export.value and export.value.type == "identifier" else None  # export default main
-    symbol = names.symbols[alias.start_byte] if alias else export
+    symbol = _meant(export, alias, names)
     if symbol.function is None:
-        return Ending(appended=export.name) if alias or not symbol.references else None
-    if symbol.references == (1 if alias else 0):
-        return Ending(appended=export.name, entry=_plannable(symbol.function), calls_entry=True)
-    return None if symbol in _reached(names, alias) else Ending(appended=export.name, calls_entry=True)
+        entry = _called_entry(export.value, names).entry if export.value else None
+        return Ending(appended=export.name, entry=entry) if alias or not symbol.references else None
+    runs_once = symbol.references == (1 if alias else 0)
+    if not runs_once and symbol in _reached(names, alias):
+        return None
+    return Ending(appended=export.name, entry=symbol.function, calls_entry=True, runs_once=runs_once)
 
 
 def _reached(names: Names, ignored: Syntax | None) -> set[Symbol]:
@@ -141,46 +161,43 @@ def _reached(names: Names, ignored: Syntax | None) -> set[Symbol]:
 
 
 def _uncalled_entry(statements: list[Syntax], names: Names) -> Ending | None:
-    """A lone function, or a `main` among nothing but functions."""
+    """A lone function, or a `main` or `run` that nothing calls, beside helpers and constants."""
     work = [part for part in statements if part.type != "expression_statement" or parts(part)[0].type != "string"]
     if len(work) == 1 and work[0].type == "expression_statement":
         expression = parts(work[0])[0]
-        function = _plannable(names.functions.get(unwrap(expression).id))
-        return Ending(returned=expression, entry=function, calls_entry=True) if function else None
+        function = names.functions.get(unwrap(expression).id)
+        if function is None or function.is_generator:
+            return None
+        return Ending(returned=expression, entry=function, calls_entry=True, runs_once=True)
+    if any(part.type not in _DEFINITIONS for part in work):
+        return None
     symbols = names.top.symbols
-    symbol = next(iter(symbols.values())) if len(symbols) == 1 else symbols.get("main")
-    if symbol is None or not _plannable(symbol.function) or not all(each.function for each in symbols.values()):
+    named = symbols.values() if len(symbols) == 1 else (symbols[name] for name in _ENTRY_NAMES if name in symbols)
+    functions = {symbol: symbol.function for symbol in named if symbol.function and not symbol.function.is_generator}
+    if not functions or (any(symbol.references for symbol in functions) and functions.keys() & _reached(names, None)):
         return None
-    if any(part.type not in FUNCTION_DECLARATIONS and part.type not in DECLARATIONS for part in work):
-        return None
-    return Ending(appended=symbol.name, entry=None if symbol.references else symbol.function, calls_entry=True)
+    # Where one of the two calls the other, it is the caller.
+    symbol = min(functions, key=lambda each: any(each in functions[other].uses for other in functions.keys() - {each}))
+    return Ending(appended=symbol.name, entry=functions[symbol], calls_entry=True, runs_once=not symbol.references)
 
 
-def _call_at_root(expression: Syntax, text: str) -> Syntax | None:
-    """The callee in `f()`, `await f()` or `f().catch(…)`."""
-    expression = unwrap(expression)
-    if expression.type in ("await_expression", "unary_expression"):
-        expression = unwrap(parts(expression)[0])
-    base, links = unchain(expression)
-    if not links or links[0].type != "call_expression":
-        return None
-    handlers = (
-        link.type == "call_expression" or link_key(link, text) in ("then", "catch", "finally") for link in links
-    )
-    return unwrap(base) if all(handlers) else None
+def _called_entry(expression: Syntax, names: Names) -> Ending:
+    """The function whose call an expression starts with, as in `await f()`, `f().catch(…)` or an IIFE."""
+    steps = []
+    while (expression := unwrap(expression)).type in _PREFIXED or expression.type in LINKS:
+        steps.append(expression)
+        expression = parts(expression)[0]
+    if not any(step.type == "call_expression" for step in steps):
+        return Ending()
+    chain = steps[1:] if steps[0].type in _PREFIXED else steps
+    is_last = steps[-1].type == "call_expression" and all(_only_waits(step, names.text) for step in chain)
+    if expression.type in FUNCTIONS:
+        name = expression.child_by_field_name("name")
+        is_recursive = name is not None and names.symbols[name.start_byte].references > 0
+        return Ending(entry=names.functions[expression.id], runs_once=is_last and not is_recursive)
+    symbol = names.symbols.get(expression.start_byte) if expression.type == "identifier" else None
+    return Ending(entry=symbol.function, runs_once=is_last and symbol.references == 1) if symbol else Ending()
 
 
-def _called_entry(expression: Syntax, names: Names) -> Function | None:
-    """An IIFE, or a function that nothing but this call refers to."""
-    callee = _call_at_root(expression, names.text)
-    if callee is None:
-        return None
-    if callee.type in FUNCTIONS:
-        return None if _is_recursive(callee, names) else _plannable(names.functions[callee.id])
-    symbol = names.symbols.get(callee.start_byte) if callee.type == "identifier" else None
-    return _plannable(symbol.function) if symbol and symbol.references == 1 else None
-
-
-def _is_recursive(function: Syntax, names: Names) -> bool:
-    name = function.child_by_field_name("name")
-    return name is not None and names.symbols[name.start_byte].references > 0
+def _only_waits(step: Syntax, text: str) -> bool:
+    return step.type == "call_expression" or (step.type in LINKS and link_key(step, text) in _PROMISE_METHODS)

@@ -9,6 +9,7 @@ from dagfuse.compiler.parse.syntax import (
     FUNCTION_DECLARATIONS,
     FUNCTIONS,
     LITERALS,
+    TYPE_DECLARATIONS,
     Syntax,
     field,
     parts,
@@ -16,13 +17,17 @@ from dagfuse.compiler.parse.syntax import (
     unchain,
     unwrap,
 )
-from dagfuse.compiler.resolve.symbols import Function, LexicalScope, Symbol, bound_names, unescape
+from dagfuse.compiler.resolve.symbols import Effect, Function, LexicalScope, Symbol, bound_names, unescape
 
+_NAMELESS = LITERALS | TYPE_DECLARATIONS | {"type_annotation"}
 _STACKLESS = ("string", "template_string", "number", "object", "binary_expression")
 
 
 class Names:
-    """The symbols of a program. References are resolved after the walk, which takes care of hoisting."""
+    """The symbols of a program. References are resolved after the walk, which takes care of hoisting.
+
+    The tree may be JavaScript's or TypeScript's.
+    """
 
     def __init__(self, root: Syntax, text: str) -> None:
         self.text = text
@@ -36,7 +41,7 @@ class Names:
         """False where a hook could change the meaning: with `with`, or with `yield` or `await` as a name."""
         self.thrown_literals: list[Syntax] = []
         """Such as the string of `throw "no"`, which has no stack to say where it came from."""
-        self._references: list[tuple[Syntax, LexicalScope]] = []
+        self.references: list[tuple[Syntax, LexicalScope]] = []
         self._changes: list[tuple[Syntax, LexicalScope, bool]] = []
         self._named_values: list[tuple[Symbol, Syntax]] = []
         self._pending = [(statement, self.top) for statement in reversed(root.named_children)]
@@ -47,7 +52,7 @@ class Names:
         return self.globals.get(name) or self.globals.setdefault(name, Symbol(name))
 
     def _walk(self) -> None:
-        pending, references = self._pending, self._references
+        pending, references = self._pending, self.references
         while pending:
             item = pending.pop()
             node, scope = item
@@ -58,11 +63,11 @@ class Names:
                 pending.append((node.children[0], scope))
             elif visit := _VISITS.get(kind):
                 visit(self, node, scope)
-            elif kind not in LITERALS:
+            elif kind not in _NAMELESS:
                 self._descend(node, scope)
 
     def _resolve(self) -> None:
-        for node, scope in self._references:
+        for node, scope in self.references:
             name = unescape(self.text[node.start_byte : node.end_byte])
             outer: LexicalScope | None = scope
             while outer and name not in outer.symbols:
@@ -72,6 +77,7 @@ class Names:
         for node, scope, reassigns in self._changes:
             if changed := self.symbols.get(node.start_byte):
                 changed.reassigned |= reassigns
+                changed.assignments += reassigns
                 function = scope.function
                 while function and changed in function.uses:
                     function.changes[changed] = None
@@ -184,7 +190,7 @@ class Names:
         for target, _ in targets:
             base, links = unchain(target)
             self._changes.append((base, scope, not links))
-            (self._pending if links else self._references).append((target, scope))
+            (self._pending if links else self.references).append((target, scope))
 
     def _assignment(self, node: Syntax, scope: LexicalScope) -> None:
         target, *value = parts(node)
@@ -207,10 +213,8 @@ class Names:
 
     def _throw(self, node: Syntax, scope: LexicalScope) -> None:
         self.thrown_literals += [value for value in parts(node) if value.type in _STACKLESS]
-        function = scope.function
-        while function and not function.throws:
-            function.throws = True
-            function = function.parent
+        if scope.function:
+            scope.function.add_effect(Effect.THROWS)
         self._descend(node, scope)
 
     def _yield(self, node: Syntax, scope: LexicalScope) -> None:

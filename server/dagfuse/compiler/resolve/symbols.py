@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from dataclasses import dataclass
 from dataclasses import field as default
+from enum import Enum, auto
 
 from dagfuse.compiler.parse.syntax import FUNCTION_DECLARATIONS, Syntax, field, parts, static_key
 
@@ -32,10 +33,19 @@ class Symbol:
     function: Function | None = None
     reassigned: bool = False
     references: int = 0
+    assignments: int = 0
+    """How many of its references assign to it."""
 
     @property
     def is_variable(self) -> bool:
         return not self.function and not (self.value and self.value.type in FUNCTION_DECLARATIONS)
+
+
+class Effect(Enum):
+    CALLS_TOOLS = auto()
+    THROWS = auto()
+    SETS_TIMERS = auto()
+    READS_CLOCK = auto()
 
 
 @dataclass(slots=True, eq=False)
@@ -46,9 +56,14 @@ class Function:
     uses: dict[Symbol, None] = default(default_factory=dict)
     """Outer symbols that it, or a function inside it, refers to."""
     changes: dict[Symbol, None] = default(default_factory=dict)
-    throws: bool = False
-    calls_tools: bool = False
-    sets_timers: bool = False
+    effects: set[Effect] = default(default_factory=set)
+
+    def add_effect(self, effect: Effect) -> None:
+        """To the functions around it too."""
+        function: Function | None = self
+        while function and effect not in function.effects:
+            function.effects.add(effect)
+            function = function.parent
 
     @property
     def parameters(self) -> list[Syntax]:
@@ -94,7 +109,14 @@ def bound_names(pattern: Syntax, text: str) -> tuple[list[tuple[Syntax, Keys]], 
             pending.append((field(node, "value"), (*keys, static_key(key, text))))
         elif kind in ("assignment_pattern", "object_assignment_pattern"):
             expressions.append(field(node, "right"))
-            pending.append((field(node, "left"), (*keys, None)))
+            left = field(node, "left")
+            if left.type == "shorthand_property_identifier_pattern":
+                targets.append((left, (*keys, static_key(left, text), None)))
+            else:
+                pending.append((left, (*keys, None)))
+        elif kind in ("required_parameter", "optional_parameter"):  # TypeScript's
+            expressions += node.children_by_field_name("value")
+            pending.append((field(node, "pattern"), keys))
         elif kind == "shorthand_property_identifier_pattern":
             targets.append((node, (*keys, static_key(node, text))))
         else:

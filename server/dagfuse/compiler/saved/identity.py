@@ -3,7 +3,7 @@
 import hashlib
 from collections.abc import Iterator
 
-from dagfuse.compiler.parse.source import inside_fence
+from dagfuse.compiler.parse.fence import inside_fence
 from dagfuse.compiler.parse.syntax import Syntax, parse_typescript, text_of
 
 # After these a line break ends the statement, which the grammar does not always see.
@@ -18,10 +18,7 @@ def bare_code(code: str) -> str:
 
 def code_hash(code: str) -> str:
     text = bare_code(code)
-    return tree_hash(parse_typescript(text), text)
-
-
-def tree_hash(root: Syntax, text: str) -> str:
+    root = parse_typescript(text)
     # Of a program that the grammar cannot follow, every character may matter.
     words = [text] if root.has_error else _words(root, text)
     return hashlib.sha256("\0".join(words).encode(errors="backslashreplace")).hexdigest()

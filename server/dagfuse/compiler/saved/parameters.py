@@ -2,26 +2,26 @@
 
 import functools
 import re
+import sys
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from dagfuse.compiler.parse.syntax import FUNCTIONS, Syntax, field, parse_typescript, parts, text_of
-from dagfuse.compiler.saved.identity import bare_code, code_hash, tree_hash
+from dagfuse.compiler.parse.origin import Origin
+from dagfuse.compiler.parse.source import read_source
+from dagfuse.compiler.parse.syntax import Syntax, field, parse_typescript, parts
+from dagfuse.compiler.parse.text import Span, Spliced
+from dagfuse.compiler.resolve.ending import find_ending
+from dagfuse.compiler.resolve.scopes import Names
+from dagfuse.compiler.resolve.symbols import Function, Symbol
+from dagfuse.compiler.saved.identity import bare_code, code_hash
 from dagfuse.compiler.saved.literals import NotLiteralError, read_literal, write_literal
+from dagfuse.compiler.saved.uses import Uses
 
-_FUNCTIONS = FUNCTIONS | {"function_declaration"}
-_LEADS_TO_A_FUNCTION = frozenset(
-    {"expression_statement", "return_statement", "export_statement", "await_expression"}
-    | {"call_expression", "member_expression", "parenthesized_expression", "unary_expression"}
-)
-_ARGS_KEY = re.compile(r"""(?<![\w$.])args\s*(?:\??\.\s*([\w$]+)|(?:\?\.)?\[\s*["']([^"'\\\n]+)["']\s*\])""")
-_ARGS_PATTERN = re.compile(r"\{([^{}]*)\}\s*(?::[^=;]*)?=\s*args\b(?!\s*[.\[])")
+# These two say how secrets are taken out of the code, so stored hashes depend on them.
 _OWN_ARGS = re.compile(r"\b(?:const|let|var)\s+args\b")
-_ARGS = re.compile(r"(?<![\w$.])args\b")
 _KEY_AND_NAME = re.compile(r"""[{,]\s*+["']?([\w$-]++)["']?\s*+:\s*+([\w$]++)(?=\s*+[,}])""")
-_PATTERN_KEY = re.compile(r"(?:^|,)\s*([\w$]+)")
 
 
 @dataclass(frozen=True, slots=True)
@@ -30,48 +30,81 @@ class PortableProgram:
     """Where a constant was a secret, it is now read from `args`."""
     hash: str
     constants: Mapping[str, Any]
+    """Those that the program does not change, and its secrets."""
     secrets: frozenset[str]
-    """Which of the constants are."""
     args_read: tuple[str, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class _Inputs:
+    literals: Mapping[str, Any]
+    """The literal constants at the top of the program and of its entry function."""
+    changed: frozenset[str]
+    spans: Mapping[str, Span]
+    """Of each constant's value. A stored capability may also have one of another function as a parameter."""
+    args_read: tuple[str | None, ...]
+    """None stands for keys that the text does not give away."""
 
 
 def make_portable(code: str, is_secret: Callable[[str, Any], bool]) -> PortableProgram:
     text = bare_code(code)
-    root = parse_typescript(text)
-    constants, secrets = {}, {}
-    declared, given_as = _constants(root, text), _keys_by_name(text)
-    for name, value in declared.items():
-        try:
-            constants[name] = read_literal(value, text)
-        except NotLiteralError:
-            continue
-        if any(is_secret(key, constants[name]) for key in (name, *given_as[name])):
-            secrets[name] = "undefined" if _OWN_ARGS.search(text) else f"args.{name}"
-    args_read = [found[1] or found[2] for found in _ARGS_KEY.finditer(text)]
-    args_read += [key for found in _ARGS_PATTERN.finditer(text) for key in _PATTERN_KEY.findall(found[1])]
-    portable = _replaced(text, {declared[name]: written for name, written in secrets.items()})
-    digest = code_hash(portable) if secrets else tree_hash(root, text)
-    return PortableProgram(
-        portable, digest, constants, frozenset(secrets), () if "args" in declared else tuple(args_read)
-    )
+    inputs, given_as = _inputs_of(text), _keys_by_name(text)
+    literals = inputs.literals.items()
+    secrets = frozenset(name for name, value in literals if any(is_secret(k, value) for k in (name, *given_as[name])))
+    own_args = secrets and _OWN_ARGS.search(text)
+    portable = _replaced(text, {inputs.spans[name]: "undefined" if own_args else f"args.{name}" for name in secrets})
+    constants = {name: value for name, value in literals if name in secrets or name not in inputs.changed}
+    return PortableProgram(portable, code_hash(portable), constants, secrets, tuple(filter(None, inputs.args_read)))
 
 
-@functools.lru_cache(64)
-def takes_any_args(code: str) -> bool:
-    """Whether it may read keys of `args` that its text does not give away."""
-    entry = _entry(parts(parse_typescript(code)), code)
-    parameters = entry and (entry.child_by_field_name("parameters") or entry.child_by_field_name("parameter"))
-    if parameters and (parameters.type == "identifier" or parts(parameters)):
-        return True
-    named = len(_ARGS_KEY.findall(code)) + sum("..." not in pattern for pattern in _ARGS_PATTERN.findall(code))
-    return not _OWN_ARGS.search(code) and len(_ARGS.findall(code)) > named
+def reads_other_args(code: str, known: Collection[str]) -> bool:
+    """Whether it may read a key of `args` that is not among those known."""
+    return any(key not in known for key in _inputs_of(code).args_read)
 
 
 def with_constants(code: str, values: Mapping[str, Any]) -> str:
-    if not values:
-        return code
-    declared = _constants(parse_typescript(code), code)
-    return _replaced(code, {declared[name]: write_literal(values[name]) for name in values.keys() & declared.keys()})
+    spans = _inputs_of(code).spans
+    return _replaced(code, {spans[name]: write_literal(values[name]) for name in values.keys() & spans.keys()})
+
+
+@functools.lru_cache(64)
+def _inputs_of(code: str) -> _Inputs:
+    """Reads the TypeScript itself, since it is that which is stored."""
+    source = read_source(code, sys.maxsize)
+    root, origin = parse_typescript(source.text), Origin(source, source.text, None)
+    names = Names(root, source.text)
+    ending, uses = find_ending(root, names, origin), Uses(names)
+    offered = _constants(names, root, *_bodies(ending.entry))
+    literals = {}
+    for name, (_, value) in offered.items():
+        try:
+            literals[name] = read_literal(value, source.text)
+        except NotLiteralError:
+            continue
+    containers = (name for name, value in literals.items() if isinstance(value, list | dict))
+    changed = frozenset(name for name in containers if uses.is_changed(offered[name][0]))
+    declared = _constants(names, *_bodies(*names.functions.values())) | offered
+    parameters = ending.entry.parameters if ending.entry else []
+    keys = uses.keys_read(names.global_symbol("args"), parameters[0] if parameters and ending.calls_entry else None)
+    keys += [None] if parameters else []  # such a function takes whatever it is given
+    spans = {name: origin.span(*value.byte_range) for name, (_, value) in declared.items()}
+    return _Inputs(literals, changed, spans, tuple(dict.fromkeys(keys)))
+
+
+def _bodies(*functions: Function | None) -> Iterator[Syntax]:
+    return (field(function.syntax, "body") for function in functions if function)
+
+
+def _constants(names: Names, *blocks: Syntax) -> dict[str, tuple[Symbol, Syntax]]:
+    """Each `const` that stands directly in one of the blocks, with its value. Of two with one name, the first."""
+    found: dict[str, tuple[Symbol, Syntax]] = {}
+    for statement in (statement for block in blocks for statement in parts(block)):
+        if statement.type == "lexical_declaration" and statement.children[0].type == "const":
+            for declarator in parts(statement):
+                symbol, value = names.symbols.get(declarator.start_byte), declarator.child_by_field_name("value")
+                if symbol and value:
+                    found.setdefault(symbol.name, (symbol, value))
+    return found
 
 
 def _keys_by_name(text: str) -> defaultdict[str, set[str]]:
@@ -82,54 +115,11 @@ def _keys_by_name(text: str) -> defaultdict[str, set[str]]:
     return keys
 
 
-def _replaced(text: str, replacements: Mapping[Syntax, str]) -> str:
+def _replaced(text: str, replacements: Mapping[Span, str]) -> str:
     """Keeps the number of lines, so that an error still points into the saved code."""
-    for node in sorted(replacements, key=lambda node: node.start_byte, reverse=True):
-        breaks = "\n" * text_of(node, text).count("\n")
+    edits = []
+    for (start, end), written in sorted(replacements.items()):
+        breaks = "\n" * text.count("\n", start, end)
         # In brackets, a value can neither run into the next line nor be taken for a block.
-        written = f"({replacements[node]}{breaks})" if breaks else replacements[node]
-        text = text[: node.start_byte] + written + text[node.end_byte :]
-    return text
-
-
-def _constants(root: Syntax, text: str) -> dict[str, Syntax]:
-    """The value of each `const` at the top level, or at the top of the function that a wrapped form runs."""
-    statements = parts(root)
-    if (entry := _entry(statements, text)) and (body := field(entry, "body")).type == "statement_block":
-        statements += parts(body)
-    found: dict[str, Syntax] = {}
-    for name, value in _declared(statements, text):
-        found.setdefault(name, value)
-    return found
-
-
-def _declared(statements: list[Syntax], text: str) -> Iterator[tuple[str, Syntax]]:
-    for statement in statements:
-        declaration = statement.child_by_field_name("declaration") or statement
-        if declaration.type == "lexical_declaration" and declaration.children[0].type == "const":
-            for declarator in parts(declaration):
-                name, value = declarator.child_by_field_name("name"), declarator.child_by_field_name("value")
-                if name and value and name.type == "identifier":
-                    yield text_of(name, text), value
-
-
-def _entry(statements: list[Syntax], text: str) -> Syntax | None:
-    """The function that the last statement is, exports or calls."""
-    if not statements:
-        return None
-    named = {name: value for name, value in _declared(statements, text) if value.type in _FUNCTIONS}
-    for statement in statements:
-        declaration = statement.child_by_field_name("declaration") or statement
-        if declaration.type == "function_declaration":
-            named[text_of(field(declaration, "name"), text)] = declaration
-    node = statements[-1]
-    is_default_export = any(child.type == "default" for child in node.children)
-    while node.type in _LEADS_TO_A_FUNCTION and parts(node):
-        node = parts(node)[0]
-    if node.type == "identifier":
-        return named.get(text_of(node, text))
-    if node.type in FUNCTIONS or is_default_export:
-        return node if node.type in _FUNCTIONS else None
-    if len(named) == len(statements):  # nothing but functions
-        return named.get("main") if len(named) > 1 else next(iter(named.values()))
-    return None
+        edits.append((start, end, f"({written}{breaks})" if breaks else written))
+    return Spliced(text, edits).text

@@ -1,0 +1,46 @@
+"""A last statement such as `{ a, b }` is meant as an object, though JavaScript takes it for a block."""
+
+import re
+
+from dagfuse.compiler.parse.syntax import FUNCTION_DECLARATIONS, TYPE_DECLARATIONS, parse_typescript, parts, unwrap
+from dagfuse.compiler.parse.text import Span
+
+# Spares most programs a parse: few have a brace where a statement could start.
+_BRACE_AFTER_STATEMENT = re.compile(r"(?:\A|[;}\n]|\*/)[^\S\n]*+\{")
+_NO_ENDING = FUNCTION_DECLARATIONS | TYPE_DECLARATIONS | {"empty_statement"}
+_STATEMENT_WORD = re.compile(
+    r"(?:if|while|with|switch|function|return|break|continue|debugger|this|true|false|null)(?![\w$])"
+)
+
+
+def trailing_object(text: str) -> Span | None:
+    if not _BRACE_AFTER_STATEMENT.search(text):
+        return None
+    statements = [part for part in parse_typescript(text).named_children if not part.is_extra or part.is_error]
+    while statements and statements[-1].type in _NO_ENDING:
+        statements.pop()
+    # An error just before it may be the head of a loop, whose body it is.
+    if not statements or (len(statements) > 1 and statements[-2].is_error):
+        return None
+    last = statements[-1]
+    braces, start = last.children[0] if last.type == "expression_statement" else last, last.start_byte
+    if text[start] != "{":
+        return None
+    # A block takes in a comment on its last line, so the object ends at its own brace.
+    end = max(child.end_byte for child in braces.children if not child.is_extra)
+    return (start, end) if _is_object(f"({text[start:end]})") else None
+
+
+def _is_object(bracketed: str) -> bool:
+    root = parse_typescript(bracketed)
+    if root.has_error or (literal := unwrap(root.children[0].children[0])).type != "object":
+        return False
+    # The grammar also takes `{ if (a) {} }` for an object with a method, and `{ return }` for one with a variable.
+    members = list(parts(literal))
+    while members:
+        member = members.pop()
+        if value := member.child_by_field_name("value"):
+            members += parts(value) if value.type == "object" else ()
+        elif _STATEMENT_WORD.match(bracketed, member.start_byte):
+            return False
+    return True
