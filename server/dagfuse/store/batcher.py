@@ -14,6 +14,10 @@ _Result = TypeVar("_Result")
 CLOSED = "The store has been closed."
 
 
+class SilenceError(StorageError):
+    """PostgreSQL did not answer at all. What queued behind the one who found that out fails too, and waits no more."""
+
+
 class Batcher(Generic[_Item, _Result]):
     """Nothing waits for a batch to fill. All the items of a batch share its result, or its error."""
 
@@ -56,15 +60,17 @@ class Batcher(Generic[_Item, _Result]):
             await self._do([await self._waiting.get()])
 
     async def _do(self, batch: list[tuple[_Item, asyncio.Future[_Result] | None]]) -> None:
-        batch += [self._waiting.get_nowait() for _ in range(self._waiting.qsize())]
-        answers = [answer for _, answer in batch if answer is not None]
+        batch += self._take_waiting()
         try:
             result = await self._handle([item for item, _ in batch])
         except Exception as error:
-            for answer in answers:
-                if not answer.done():
+            for _, answer in batch + (self._take_waiting() if isinstance(error, SilenceError) else []):
+                if answer and not answer.done():
                     answer.set_exception(error)
         else:
-            for answer in answers:
-                if not answer.done():
+            for _, answer in batch:
+                if answer and not answer.done():
                     answer.set_result(result)
+
+    def _take_waiting(self) -> list[tuple[_Item, asyncio.Future[_Result] | None]]:
+        return [self._waiting.get_nowait() for _ in range(self._waiting.qsize())]

@@ -39,7 +39,6 @@ async def test_a_frozen_server_fails_every_operation_and_runs_go_on_once_it_thaw
                 process.resume()
         assert all(isinstance(error, StorageError) and "did not answer" in str(error) for error in errors), errors
 
-        await until(lambda: not store.database._is_silent())
         await until(lambda: sql(store, "SELECT count(*) = 0 FROM pg_locks WHERE locktype = 'advisory'"))
         await writer.append("second, grown")
         assert await pages_of(store, writer) == ["first", "second, grown"]

@@ -2,7 +2,6 @@
 
 import asyncio
 import contextlib
-import time
 import weakref
 from collections.abc import AsyncIterator, Iterator
 from pathlib import Path
@@ -11,7 +10,7 @@ from typing import Any, Self, cast
 import asyncpg
 
 from dagfuse.errors import StorageError
-from dagfuse.store.batcher import CLOSED
+from dagfuse.store.batcher import CLOSED, SilenceError
 from dagfuse.store.cluster import OnDownload
 from dagfuse.store.database.connector import Connector
 from dagfuse.store.database.locks import AdvisoryLocks
@@ -20,8 +19,6 @@ from dagfuse.tasks import background_tasks
 
 CONNECTIONS = 5
 _SLOW_SECONDS = 0.5
-_GIVE_UP_SECONDS = 1
-"""Once the server is found silent, all that queued behind the finder fails too, and does not wait in its turn."""
 _SILENT = "it did not answer in time. It may be frozen or out of reach, or its pooler may be full."
 # SQLSTATE classes that blame the server or its set-up, not the statement: connection, read-only, a prepared statement
 # that a pooler mislaid, authorization, no such database, deadlock, privilege, a missing table or column, resources,
@@ -45,10 +42,11 @@ class Database:
         self.locks = AdvisoryLocks(self._open, self._outages)
         self.pool_size = connections - 1
         self._pool: asyncpg.Pool | None = None
+        self._turns = asyncio.Semaphore(self.pool_size)
         self._ordinary_turns = asyncio.Semaphore(self.pool_size - 1)
         self._connections: weakref.WeakSet[asyncpg.Connection] = weakref.WeakSet()
         self._operations: set[object] = set()
-        self._silent_until = 0.0
+        self._silences = 0
         self._closed = False
         self._stack = contextlib.AsyncExitStack()
 
@@ -69,7 +67,7 @@ class Database:
 
         One of the pool is kept for what is `urgent`, so that slow reads cannot hold up runs.
         """
-        async with contextlib.nullcontext() if urgent else self._ordinary_turns:
+        async with contextlib.nullcontext() if urgent else self.turn(self._ordinary_turns), self.turn(self._turns):
             with self._outages(), self._watched():
                 if self._pool is None:
                     self._pool = await asyncpg.create_pool(
@@ -81,6 +79,15 @@ class Database:
                     )
                 async with self._pool.acquire() as conn:
                     yield cast(asyncpg.Connection, conn)
+
+    @contextlib.asynccontextmanager
+    async def turn(self, queue: asyncio.Lock | asyncio.Semaphore) -> AsyncIterator[None]:
+        """Waits in `queue`, and fails if the server was found silent meanwhile."""
+        silences = self._silences
+        async with queue:
+            if self._silences != silences:
+                raise SilenceError(self._outage(_SILENT))
+            yield
 
     async def _connect_for_pool(self, *_: Any, **__: Any) -> asyncpg.Connection:
         conn = await self._open()
@@ -94,14 +101,12 @@ class Database:
     async def _open(self) -> asyncpg.Connection:
         if self._closed:
             raise StorageError(CLOSED)
-        if self._is_silent():
-            raise self._outage(_SILENT)
         try:
             conn = await self._connector.connect()
         except (StorageError, TimeoutError):
             raise
         except Exception as error:  # Whatever keeps us out is a matter of set-up.
-            raise self._outage(str(error) or type(error).__name__) from error
+            raise StorageError(self._outage(str(error) or type(error).__name__)) from error
         self._connections.add(conn)
         if self._closed:
             self._disconnect()
@@ -123,12 +128,10 @@ class Database:
             if earlier & self._operations:
                 try:
                     await self.locks.ping()
-                except Exception:
-                    if self._is_silent():  # A refusal is an answer.
-                        self._disconnect()
-
-    def _is_silent(self) -> bool:
-        return time.monotonic() < self._silent_until
+                except SilenceError:
+                    self._disconnect()
+                except Exception:  # A refusal is an answer.
+                    continue
 
     def _disconnect(self) -> None:
         """Whoever waits on a connection gets an error."""
@@ -137,21 +140,22 @@ class Database:
 
     @contextlib.contextmanager
     def _outages(self) -> Iterator[None]:
+        silences = self._silences
         try:
             yield
         except TimeoutError as error:
-            self._silent_until = time.monotonic() + _GIVE_UP_SECONDS
-            raise self._outage(_SILENT) from error
+            self._silences += 1
+            raise SilenceError(self._outage(_SILENT)) from error
         except Exception as error:
             if not is_outage(error):
                 raise
-            if self._is_silent():
-                raise self._outage(_SILENT) from error
+            if self._silences != silences:
+                raise SilenceError(self._outage(_SILENT)) from error
             is_worded = isinstance(error, OSError | asyncpg.PostgresError)
-            raise self._outage(str(error) if is_worded else f"the connection broke ({error})") from error
+            raise StorageError(self._outage(str(error) if is_worded else f"the connection broke ({error})")) from error
 
-    def _outage(self, why: str) -> StorageError:
-        return StorageError(f"Cannot use PostgreSQL ({self._connector.label}): {why}")
+    def _outage(self, why: str) -> str:
+        return f"Cannot use PostgreSQL ({self._connector.label}): {why}"
 
 
 def is_outage(error: Exception) -> bool:

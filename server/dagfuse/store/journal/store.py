@@ -5,6 +5,7 @@ is alive but has lost its lock is shut out by the epoch: every resume raises it,
 """
 
 import asyncio
+import contextlib
 import os
 import time
 import uuid
@@ -17,7 +18,7 @@ from dagfuse.errors import NotFoundError, StorageError
 from dagfuse.models.approval import Question
 from dagfuse.models.trace import Trace
 from dagfuse.store.approvals import GivenAnswer, given_answer
-from dagfuse.store.batcher import Batcher
+from dagfuse.store.batcher import Batcher, SilenceError
 from dagfuse.store.database import Database
 from dagfuse.store.journal.pages import Closing, Commit, Page, store_commits
 from dagfuse.store.outbox import Entry, Outbox
@@ -72,6 +73,8 @@ class JournalWriter:
             raise StorageError(_TAKEN_OVER)
         try:
             stored = await self._store._commits.submit(commit)
+        except SilenceError:
+            raise
         except Exception:
             # Once more, alone: PostgreSQL may be back already, or the fault may have been another run's.
             stored = await self._store._commit([commit]) if await self._lock() else set()
@@ -169,7 +172,8 @@ class JournalStore:
     async def _release_when_stored(self, keys: list[int]) -> None:
         try:
             await asyncio.sleep(_RELEASE_DELAY_SECONDS)
-            await self._outbox.flush()
+            with contextlib.suppress(StorageError):
+                await self._outbox.flush()
         finally:
             for key in keys:
                 self._database.locks.release_soon(key)

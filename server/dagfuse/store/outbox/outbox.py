@@ -73,7 +73,7 @@ class Outbox:
 
     async def flush(self) -> None:
         """Stores all that any process with this home has appended so far."""
-        async with self._flushing:
+        async with self._database.turn(self._flushing):
             self._write_held()
             try:
                 segments = self._folders.segments()
