@@ -7,7 +7,6 @@ from dagfuse.store.health import probe_database, probe_disk
 from dagfuse.store.outbox import Outbox
 from dagfuse.store.store import Store
 from dagfuse.store.traces import ToolStats, TraceFilter, TraceStore
-from dagfuse.store.traces.rows import run_lock_key
 
 __all__ = [
     "CapabilityUse",
@@ -21,5 +20,4 @@ __all__ = [
     "TraceStore",
     "probe_database",
     "probe_disk",
-    "run_lock_key",
 ]

@@ -19,11 +19,10 @@ from dagfuse.store.outbox import Outbox, Sink
 from dagfuse.store.retention import purge_rejected, purge_rows
 from dagfuse.store.shapes import ShapeStore, store_shapes
 from dagfuse.store.traces import TraceStore
-from dagfuse.store.traces.rows import run_lock_key
-from dagfuse.store.traces.sink import store_recordings
+from dagfuse.store.traces.sink import store_traces
 from dagfuse.tasks import background_tasks
 
-SINKS: dict[str, Sink] = {"trace": store_recordings, "journal": store_closings, "shape": store_shapes}
+SINKS: dict[str, Sink] = {"trace": store_traces, "journal": store_closings, "shape": store_shapes}
 
 _LAST_FLUSH_SECONDS = 10
 _PURGE_SECONDS = 3600
@@ -34,8 +33,6 @@ log = logging.getLogger(__name__)
 
 class Store:
     """Entering waits for nothing. Leaving flushes for a bounded time; the next process stores what is left."""
-
-    run_lock_key = staticmethod(run_lock_key)
 
     def __init__(
         self,

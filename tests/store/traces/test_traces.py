@@ -8,6 +8,7 @@ from dagfuse.errors import NotFoundError
 from dagfuse.models.reply import ErrorInfo
 from dagfuse.models.trace import LogicalOperation
 from dagfuse.store import Store, TraceFilter
+from dagfuse.store.traces.rows import run_lock_key
 from dagfuse.store.traces.sink import upsert_rows
 from tests.store.samples import a_call, a_task, a_trace, sql
 
@@ -90,10 +91,10 @@ async def test_the_highest_version_wins_and_calls_count_once(store):
 
 async def test_a_running_trace_that_nobody_owns_is_interrupted(store):
     traces = [a_trace(trace_id=f"run-{number}", status="running") for number in range(8)]
-    assert {store.run_lock_key(trace.trace_id) < 0 for trace in traces} == {True, False}
+    assert {run_lock_key(trace.trace_id) < 0 for trace in traces} == {True, False}
     owner = await asyncpg.connect(store.database.url)
     for trace in traces:
-        await owner.execute("SELECT pg_advisory_lock($1)", store.run_lock_key(trace.trace_id))
+        await owner.execute("SELECT pg_advisory_lock($1)", run_lock_key(trace.trace_id))
         store.traces.record(trace)
 
     async def counts():

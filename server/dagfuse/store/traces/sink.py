@@ -22,7 +22,7 @@ class ToolTally(NamedTuple):
     max_ms: float
 
 
-class Recording(TypedDict):
+class TraceEntry(TypedDict):
     """One outbox entry. All but the row is applied only if the row is news, and so once for each version."""
 
     row: TraceRow
@@ -106,14 +106,14 @@ async def upsert_rows(conn: asyncpg.Connection, rows: Sequence[TraceRow]) -> set
     return {(record["id"], record["version"], record["settled"]) for record in stored}
 
 
-async def store_recordings(conn: asyncpg.Connection, recordings: list[Recording]) -> None:
-    news = await upsert_rows(conn, [recording["row"] for recording in recordings])
+async def store_traces(conn: asyncpg.Connection, entries: list[TraceEntry]) -> None:
+    news = await upsert_rows(conn, [entry["row"] for entry in entries])
     fresh = []
-    for recording in recordings:
-        row = recording["row"]
+    for entry in entries:
+        row = entry["row"]
         if (key := (row["id"], row["version"], row["settled"])) in news:
             news.remove(key)
-            fresh.append(recording)
+            fresh.append(entry)
     if results := {each["row"]["id"]: each["result_json"] for each in fresh if each["result_json"] is not None}:
         await conn.execute(_KEEP_RESULTS, list(results), list(results.values()))
     await _save_programs(conn, {each["row"]["id"]: each["capability"] for each in fresh if each["capability"]})
@@ -132,12 +132,12 @@ async def _save_programs(conn: asyncpg.Connection, by_trace: dict[str, dict[str,
         )
 
 
-async def _add_tallies(conn: asyncpg.Connection, recordings: list[Recording]) -> None:
+async def _add_tallies(conn: asyncpg.Connection, entries: list[TraceEntry]) -> None:
     by_tool: dict[str, list[ToolTally]] = defaultdict(list)
     latest: dict[str, datetime] = {}
-    for recording in recordings:
-        started_at = datetime.fromisoformat(recording["row"]["started_at"]).astimezone()
-        for each in map(ToolTally._make, recording["tallies"]):
+    for entry in entries:
+        started_at = datetime.fromisoformat(entry["row"]["started_at"]).astimezone()
+        for each in map(ToolTally._make, entry["tallies"]):
             by_tool[each.tool].append(each)
             latest[each.tool] = max(started_at, latest.get(each.tool, started_at))
     totals = []

@@ -21,7 +21,7 @@ from dagfuse.store.retention import RAW_DAYS
 from dagfuse.store.storable import storable, storable_text
 from dagfuse.store.traces.rows import TraceRow, redact, summary_from, to_row, trace_from
 from dagfuse.store.traces.search import NEWEST_FIRST, SHOWN_STATUS, TraceFilter, find_ids
-from dagfuse.store.traces.sink import Recording, tally
+from dagfuse.store.traces.sink import TraceEntry, tally
 
 _EXPORT_PAGE = 200
 _SUMMARY = f"""id AS trace_id, {SHOWN_STATUS} AS status, success, intent, started_at, total_duration_ms,
@@ -68,14 +68,14 @@ class TraceStore:
             row["capability"] = None
         if result_json is not None and not result_json.isascii():
             result_json = result_json.encode(errors="backslashreplace").decode()  # A lone surrogate, as JSON has it.
-        recording = Recording(
+        entry = TraceEntry(
             row=row,
             result_json=result_json,
             capability=kept,
             uses=[tuple(use) for use in uses],
             tallies=tally(trace.calls if all_calls is None else all_calls),
         )
-        self._outbox.append(("trace", recording), *extra)
+        self._outbox.append(("trace", entry), *extra)
         return kept is not None
 
     def redacted(self, trace: Trace, codes: Iterable[str] = (), values: Iterable[Any] = ()) -> Trace:
