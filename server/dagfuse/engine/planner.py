@@ -42,7 +42,7 @@ class Planner:
         facts = {path: self._facts(found) for path, found in resolutions.items() if not isinstance(found, RunError)}
         plan = analysed.plan
         if plan is None or analysed.made_for != (facts, strategy):
-            plan = await offload(code, build_plan, analysed.program, facts, self._options(strategy))
+            plan = await offload(code, _plan_with_view, analysed.program, facts, self._options(strategy))
             analysed.plan, analysed.made_for = plan, (facts, strategy)
         if self._config.tracing.debug_mode:
             for decision in plan.decisions:
@@ -84,6 +84,13 @@ class Planner:
     def _options(self, strategy: Strategy | None) -> OptimizationConfig:
         options = self._config.optimization
         return options if strategy in (None, options.strategy) else options.model_copy(update={"strategy": strategy})
+
+
+def _plan_with_view(program: Program, facts: dict[ToolPath, ToolFacts], options: OptimizationConfig) -> Plan:
+    """A plan keeps the view that its traces need, which is better made here than on the event loop as a run ends."""
+    plan = build_plan(program, facts, options)
+    plan.view(full=False)
+    return plan
 
 
 def _at_users_position(error: RunError, source: Source) -> RunError:
