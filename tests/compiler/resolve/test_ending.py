@@ -70,6 +70,7 @@ async def test_an_entry_function_is_called_unless_the_program_calls_it(pool, cod
             {"a": [1], "n": 1, "m": 1},
         ),
         ("const a = 1, b = 2\n{ a, b }", {"a": 1, "b": 2}),
+        ("const a = 1 // and so,\r\n  { a }", {"a": 1}),
         ("const a = 1; { a } // the result", {"a": 1}),
         ("{ n: 1 as number, m: await f(), ...args };\nfunction f() { return 2 } type T = 1", {"n": 4, "m": 2}),
         ("```ts\nexport const a = 1\nfor (;;) { break }\n{\n  b: { a },\n}\n```", {"b": {"a": 1}}),

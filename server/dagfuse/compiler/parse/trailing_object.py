@@ -5,8 +5,7 @@ import re
 from dagfuse.compiler.parse.syntax import FUNCTION_DECLARATIONS, TYPE_DECLARATIONS, parse_typescript, parts, unwrap
 from dagfuse.compiler.parse.text import Span
 
-# Spares most programs a parse: few have a brace where a statement could start.
-_BRACE_AFTER_STATEMENT = re.compile(r"(?:\A|[;}\n]|\*/)[^\S\n]*+\{")
+_LEADING_BRACE = re.compile(r"[;}/\r\n][^\S\n]*+\{")
 _NO_ENDING = FUNCTION_DECLARATIONS | TYPE_DECLARATIONS | {"empty_statement"}
 _STATEMENT_WORD = re.compile(
     r"(?:if|while|with|switch|function|return|break|continue|debugger|this|true|false|null)(?![\w$])"
@@ -14,7 +13,7 @@ _STATEMENT_WORD = re.compile(
 
 
 def trailing_object(text: str) -> Span | None:
-    if not _BRACE_AFTER_STATEMENT.search(text):
+    if not _may_have_a_block(text):
         return None
     statements = [part for part in parse_typescript(text).named_children if not part.is_extra or part.is_error]
     while statements and statements[-1].type in _NO_ENDING:
@@ -29,6 +28,15 @@ def trailing_object(text: str) -> Span | None:
     # A block takes in a comment on its last line, so the object ends at its own brace.
     end = max(child.end_byte for child in braces.children if not child.is_extra)
     return (start, end) if _is_object(f"({text[start:end]})") else None
+
+
+def _may_have_a_block(text: str) -> bool:
+    """Spares most programs a parse: few have a brace where a statement could start, other than in a list."""
+    for brace in _LEADING_BRACE.finditer(text := f";{text}"):
+        before = text[text.rfind("\n", 0, brace.start()) + 1 : brace.start() + 1]
+        if "//" in before or not before.rstrip().endswith((",", "[", "(")):
+            return True
+    return False
 
 
 def _is_object(bracketed: str) -> bool:
