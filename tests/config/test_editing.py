@@ -57,8 +57,8 @@ def test_nothing_is_lost_wherever_comments_stand(gaps, comma):
 def test_the_encoding_is_kept_and_each_backup_too(save, encoding):
     original = '{"name": "café"}'.encode(encoding)
     path = save(original)
-    first = add_to_file(path, ["servers"], {"a": "日本"})
-    second = add_to_file(path, ["servers"], {"b": 1})
+    first = add_to_file(path, {("servers",): {"a": "日本"}})
+    second = add_to_file(path, {("servers",): {"b": 1}})
     assert json.loads(path.read_bytes().decode(encoding)) == {"name": "café", "servers": {"a": "日本", "b": 1}}
     assert first.read_bytes() == original != second.read_bytes()
 
@@ -69,7 +69,7 @@ def test_a_linked_file_stays_linked_and_keeps_its_mode(save, tmp_path):
     real.chmod(0o640)
     link = tmp_path / "mcp.json"
     link.symlink_to(real)
-    backup = add_to_file(link, [], NEW)
+    backup = add_to_file(link, {(): NEW})
     assert link.is_symlink()
     assert json.loads(real.read_text()) == NEW
     assert [stat.S_IMODE(path.stat().st_mode) for path in (real, backup)] == [0o640, 0o600]

@@ -135,3 +135,51 @@ def test_with_no_client_it_still_gives_a_config_and_the_entry(dagfuse, tmp_path)
 def test_it_lists_the_tools_that_will_run_unasked(dagfuse, save, tmp_path):
     entry = CallLog(tmp_path / "calls.log").server("db", only=["get", "set", "query"])
     assert "\n  db: get, query\n" in dagfuse("init", save(servers(db=entry), "client.json")).output
+
+
+def test_claude_codes_permissions_become_rules_also_for_servers_that_are_there(dagfuse, save):
+    own = save('{"mcpServers": {"db": {"command": "db"}}, "policy": {"deny": ["a:b" /* mine */]}}')
+    save(servers("db", "my.mail", "web"), "user/.claude.json")
+    denied = ["mcp__db__drop", "mcp__my_mail", "mcp__*__delete_*", "mcp__gone", "Bash(rm *)", "mcp__db__set(key:a)"]
+    save({"permissions": {"deny": denied}, "deniedMcpServers": [{"serverName": "web"}]}, "user/.claude/settings.json")
+    save({"permissions": {"ask": ["mcp__db__*"], "allow": ["mcp__web"]}}, "project/.claude/settings.local.json")
+    for _ in range(2):
+        dagfuse("init", "--no-check", "--config", own)
+    config = load_config(own)
+    assert config.policy.deny == ["a:b", "db:drop", "my.mail:*", "db:delete_*", "my.mail:delete_*", "web:delete_*"]
+    assert (config.policy.ask, config.policy.allow) == (["db:set", "db:*"], [])
+    assert config.mcp_servers["web"].disabled and "/* mine */" in own.read_text()
+
+
+def test_settings_that_cannot_be_read_keep_that_clients_servers_out(dagfuse, save):
+    save(servers("db"), "user/.claude.json")
+    save('{"permissions": ', "user/.claude/settings.json")
+    assert "Claude Code was left out" in dagfuse("init", "--no-check").output
+    assert load_config(None).mcp_servers == {}
+
+
+def test_a_tool_that_any_client_has_off_stays_off(dagfuse, save, desktop_file):
+    save(servers(db={"command": "db", "excludeTools": ["drop"]}), desktop_file)
+    save(servers(db={"command": "db", "disabledTools": ["drop", "set"]}), "user/.cursor/mcp.json")
+    dagfuse("init", "--no-check")
+    config = load_config(None)
+    assert (config.mcp_servers["db"].disabled_tools, config.policy.deny) == (["drop"], ["db:set"])
+
+
+def test_a_project_switches_off_only_its_own_servers(dagfuse, save, tmp_path):
+    project = servers("local") | {"disabledMcpServers": ["local", "shared"], "disabledMcpjsonServers": ["checked_in"]}
+    state = save(servers("shared") | {"projects": {str(tmp_path / "project"): project}}, "user/.claude.json")
+    done = dagfuse("init", "--no-check", state, save(servers("checked_in"), "project/.mcp.json"))
+    off = {name: server.disabled for name, server in load_config(None).mcp_servers.items()}
+    assert off == {"shared": False, "local": True, "checked_in": True}
+    assert "added shared, although Claude Code has it off" in done.output
+    assert load_config(state).mcp_servers["shared"].disabled
+
+
+def test_a_sandboxed_server_of_a_vs_code_profile_is_not_started_without_one(dagfuse, save):
+    entries = {"servers": {"boxed": {"type": "stdio", "command": "a", "sandboxEnabled": True}}}
+    profile = save(entries, applications_folder() / "Code/User/profiles/-1a2b/mcp.json")
+    assert "added boxed, switched off: VS Code runs it in a sandbox" in dagfuse("init", "--connect").output
+    assert load_config(None).mcp_servers["boxed"].disabled
+    assert "sandbox" in load_config(profile).mcp_servers["boxed"].problem
+    assert json.loads(profile.read_text())["servers"]["dagfuse"]["type"] == "stdio"

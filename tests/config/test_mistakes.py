@@ -18,6 +18,10 @@ def message_for(source):
     return str(raised.value)
 
 
+def rule(**args):
+    return {"policy": {"deny": [{"tool": "db:drop", "args": args}]}}
+
+
 @pytest.mark.parametrize(
     ("document", "message"),
     [
@@ -44,6 +48,25 @@ def message_for(source):
         ({"policy": []}, "policy should be an object"),
         ({"policy": {"deny": "db:*"}}, "policy.deny should be a list"),
         ({"policy": {"deny": ["a:b", "db.drop"]}}, 'policy.deny[1] can match no tool: write "db:drop"'),
+        (
+            {"policy": {"deny": ["db:drop, db:set"]}},
+            'a rule of its own, and write ? for an odd character in one (it is "db:',
+        ),
+        ({"policy": {"ask": ["db:drop db:set"]}}, "policy.ask[0] can match no tool"),
+        ({"policy": {"deny": ["db:{drop,set}"]}}, "policy.deny[0] can match no tool"),
+        ({"policy": {"deny": ["db:\u200bdrop"]}}, "policy.deny[0] can match no tool"),
+        ({"policy": {"deny": ["db: "]}}, 'write "server:tool"'),
+        (server() | {"policy": {"deny": ["db.*"]}}, 'can match no tool: write "db:*" (it is "db.*")'),
+        (server() | {"policy": {"deny": ["mcp__db__*"]}}, 'write "db:*"'),
+        (server() | {"policy": {"ask": [{"tool": "mcp.db:drop"}]}}, 'write "db:drop"'),
+        ({"policy": {"deny": [7]}}, 'policy.deny[0] should be "server:tool" or'),
+        ({"policy": {"allow": [{"tool": "a:b", "arg": {}}]}}, "policy.allow[0] has the key 'arg'"),
+        ({"policy": {"allow": [{"args": {}}]}}, 'needs a "tool"'),
+        (rule(n={"min": 2, "max": 1}), "'n' that has its min above its max"),
+        (rule(n={"max": True}), "a bound which is not a number"),
+        (rule(path={"under": "notes"}), "not absolute"),
+        (rule(to=[]), "'to' that is none of: a glob"),
+        (rule(options={"mode": "safe"}), "'options' that is none of"),
         ({"policy": {"allow": ["git"]}}, 'write "git:*" for a server, "*:git" for a tool'),
         ({"limits": {"timeoutMs": -1}}, "limits.timeoutMs should be greater than 0 (it is -1)"),
         ({"limits": {"timeoutMs": "30s"}}, 'limits.timeoutMs should be a whole number (it is "30s")'),
@@ -78,7 +101,7 @@ def test_a_wrong_value_in_a_server_is_not_echoed():
 
 def test_clients_own_keys_pass():
     theirs = ["globalShortcut", "preferences", "inputs", "$schema", "projects", "model", "deniedMcpServers", "_policy"]
-    in_entry = ["autoApprove", "alwaysAllow", "disabledTools", "timeout", "trust", "tools", "headersHelper", "dev"]
+    in_entry = ["autoApprove", "alwaysAllow", "timeout", "trust", "tools", "headersHelper", "dev"]
     document = server(**dict.fromkeys(in_entry, 1)) | dict.fromkeys(theirs, 1) | {"permissions": {"deny": ["Bash"]}}
     assert load_config(document) == load_config(server())
 

@@ -9,6 +9,7 @@ from anyio.abc import TaskGroup
 
 from dagfuse.app.capabilities import Capabilities
 from dagfuse.app.questions import Questions
+from dagfuse.app.rules import Rules
 from dagfuse.engine import Engine, Listener, Services
 from dagfuse.errors import DagfuseError, StorageError
 from dagfuse.learning import Finder, LearnReport
@@ -37,6 +38,7 @@ class Dagfuse:
         self._engine = Engine(services, self._note_trace)
         self.capabilities = Capabilities(self.store.capabilities, self.upstreams, self._engine.saver.verify)
         self.questions = Questions(self.store.approvals)
+        self.rules = Rules(self.config, self.policy, self.store, self.upstreams)
         self._finder = Finder(
             self.config,
             self.upstreams,
@@ -65,6 +67,7 @@ class Dagfuse:
         """Runs a program. Its failure is in the reply, not raised. Cancelling the await cancels the run."""
         if strategy not in (None, *get_args(Strategy)):
             raise DagfuseError(f"strategy is one of {', '.join(get_args(Strategy))}, not {strategy!r}.")
+        await self.rules.wait_for_first_read()
         if dry_run:
             return await self._engine.dry_run(code, strategy)
         listener = Listener(approve or self._approve, on_progress, reply_within_ms, on_cancelled)
@@ -81,6 +84,7 @@ class Dagfuse:
         on_cancelled: Callable[[Reply], None] | None = None,
     ) -> Reply:
         """Goes on with a run, as `code` if that is given. Calls that finished are not sent again."""
+        await self.rules.wait_for_first_read()
         listener = Listener(approve or self._approve, on_progress, reply_within_ms, on_cancelled)
         return await self._engine.resume(trace_id, code, listener)
 
@@ -123,7 +127,7 @@ class Dagfuse:
     async def discover(
         self, query: str | None = None, server: str | None = None, limit: int | None = None
     ) -> Discovery:
-        await self._shapes.refresh()
+        await asyncio.gather(self.rules.wait_for_first_read(), self._shapes.refresh())
         return await self._finder.discover(query, server, limit)
 
     async def learn(self, on_progress: Callable[..., None] | None = None) -> LearnReport:

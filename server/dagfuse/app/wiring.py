@@ -65,5 +65,6 @@ async def _wired(
         planner = Planner(settings, policy, pool)
         services = Services(settings, policy, pool, planner, upstreams, store, ResultShapes(store), config_file)
         fuse = Dagfuse(services, approve, learning_tasks)
+        (await stack.enter_async_context(background_tasks())).start_soon(fuse.rules.keep_current)
         stack.push_async_callback(fuse.close)
         yield fuse

@@ -17,6 +17,7 @@ COMMANDS = (
     "run",
     "resume",
     "approve",
+    "allow",
     "explain",
     "traces",
     "capabilities",

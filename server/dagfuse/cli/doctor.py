@@ -1,13 +1,18 @@
 """`dagfuse doctor`."""
 
 import asyncio
+from typing import TYPE_CHECKING
 
 import click
 
-from dagfuse.cli.opening import load, run_async
+from dagfuse.cli.opening import load, opened, run_async
 from dagfuse.cli.options import config_option
 from dagfuse.cli.progress import progress_bar
 from dagfuse.errors import ConfigError
+
+if TYPE_CHECKING:
+    from dagfuse.config import Config
+    from dagfuse.models.rule import SavedRule
 
 
 @click.command()
@@ -15,14 +20,15 @@ from dagfuse.errors import ConfigError
 def doctor(config_path: str | None) -> None:
     """Check the config, the disk, Deno, the database and each upstream, and say how to mend what fails.
 
-    Also lists the tools that will run without asking. Exits with 1 if anything fails.
+    Also lists the tools that will run without asking, and suggests likely reads. Exits with 1 if anything fails.
     """
     if not run_async(_is_healthy(config_path)):
         raise click.exceptions.Exit(1)
 
 
 async def _is_healthy(given: str | None) -> bool:
-    from dagfuse.cli.checks import Finding, check_database, check_deno, check_disk, survey_upstreams
+    from dagfuse.cli.checks import Finding, check_database, check_deno, check_disk
+    from dagfuse.cli.survey import survey_upstreams
     from dagfuse.config import Config, config_path
 
     try:
@@ -47,5 +53,10 @@ async def _is_healthy(given: str | None) -> bool:
     deno.show()
     database.show()
     if config.mcp_servers:
-        survey.show()
-    return all(finding.verdict != "FAIL" for finding in (about_config, disk, deno, database, *survey.findings))
+        survey.show(await _saved_rules(config) if database.verdict != "FAIL" else [])
+    return all(finding.verdict != "FAIL" for finding in (about_config, disk, deno, database, *survey.server_findings()))
+
+
+async def _saved_rules(config: "Config") -> "list[SavedRule]":
+    async with opened(config) as fuse:
+        return await fuse.rules.list()

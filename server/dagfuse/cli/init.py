@@ -29,7 +29,7 @@ def init(files: tuple[Path, ...], connect: bool, no_check: bool, config_path: st
     """Import your MCP clients' servers, and print the entry that connects a client to dagfuse.
 
     Reads FILES, or else your user-wide files of Claude Desktop, Claude Code, Cursor and VS Code. What is already in
-    dagfuse's config stays as it is, so it is safe to run again.
+    dagfuse's config stays as it is, so it is safe to run again. Tools that a client denies or switches off stay so.
     """
     from dagfuse import config
     from dagfuse.config.importing import Import
@@ -42,7 +42,7 @@ def init(files: tuple[Path, ...], connect: bool, no_check: bool, config_path: st
 
     settings = load(str(path))
     if settings.mcp_servers and not no_check:
-        from dagfuse.cli.checks import survey_upstreams
+        from dagfuse.cli.survey import survey_upstreams
 
         _say("Starting its servers...\n")
         run_async(survey_upstreams(settings)).show()
@@ -82,24 +82,26 @@ def _take(imported: "Import", path: Path, label: str = "") -> "Document":
     from dagfuse.config.document import Document
 
     document = Document.read(path)
-    offers = list(imported.take(document))
-    _say(f"{label}{path}" + ("" if offers else " has no servers to import"))
-    for offer in offers:
-        _say(
-            f"  left out {offer.name}: {offer.left_out_because}" if offer.left_out_because else f"  added {offer.name}"
-        )
+    outcomes = list(imported.take(document))
+    _say(f"{label}{path}" + ("" if outcomes else " has no servers to import"))
+    for outcome in outcomes:
+        _say(f"  {outcome}")
     for project in document.other_projects():
         _say(f"  for the servers of {project}, run init in that folder")
     return document
 
 
 def _own_entry(config_path: Path) -> dict[str, Any]:
-    """With full paths, since a desktop client has neither your PATH nor your variables."""
+    """With full paths, since a desktop client has neither your PATH nor your variables. VS Code requires the type."""
     from dagfuse.resources import home
 
     script = shutil.which("dagfuse", path=sysconfig.get_path("scripts"))
     command, *args = [script] if script else [sys.executable, "-m", "dagfuse"]
-    entry: dict[str, Any] = {"command": command, "args": [*args, "serve", "--config", str(config_path)]}
+    entry: dict[str, Any] = {
+        "type": "stdio",
+        "command": command,
+        "args": [*args, "serve", "--config", str(config_path)],
+    }
     if os.environ.get("DAGFUSE_HOME"):
         entry["env"] = {"DAGFUSE_HOME": str(home())}
     return entry
@@ -112,7 +114,7 @@ def _connect(document: "Document", entry: dict[str, Any]) -> None:
     if lists_dagfuse(document):
         _say(f"{document.path} already lists dagfuse")
     else:
-        backup = add_to_file(document.path, table_for_new_servers(document), {"dagfuse": entry})
+        backup = add_to_file(document.path, {table_for_new_servers(document): {"dagfuse": entry}})
         _say(f"Added dagfuse to {document.path} (backup: {backup.name})")
 
 

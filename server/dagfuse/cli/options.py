@@ -1,6 +1,8 @@
 """The options and arguments that several commands take."""
 
-from typing import BinaryIO
+import json
+import shlex
+from typing import Any, BinaryIO
 
 import click
 
@@ -47,6 +49,24 @@ def given_config() -> str | None:
     """The running command's --config."""
     given: str | None = click.get_current_context().params.get("config_path")
     return given
+
+
+def command_line(*words: str) -> str:
+    """A dagfuse command for a person to run next, with this one's --config."""
+    config = given_config()
+    return shlex.join(["dagfuse", *words, *(["--config", config] if config else [])])
+
+
+def json_object(_context: click.Context, _option: click.Parameter, text: str | None) -> dict[str, Any] | None:
+    if text is None:
+        return None
+    try:
+        value = json.loads(text)
+    except (ValueError, RecursionError) as error:
+        raise click.BadParameter(f"not JSON: {error}") from None
+    if not isinstance(value, dict):
+        raise click.BadParameter('it must be a JSON object, such as {"limit": 10}')
+    return value
 
 
 def read_text(file: BinaryIO) -> str:

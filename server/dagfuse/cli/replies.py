@@ -1,12 +1,11 @@
 """How `run`, `resume` and `explain` report a reply: the result on stdout, and everything else on stderr."""
 
 import json
-import shlex
 from typing import TYPE_CHECKING
 
 import click
 
-from dagfuse.cli.options import given_config
+from dagfuse.cli.options import command_line
 from dagfuse.cli.output import json_text, safe
 
 if TYPE_CHECKING:
@@ -56,8 +55,7 @@ def note_failure(reply: "Reply", code: str | None = None) -> None:
 
 
 def _resume_command(reply: "Reply") -> str:
-    config = given_config()
-    return f"dagfuse resume {reply.trace_id}" + (f" --config {shlex.quote(config)}" if config else "")
+    return command_line("resume", reply.trace_id or "")
 
 
 def error_text(error: "ErrorInfo", code: str | None) -> str:

@@ -1,13 +1,12 @@
 """`dagfuse run`."""
 
-import json
 import sys
 from typing import TYPE_CHECKING, Any, BinaryIO
 
 import click
 
 from dagfuse.cli.opening import with_dagfuse
-from dagfuse.cli.options import config_option, json_option, read_text, strategy_option
+from dagfuse.cli.options import config_option, json_object, json_option, read_text, strategy_option
 from dagfuse.cli.replies import asker, note_failure, report, yes_option
 
 if TYPE_CHECKING:
@@ -15,21 +14,9 @@ if TYPE_CHECKING:
     from dagfuse.models.base import Strategy
 
 
-def _json_object(_context: click.Context, _option: click.Parameter, text: str | None) -> dict[str, Any] | None:
-    if text is None:
-        return None
-    try:
-        value = json.loads(text)
-    except (ValueError, RecursionError) as error:
-        raise click.BadParameter(f"not JSON: {error}") from None
-    if not isinstance(value, dict):
-        raise click.BadParameter('it must be a JSON object, such as {"limit": 10}')
-    return value
-
-
 @click.command()
 @click.argument("file", type=click.File("rb"))
-@click.option("--args", metavar="JSON", callback=_json_object, help="The program's `args`, a JSON object.")
+@click.option("--args", metavar="JSON", callback=json_object, help="The program's `args`, a JSON object.")
 @click.option("--intent", metavar="TEXT", help="What the program is for. A run that succeeds is saved under it.")
 @strategy_option
 @click.option("--timeout-ms", type=click.IntRange(min=1), metavar="N", help="Default: limits.timeoutMs.")

@@ -27,7 +27,9 @@ def users_files() -> list[ClientFile]:
     packaged = home.glob("AppData/Local/Packages/Claude_*/LocalCache/Roaming/Claude/claude_desktop_config.json")
     places += [("Claude Desktop", path) for path in packaged]
     for client, folder in (("VS Code", "Code"), ("VS Code Insiders", "Code - Insiders")):
-        places += [(client, applications / folder / "User" / name) for name in ("mcp.json", "settings.json")]
+        user = applications / folder / "User"
+        for profile in (user, *sorted(user.glob("profiles/*"))):
+            places += [(client, profile / name) for name in ("mcp.json", "settings.json")]
     return [ClientFile(client, path) for client, path in places if path.is_file()]
 
 
@@ -51,7 +53,8 @@ def table_for_new_servers(document: Document) -> tuple[str, ...]:
         return ("mcp", "servers")
     if document.path.suffix == ".code-workspace":
         return ("settings", "mcp", "servers")
-    return ("servers",) if document.folder.name in (".vscode", "User") else ("mcpServers",)
+    is_vs_code = document.folder.name in (".vscode", "User") or document.folder.parent.name == "profiles"
+    return ("servers",) if is_vs_code else ("mcpServers",)
 
 
 def lists_dagfuse(document: Document) -> bool:

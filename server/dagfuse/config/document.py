@@ -60,7 +60,7 @@ class Document:
     def tables(self) -> Iterator[Table]:
         """From the general to the particular: where two have the same name, the later is meant."""
         places: list[tuple[tuple[str, ...], Path | None]] = [(path, self._project()) for path in _TABLES]
-        if project := self._current_project():
+        if project := self.current_project():
             places.append((("projects", project, "mcpServers"), Path(project)))
         for path, folder in places:
             entries = self.at(path)
@@ -71,12 +71,12 @@ class Document:
 
     def switched_off(self) -> list[Any]:
         """The servers that Claude Code has been told not to use in this project."""
-        names = self.at(("projects", self._current_project() or "", "disabledMcpServers"))
+        names = self.at(("projects", self.current_project() or "", "disabledMcpServers"))
         return names if isinstance(names, list) else []
 
     def other_projects(self) -> list[str]:
         """Claude Code's projects that have servers which do not apply in the working directory."""
-        current = self._current_project()
+        current = self.current_project()
         return [name for name in self._projects() if name != current and self.at(("projects", name, "mcpServers"))]
 
     def input_defaults(self, table: Table) -> dict[str, str]:
@@ -104,7 +104,7 @@ class Document:
         projects = self.content.get("projects")
         return list(projects) if isinstance(projects, Mapping) else []
 
-    def _current_project(self) -> str | None:
+    def current_project(self) -> str | None:
         around = [name for name in self._projects() if Path.cwd().is_relative_to(name)]
         return max(around, key=len, default=None)
 

@@ -14,17 +14,23 @@ from dagfuse.config import jsonc
 from dagfuse.errors import ConfigError
 from dagfuse.textfile import encoding_of
 
+Addition = Mapping[str, Any] | list[str]
+"""Members for an object, or items for a list."""
+
 _BETWEEN_TOKENS = re.compile(r"[\s,:]*")
 _FIRST_INDENT = re.compile(r'^[ \t]+(?=")', re.MULTILINE)
 
 
-def add_to_file(path: Path, keys: Sequence[str], members: Mapping[str, Any]) -> Path:
-    """Adds `members` to the object at `keys`. Returns the backup that was made first."""
+def add_to_file(path: Path, additions: Mapping[tuple[str, ...], Addition]) -> Path:
+    """Makes each addition at its keys. Returns the backup that was made first."""
     try:
         before = path.read_bytes()
         encoding = encoding_of(before)
         errors = "surrogateescape" if encoding == "cp1252" else "surrogatepass"
-        after = with_members(before.decode(encoding, errors), keys, members).encode(encoding, errors)
+        text = before.decode(encoding, errors)
+        for keys, members in additions.items():
+            text = with_members(text, keys, members)
+        after = text.encode(encoding, errors)
         backup = _back_up(path, before)
         _replace(path.resolve(), after)
     except (OSError, UnicodeError) as error:
@@ -38,8 +44,8 @@ def create_private(path: Path, data: bytes) -> None:
         file.write(data)
 
 
-def with_members(text: str, keys: Sequence[str], members: Mapping[str, Any]) -> str:
-    """`text`, which must parse, with `members` at the end of the object at `keys`; that is made if need be."""
+def with_members(text: str, keys: Sequence[str], members: Addition) -> str:
+    """`text`, which must parse, with `members` at the end of the object or list at `keys`; that is made if need be."""
     newline = "\r\n" if "\r\n" in text else "\n"
     plain = jsonc.as_plain_json(text)
     if not plain.strip():
@@ -49,10 +55,13 @@ def with_members(text: str, keys: Sequence[str], members: Mapping[str, Any]) -> 
         found = _value_starts(plain, start).get(key)
         if found is None:
             break
+        brackets, kind = (
+            ("[]", "a list") if isinstance(members, list) and depth == len(keys) - 1 else ("{}", "an object")
+        )
         if plain.startswith("null", found):
-            return with_members(text[:found] + "{}" + text[found + len("null") :], keys, members)
-        if plain[found] != "{":
-            raise ConfigError(f'"{key}" should be an object, in {{ }}.')
+            return with_members(text[:found] + brackets + text[found + len("null") :], keys, members)
+        if plain[found] != brackets[0]:
+            raise ConfigError(f'"{key}" should be {kind}, in {" ".join(brackets)}.')
         start, depth = found, depth + 1
     for key in reversed(keys[depth:]):
         members = {key: members}
@@ -62,7 +71,7 @@ def with_members(text: str, keys: Sequence[str], members: Mapping[str, Any]) -> 
     addition = "".join(newline + indent * depth + line for line in lines) + newline + indent * depth
     close = json.JSONDecoder().raw_decode(plain, start)[1] - 1
     after_last = len(jsonc.without_comments(text)[:close].rstrip())
-    comma = "" if text[after_last - 1] in "{," else ","
+    comma = "" if text[after_last - 1] in "{[," else ","
     return text[:after_last] + comma + text[after_last:close].rstrip() + addition + text[close:]
 
 

@@ -1,30 +1,22 @@
-"""Copies clients' servers into dagfuse's own config, which only ever gains entries."""
+"""Copies clients' servers and restrictions into dagfuse's own config, which only ever gains entries."""
 
 import json
 import re
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from dagfuse.config import editing
+from dagfuse.config.claude_code import CarriedRule, ClaudeCodeSettings, tool_glob
 from dagfuse.config.clients import belongs_to_a_client, table_for_new_servers
 from dagfuse.config.document import Document, Table
-from dagfuse.config.loader import ServerMistakes, config_from, read_server
+from dagfuse.config.loader import SANDBOXED, ServerMistakes, config_from, read_server
 from dagfuse.config.schema import SCHEMA_FILE
-from dagfuse.config.sections import ServerConfig
+from dagfuse.config.sections import Config, ServerConfig
 from dagfuse.config.variables import input_variable, workspace_values
 from dagfuse.errors import ConfigError
 
 _INPUT = re.compile(r"\$\{input:([^{}]+)\}")
-
-
-@dataclass(frozen=True)
-class Offer:
-    """One server of a client's file."""
-
-    name: str
-    left_out_because: str | None = None
 
 
 class Import:
@@ -33,43 +25,91 @@ class Import:
     def __init__(self, path: Path) -> None:
         self._path = path
         self._existing = Document.read(path) if path.exists() else None
-        self._known = dict(config_from(self._existing).mcp_servers) if self._existing else {}
+        config = config_from(self._existing) if self._existing else Config()
+        self._known = dict(config.mcp_servers)
+        self._known_rules = {"deny": config.policy.deny, "ask": config.policy.ask}
+        self._is_a_clients_file = self._existing is not None and belongs_to_a_client(path)
         self._entries: dict[str, Any] = {}
+        self._rules: dict[str, list[str]] = {"allow": [], "ask": [], "deny": []}
 
-    def take(self, document: Document) -> Iterator[Offer]:
+    def take(self, document: Document) -> Iterator[str]:
+        """Says what became of each server and each restriction."""
+        settings = ClaudeCodeSettings(document)
         newest = {name: (table, entry) for table in document.tables() for name, entry in table.entries.items()}
         for name, (table, entry) in newest.items():
             try:
                 server = read_server(document, table, name, entry)
             except ServerMistakes as error:
-                yield Offer(name, " ".join(error.args))
+                yield f"left out {name}: {' '.join(error.args)}"
                 continue
             if server is None:
                 continue
-            if name not in self._known and self._existing and belongs_to_a_client(self._path):
-                yield Offer(name, f"dagfuse's config is a client's own {self._path.name}, which init does not add to")
-            elif name not in self._known:
-                self._known[name] = server
-                self._entries[name] = _portable(entry, server, document, table)
-                yield Offer(name)
-            elif _target(server) == _target(self._known[name]):
-                yield Offer(name, "it is already there")
+            if name in self._known:
+                yield from self._take_again(name, server, document)
+            elif self._is_a_clients_file:
+                yield f"left out {name}: {self._why_nothing_is_added}"
             else:
-                # Under another name it would escape the rules that were written for this one.
-                yield Offer(name, "another server has that name. To have both, rename one and run init again")
+                self._known[name], self._entries[name] = server, _portable(entry, server, document, table)
+                yield self._added(name, settings.why_off(name, server), document, table)
+        # A file of settings alone speaks of the servers that are there.
+        for rule in settings.rules([name for name in newest or self._known if name in self._known]):
+            yield from self._take_rule(rule)
 
     def save(self) -> Path | None:
         """Returns the backup, if a file had to be changed."""
         if self._existing is None:
             self._create()
-        elif self._entries:
-            return editing.add_to_file(self._path, table_for_new_servers(self._existing), self._entries)
-        return None
+            return None
+        additions: dict[tuple[str, ...], editing.Addition] = {table_for_new_servers(self._existing): self._entries}
+        additions |= {("policy", key): globs for key, globs in self._rules.items()}
+        wanted = {keys: added for keys, added in additions.items() if added}
+        return editing.add_to_file(self._path, wanted) if wanted else None
+
+    @property
+    def _why_nothing_is_added(self) -> str:
+        return f"dagfuse's config is a client's own {self._path.name}, which init does not add to"
+
+    def _added(self, name: str, why_off: str | None, document: Document, table: Table) -> str:
+        is_off_here = name in document.switched_off()
+        if self._known[name].problem == SANDBOXED:
+            why_off = f'{SANDBOXED} and "disabled"'
+        elif is_off_here and table.project:
+            why_off = "it is switched off in Claude Code"
+        if why_off:
+            self._entries[name]["disabled"] = True
+            return f"added {name}, switched off: {why_off}"
+        return f"added {name}" + (
+            f", although Claude Code has it off in {document.current_project()}" if is_off_here else ""
+        )
+
+    def _take_again(self, name: str, server: ServerConfig, document: Document) -> Iterator[str]:
+        known = self._known[name]
+        if _target(server) != _target(known):
+            # Under another name it would escape the rules that were written for this one.
+            yield f"left out {name}: another server has that name. To have both, rename one and run init again"
+            return
+        yield f"left out {name}: it is already there"
+        for tool in server.disabled_tools:
+            if tool not in known.disabled_tools:
+                yield from self._take_rule(CarriedRule("deny", tool_glob(name, tool), document.path))
+        if server.enabled_tools not in (None, ["*"], known.enabled_tools):
+            setting = f'"enabledTools": {json.dumps(server.enabled_tools)}'
+            yield f"{name} has only some of its tools here. For the same in dagfuse, give it {setting}"
+        if server.problem == SANDBOXED != known.problem:
+            yield f"{name} has a sandbox here, and none in dagfuse"
+
+    def _take_rule(self, rule: CarriedRule) -> Iterator[str]:
+        if rule.glob in (*self._known_rules[rule.key], *self._rules[rule.key]):
+            return
+        if self._is_a_clients_file:
+            yield f"left out {rule.glob} of {rule.source} from policy.{rule.key}: {self._why_nothing_is_added}"
+        else:
+            self._rules[rule.key].append(rule.glob)
+            yield f"added {rule.glob} to policy.{rule.key}, from {rule.source}"
 
     def _create(self) -> None:
-        policy: dict[str, list[str]] = {"allow": [], "ask": [], "deny": []}
         schema = self._path.with_name("dagfuse.schema.json")
-        content = {"$schema": f"./{schema.name}", "mcpServers": self._entries, "policy": policy}
+        content = {"$schema": f"./{schema.name}", "mcpServers": self._entries, "policy": self._rules}
         try:
             self._path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
             schema.write_bytes(SCHEMA_FILE.read_bytes())

@@ -11,9 +11,12 @@ from dagfuse.config import mistakes, servers
 from dagfuse.config.document import Document, Table
 from dagfuse.config.itself import is_dagfuse
 from dagfuse.config.sections import Config, ServerConfig
+from dagfuse.config.tool_filters import with_tool_filters
 from dagfuse.config.variables import Variables
 from dagfuse.errors import ConfigError
 from dagfuse.resources import home
+
+SANDBOXED = 'VS Code runs it in a sandbox, and dagfuse has none for servers. To run it without, remove "sandboxEnabled"'
 
 _NO_FILE = Path("config")  # names a mapping in messages; its relative paths start from the working directory
 
@@ -44,7 +47,8 @@ def config_from(document: Document) -> Config:
         for name, entry in table.entries.items():
             try:
                 if server := read_server(document, table, name, entry):
-                    upstreams[name] = server
+                    is_off = name in document.switched_off()
+                    upstreams[name] = server.model_copy(update={"disabled": True}) if is_off else server
             except ServerMistakes as error:
                 found += error.args
     sections = {key: value for key in mistakes.SECTION_KEYS if (value := document.content.get(key)) is not None}
@@ -52,7 +56,7 @@ def config_from(document: Document) -> Config:
         config = Config.model_validate(sections | {"mcpServers": upstreams})
     except ValidationError as error:
         raise document.error([*found, *mistakes.in_validation(error)]) from None
-    if found:
+    if found := [*found, *mistakes.in_rules(config)]:
         raise document.error(found)
     return config
 
@@ -75,7 +79,7 @@ def read_server(document: Document, table: Table, name: str, entry: object) -> S
     if found := list(mistakes.in_server(entry, path)):
         raise ServerMistakes(*found)
     try:
-        server = servers.as_written(entry)
+        server = servers.as_written(with_tool_filters(entry))
     except ValidationError as error:
         raise ServerMistakes(*mistakes.in_validation(error, path)) from None
     if key := servers.missing_key(server):
@@ -84,4 +88,6 @@ def read_server(document: Document, table: Table, name: str, entry: object) -> S
     server = servers.filled_in(server, entry.get("envFile"), variables, table.project or document.folder)
     if table.project and server.command and not server.cwd:
         server = server.model_copy(update={"cwd": str(table.project)})
-    return server.model_copy(update={"disabled": True}) if name in document.switched_off() else server
+    if entry.get("sandboxEnabled") and server.command:
+        server = server.model_copy(update={"problem": SANDBOXED})
+    return server

@@ -10,7 +10,9 @@ from pydantic.alias_generators import to_camel
 from pydantic_core import ErrorDetails
 
 from dagfuse.config.jsonc import Members
+from dagfuse.config.rules import Rule, meant_instead
 from dagfuse.config.sections import (
+    Config,
     LearningConfig,
     LimitsConfig,
     OptimizationConfig,
@@ -19,6 +21,7 @@ from dagfuse.config.sections import (
     ServerConfig,
     TracingConfig,
 )
+from dagfuse.config.tool_filters import TOOL_FILTER_KEYS
 
 KeyPath = tuple[str | int, ...]
 
@@ -90,12 +93,21 @@ def in_server(entry: Mapping[str, Any], path: KeyPath) -> Iterator[str]:
         return
     yield from repeats(entry, path, SERVER_KEYS)
     for key in entry:
+        if key in TOOL_FILTER_KEYS:
+            continue
         if key == "policy" or key in SECTION_KEYS["policy"]:
             yield f'{dotted((*path, key))} would do nothing here: rules go in the top-level "policy".'
         elif (
             key not in SERVER_KEYS and key not in ServerConfig.model_fields and (meant := _near_miss(key, SERVER_KEYS))
         ):
             yield f'{dotted((*path, key))} is not a setting. Did you mean "{meant}"?'
+
+
+def in_rules(config: Config) -> Iterator[str]:
+    for key, entries in (("deny", config.policy.deny), ("ask", config.policy.ask)):
+        for index, glob in enumerate(Rule.of(entry).tool for entry in entries):
+            if meant := meant_instead(glob, config.mcp_servers):
+                yield f"policy.{key}[{index}] can match no tool: write {_shown(meant)} (it is {_shown(glob)})."
 
 
 def in_validation(error: ValidationError, path: KeyPath = ()) -> Iterator[str]:

@@ -1,11 +1,11 @@
 """Every setting, with its default."""
 
-import re
 from typing import Annotated, Literal
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
 from pydantic.alias_generators import to_camel
 
+from dagfuse.config.rules import GrantingRules, RestrictingRules, ToolGlobs
 from dagfuse.models.base import Strategy
 
 
@@ -15,22 +15,8 @@ def _refuse_boolean(value: object) -> object:
     return value
 
 
-def _refuse_idle_pattern(pattern: str) -> str:
-    """A rule that can never match would deny nothing, and nobody would notice."""
-    if ":" not in pattern and "*" not in pattern:
-        words = re.split(
-            r"\.|__|/", re.sub(r"^mcp(\.|__)", "", pattern) or "name", maxsplit=1
-        )  # as programs and clients say it
-        advice = (
-            f'"{":".join(words)}"' if len(words) == 2 else f'"{words[0]}:*" for a server, "*:{words[0]}" for a tool'
-        )
-        raise ValueError(f"can match no tool: write {advice}")
-    return pattern
-
-
 Count = Annotated[int, Field(gt=0, lt=2**31), BeforeValidator(_refuse_boolean)]
 Days = Annotated[int, Field(gt=0, le=36_500), BeforeValidator(_refuse_boolean)]
-Patterns = list[Annotated[str, AfterValidator(_refuse_idle_pattern)]]
 
 
 class Section(BaseModel):
@@ -54,6 +40,8 @@ class ServerConfig(Section):
     headers: dict[str, str] = Field(default={}, description="Sent with every request to it.", repr=False)
     roots: list[str] = Field(default=[], description="The only folders that it is offered as roots.")
     disabled: bool = Field(default=False, description="Keep the entry, but do not use it.")
+    disabled_tools: list[str] = Field(default=[], description="Tools of it that are neither shown nor run.")
+    enabled_tools: list[str] | None = Field(default=None, description="If given, its only tools that are.")
     parallel: bool = Field(default=True, description="Its reads may be started early and overlap.")
     concurrent_writes: bool = Field(default=False, description="Its writes may overlap.")
     trust_hints: bool = Field(default=True, description="Believe its readOnlyHint: such tools run unasked.")
@@ -62,13 +50,13 @@ class ServerConfig(Section):
 
 
 class PolicyConfig(Section):
-    """Globs over "server:tool". deny wins over ask, and ask over allow; with no match, only read-only tools run."""
+    """Rules over "server:tool". deny wins over ask, and ask over allow; with no match, only read-only tools run."""
 
-    allow: Patterns = Field(default=[], description="Run without asking.")
-    ask: Patterns = Field(default=[], description="Ask a person first, even if read-only.")
-    deny: Patterns = Field(default=[], description="Never run, and never shown.")
-    read_only: Patterns = Field(default=[], description="Count as read-only, whatever the server says.")
-    sequential: Patterns = Field(default=[], description="Reads that no other read may move across.")
+    allow: GrantingRules = Field(default=[], description="Run without asking.")
+    ask: RestrictingRules = Field(default=[], description="Ask a person first, even if read-only.")
+    deny: RestrictingRules = Field(default=[], description="Never run.")
+    read_only: ToolGlobs = Field(default=[], description="Count as read-only, whatever the server says.")
+    sequential: ToolGlobs = Field(default=[], description="Reads that no other read may move across.")
     validate_layers: bool = Field(default=False, description="Also ask before every physical layer.")
     trust_client_prompt: bool = Field(
         default=False, description="A resume that the client confirmed counts as approval."

@@ -1,5 +1,7 @@
 """What the user's rules say about each tool and each call."""
 
+from dagfuse.policy.likely_reads import likely_reads
+from dagfuse.policy.narrowest import narrowest_rules
 from dagfuse.policy.policy import Decision, Policy, Verdict, denial
 
-__all__ = ["Decision", "Policy", "Verdict", "denial"]
+__all__ = ["Decision", "Policy", "Verdict", "denial", "likely_reads", "narrowest_rules"]

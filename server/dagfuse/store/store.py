@@ -17,6 +17,7 @@ from dagfuse.store.journal import JournalStore
 from dagfuse.store.journal.pages import store_closings
 from dagfuse.store.outbox import Outbox, Sink
 from dagfuse.store.retention import purge_rejected, purge_rows
+from dagfuse.store.rules import RuleStore
 from dagfuse.store.shapes import ShapeStore, store_shapes
 from dagfuse.store.traces import TraceStore
 from dagfuse.store.traces.sink import store_traces
@@ -51,6 +52,7 @@ class Store:
         self.capabilities = CapabilityStore(self.database, self.outbox, self.redactor)
         self.shapes = ShapeStore(self.database, self.outbox)
         self.journal = JournalStore(self.database, self.outbox, self.traces)
+        self.rules = RuleStore(self.database)
         self.approvals = ApprovalStore(self.database)
         self._retention_days = retention_days
         self._stack = AsyncExitStack()

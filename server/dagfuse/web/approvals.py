@@ -9,7 +9,7 @@ from starlette.routing import Route
 
 from dagfuse.errors import NotFoundError
 from dagfuse.models.approval import Answer
-from dagfuse.web.exchange import as_json, fuse_of, problem, read_body, read_query, render, wants_json
+from dagfuse.web.exchange import as_json, fuse_of, problem, read_body, read_query, render, signed, wants_json
 from dagfuse.web.views.paging import page_of
 from dagfuse.web.views.run import RunView
 
@@ -44,11 +44,10 @@ async def list_json(request: Request) -> Response:
 
 async def answer(request: Request) -> Response:
     decision = await read_body(request, Decision)
-    place = "dashboard API" if wants_json(request) else "dashboard"
     given = Answer(
         approve=decision.approve,
         rest_of_run=decision.approve and decision.rest_of_run,
-        by=f"{place} ({request.client.host})" if request.client else place,
+        by=signed(request),
     )
     try:
         question = await fuse_of(request).answer(request.path_params["id"], given, decision.question_id)

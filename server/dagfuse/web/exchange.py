@@ -41,6 +41,12 @@ def wants_json(request: Request) -> bool:
     return str(request.scope["path"]).startswith("/api/")
 
 
+def signed(request: Request) -> str:
+    """Who acted, and where."""
+    place = "dashboard API" if wants_json(request) else "dashboard"
+    return f"{place} ({request.client.host})" if request.client else place
+
+
 async def read_form(request: Request) -> dict[str, str]:
     """Kept with the request, since the guard reads it before the handler does."""
     if not hasattr(request.state, "form"):

@@ -25,6 +25,9 @@ class ToolReport(BaseModel):
     signature: str
     read_only: bool
     policy: str
+    """For a call that matches no rule on arguments."""
+    depends_on_arguments: bool
+    likely_read: bool
     usage: Usage
 
 
@@ -40,6 +43,8 @@ async def _reports(request: Request) -> list[ServerReport]:
     fuse = fuse_of(request)
     # `dagfuse ui` starts no server until someone looks here. The page fills in as they come up.
     fuse.upstreams.connect_all()
+    await fuse.rules.list()
+    likely_reads = {read.tool for read in fuse.rules.likely_reads()}
     stats = await fuse.tool_stats()
     usage = {id_: Usage.model_validate(counted, from_attributes=True) for id_, counted in stats.items()}
     return [
@@ -57,6 +62,8 @@ async def _reports(request: Request) -> list[ServerReport]:
                     signature=fuse.signature(tool),
                     read_only=fuse.policy.is_read_only(tool),
                     policy=fuse.policy.verdict_by_name(tool),
+                    depends_on_arguments=fuse.policy.depends_on_arguments(tool),
+                    likely_read=tool.id in likely_reads,
                     usage=usage.get(tool.id, Usage()),
                 )
                 for tool in fuse.upstreams.known_tools().values()

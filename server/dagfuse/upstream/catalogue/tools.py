@@ -27,6 +27,7 @@ class Tool:
     reads_resource: bool = False
     """True of `readResource`, which is a request of the protocol and not one of the server's own tools."""
     why_uncallable: str | None = None
+    says_it_writes: bool = False
 
     def __hash__(self) -> int:
         return hash(self.id)
@@ -83,6 +84,7 @@ def _read_tool(server: str, entry: Object, trust_hints: bool) -> Tool:
         object_at(entry, "inputSchema") or {"type": "object"},
         object_at(entry, "outputSchema") or None,
         read_only_hint=trust_hints and object_at(entry, "annotations").get("readOnlyHint") is True,
+        says_it_writes=object_at(entry, "annotations").get("readOnlyHint") is False,
         why_uncallable="it runs only as an MCP task, which dagfuse does not start" if only_as_task else None,
     )
 

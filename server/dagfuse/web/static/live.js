@@ -27,6 +27,7 @@ async function refresh() {
     if (!fresh || versionOf(fresh) === shown.get(region.id)) continue;
     // A question never changes under the pointer: the click would approve what nobody has read.
     if (region.querySelector(".question")) document.getElementById("outdated").hidden = false;
+    else if (region.querySelector("details[open] > form")) continue; // it would lose what was unticked
     else if (selection.isCollapsed || !region.contains(selection.anchorNode)) replace(region, fresh);
   }
 }

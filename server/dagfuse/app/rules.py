@@ -1,0 +1,104 @@
+"""The rules that people save, and how they reach this process's policy."""
+
+import asyncio
+import builtins
+import contextlib
+import json
+import logging
+import time
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from dagfuse.config import Config
+from dagfuse.config.rules import Rule
+from dagfuse.errors import DagfuseError, StorageError
+from dagfuse.models.approval import AskedCall
+from dagfuse.models.rule import LikelyRead, RuleKind, SavedRule
+from dagfuse.policy import Policy, likely_reads, narrowest_rules
+from dagfuse.store import Store
+from dagfuse.upstream import Upstreams
+
+log = logging.getLogger(__name__)
+
+_POLL_S = 1.0
+_POLL_TIMEOUT_S = 10.0
+_FIRST_READ_S = 5.0
+_MAX_RULE_CHARS = 10_000
+
+
+class Rules:
+    def __init__(self, config: Config, policy: Policy, store: Store, upstreams: Upstreams) -> None:
+        self._servers = config.mcp_servers
+        self._policy = policy
+        self._saved = store.rules
+        self._redactor = store.redactor
+        self._upstreams = upstreams
+        self._reading = asyncio.Lock()
+        self._first_read = asyncio.Event()
+        self._first_read_due = time.monotonic() + _FIRST_READ_S
+
+    async def keep_current(self) -> None:
+        """Runs never ask the database: they use what was last read, also while it is out of reach."""
+        while True:
+            try:
+                async with asyncio.timeout(_POLL_TIMEOUT_S):
+                    await self._refresh()
+            except (StorageError, TimeoutError) as error:
+                log.debug("Saved rules were not read. %s", error)
+            self._first_read.set()
+            await asyncio.sleep(_POLL_S)
+
+    async def wait_for_first_read(self) -> None:
+        """So that a process's first run is judged as later ones are. Going on without them can only cost a question."""
+        if self._servers and not self._first_read.is_set():
+            with contextlib.suppress(TimeoutError):
+                await asyncio.wait_for(self._first_read.wait(), self._first_read_due - time.monotonic())
+
+    async def list(self) -> builtins.list[SavedRule]:
+        await self._refresh()
+        return [*self._policy.saved]
+
+    async def save(
+        self, kind: RuleKind, rules: Iterable[Rule | Mapping[str, Any]], by: str
+    ) -> builtins.list[SavedRule]:
+        """All or none. A rule that is saved already is given back."""
+        saved = await self._saved.save(kind, [_checked(kind, dict(rule)) for rule in rules], by)
+        await self._refresh()
+        return saved
+
+    async def remove(self, rule_id: int) -> SavedRule:
+        removed = await self._saved.remove(rule_id)
+        await self._refresh()
+        return removed
+
+    def likely_reads(self) -> builtins.list[LikelyRead]:
+        """Among the tools that are known by now."""
+        return likely_reads(self._upstreams.known_tools().values(), self._policy, self._servers)
+
+    def covering(self, calls: Iterable[AskedCall]) -> builtins.list[Rule]:
+        """The narrowest rules for a question's rows. An argument that holds a secret is left free, and so unstored."""
+        return narrowest_rules(map(self._without_secrets, calls), self._upstreams.known_tools())
+
+    def _without_secrets(self, call: AskedCall) -> AskedCall:
+        if not isinstance(call.args, dict):
+            return call
+        redacted = self._redactor.value(call.args)
+        plain = {name: value for name, value in call.args.items() if name in redacted and redacted[name] == value}
+        return call.model_copy(update={"args": plain})
+
+    async def _refresh(self) -> None:
+        async with self._reading:  # or a slow reading could bring back a rule that was just removed
+            if await self._saved.ids() != [rule.id for rule in self._policy.saved]:
+                self._policy.use_saved(await self._saved.all())
+
+
+def _checked(kind: RuleKind, written: Mapping[str, Any]) -> Rule:
+    try:
+        rule = Rule.read(written)
+        if len(json.dumps([rule.tool, rule.args])) > _MAX_RULE_CHARS:
+            raise ValueError(f"is longer than {_MAX_RULE_CHARS:,} characters")
+        if kind == "readOnly" and rule.args:
+            raise ValueError("cannot have arguments: read-only is said of a whole tool")
+    except (ValueError, RecursionError) as error:
+        raise DagfuseError(f"Nothing was saved. The rule {error}.") from None
+    return rule

@@ -1,0 +1,56 @@
+"""Globs. Only `*` and `?` are special, and no text, however long, makes one backtrack."""
+
+import fnmatch
+import functools
+import re
+
+from dagfuse.config.rules import without_spaces
+
+_REMEMBERED_GLOBS = 4096
+
+
+def has_wildcard(text: str) -> bool:
+    return "*" in text or "?" in text
+
+
+def names_tool(glob: str, tool_id: str, *, restricting: bool) -> bool:
+    if restricting:
+        return matches_loosely(without_spaces(glob), without_spaces(tool_id))
+    return _compiled(glob, re.NOFLAG).match(tool_id) is not None
+
+
+def matches_loosely(glob: str, text: str) -> bool:
+    """As a restriction reads it: in any case, and with any space around."""
+    return _compiled(glob.strip(), re.IGNORECASE).match(text.strip()) is not None
+
+
+def matches_strictly(glob: str, text: str) -> bool:
+    """As a grant reads it: only `**` passes a comma, a semicolon or white space, so one address cannot be two."""
+    tokens = re.findall(r"\*+|.", glob, re.DOTALL)
+
+    def with_empty_stars(places: set[int]) -> frozenset[int]:
+        return frozenset(places | {at + 1 for at in places if at < len(tokens) and tokens[at][0] == "*"})
+
+    @functools.cache
+    def after(places: frozenset[int], char: str) -> frozenset[int]:
+        is_separator = char in ",;" or char.isspace()
+        reached = set()
+        for at in places - {len(tokens)}:
+            if tokens[at].startswith("**") or (tokens[at] == "*" and not is_separator):
+                reached.add(at)
+            elif not is_separator if tokens[at] == "?" else tokens[at] == char:
+                reached.add(at + 1)
+        return with_empty_stars(reached)
+
+    places = with_empty_stars({0})  # every place in the glob that the text so far can have reached
+    takes_the_rest = len(tokens) - 1 if glob.endswith("**") else None
+    for char in text:
+        if not places or takes_the_rest in places:
+            break
+        places = after(places, char)
+    return len(tokens) in places
+
+
+@functools.lru_cache(_REMEMBERED_GLOBS)
+def _compiled(glob: str, flags: re.RegexFlag) -> re.Pattern[str]:
+    return re.compile(fnmatch.translate(glob.replace("[", "[[]")), flags)

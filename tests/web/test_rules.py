@@ -1,0 +1,40 @@
+import asyncio
+import re
+
+import pytest
+
+import dagfuse
+from dagfuse.web import serve_dashboard
+from tests.support.servers import CallLog
+from tests.web.conftest import SENDING, client_of, hidden_fields, text_of
+
+
+async def test_a_rule_is_saved_and_removed_on_its_page(site, owner, stranger):
+    form = hidden_fields(await owner.get("/rules")) | {"tool": "db:send", "args": '{"to": "<b>*@x"}'}
+    assert (await stranger.post("/rules", data=form)).status_code == 401
+    assert (await owner.post("/rules", data=form | {"csrf": ""})).status_code == 403
+    mistaken = await owner.post("/rules", data=form | {"args": "{to: 1}"})
+    assert (mistaken.status_code, "not JSON" in mistaken.text, "{to: 1}" in mistaken.text) == (400, True, True)
+
+    page = await owner.post("/rules", data=form)
+    assert "<b>*@x" in text_of(page) and "<b>" not in page.text and "deny db:crash" in text_of(page)
+    await site.run(SENDING, args={"to": "<b>a@x"})
+
+    [rule] = (await owner.get("/api/rules")).json()["rules"]
+    for _ in range(2):
+        assert "None yet" in (await owner.post(f"/rules/{rule['id']}/remove", data=form)).text
+    await site.run(SENDING, "waiting", args={"to": "<b>a@x"})
+
+
+@pytest.mark.usefixtures("home")
+async def test_the_servers_page_saves_the_reads_that_stay_ticked(database_url, tmp_path, monkeypatch):
+    monkeypatch.setenv("DAGFUSE_DATABASE_URL", database_url)
+    tools = [{"name": name, "inputSchema": {"type": "object"}} for name in ("list_notes", "get_ticket")]
+    config = {"mcpServers": {"db": CallLog(tmp_path / "log").server("db", extra_tools=tools)}}
+    async with dagfuse.open(config) as fuse, serve_dashboard(fuse) as dashboard, client_of(dashboard.url) as owner:
+        await asyncio.gather(owner.get(dashboard.sign_in_link), fuse.upstreams.catalogue("db"))
+        page = await owner.get("/servers")
+        ticked = dict(re.findall(r'name="(tool-\d+)" value="(db:list_notes)" checked', page.text))
+        assert "2 tools may only read" in page.text
+        assert "1 tool may only read" in (await owner.post("/rules/reads", data=hidden_fields(page) | ticked)).text
+        assert [(rule.kind, rule.tool) for rule in await fuse.rules.list()] == [("readOnly", "db:list_notes")]
