@@ -54,3 +54,8 @@ def test_too_much_is_refused(code):
 def test_brackets_in_text_do_not_nest(piece):
     code = piece * (MAX_NESTING + 1)
     assert read_source(code, 10**6).text == code
+
+
+@pytest.mark.parametrize("head", ["return", "namespace N", "function f(): void", "class A<in out T>", "done:"])
+def test_braces_that_belong_to_the_line_before_are_no_result(head):
+    assert read_source(f"{head}\n{{ a }}", 1000).text == f"{head}\n{{ a }}"

@@ -2,11 +2,19 @@
 
 import re
 
-from dagfuse.compiler.parse.syntax import FUNCTION_DECLARATIONS, TYPE_DECLARATIONS, parse_typescript, parts, unwrap
+from dagfuse.compiler.parse.syntax import (
+    FUNCTION_DECLARATIONS,
+    TYPE_DECLARATIONS,
+    Syntax,
+    parse_typescript,
+    parts,
+    unwrap,
+)
 from dagfuse.compiler.parse.text import Span
 
 _LEADING_BRACE = re.compile(r"[;}/\r\n][^\S\n]*+\{")
 _NO_ENDING = FUNCTION_DECLARATIONS | TYPE_DECLARATIONS | {"empty_statement"}
+_HEAD = re.compile(r"return|(?:export\s+)?namespace\s+[\w$.]+")
 _STATEMENT_WORD = re.compile(
     r"(?:if|while|with|switch|function|return|break|continue|debugger|this|true|false|null)(?![\w$])"
 )
@@ -18,8 +26,7 @@ def trailing_object(text: str) -> Span | None:
     statements = [part for part in parse_typescript(text).named_children if not part.is_extra or part.is_error]
     while statements and statements[-1].type in _NO_ENDING:
         statements.pop()
-    # An error just before it may be the head of a loop, whose body it is.
-    if not statements or (len(statements) > 1 and statements[-2].is_error):
+    if not statements or any(_may_own_it(before, text) for before in statements[-2:-1]):
         return None
     last = statements[-1]
     braces, start = last.children[0] if last.type == "expression_statement" else last, last.start_byte
@@ -37,6 +44,11 @@ def _may_have_a_block(text: str) -> bool:
         if "//" in before or not before.rstrip().endswith((",", "[", "(")):
             return True
     return False
+
+
+def _may_own_it(before: Syntax, text: str) -> bool:
+    """Whether the braces may belong to what stands before them, which the grammar has cut off or could not read."""
+    return before.is_error or _HEAD.fullmatch(text, *before.byte_range) is not None
 
 
 def _is_object(bracketed: str) -> bool:

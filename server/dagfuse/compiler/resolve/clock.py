@@ -16,7 +16,7 @@ _CLOCKS: tuple[Keys, ...] = (
 _FORMATTER = ("Intl", "DateTimeFormat")
 _FORMATS_THE_PRESENT = re.compile(r"\.format(?:ToParts)?\(\s*\)")
 _TRANSPARENT = ("member_expression", "subscript_expression", "parenthesized_expression")
-_MENTION = re.compile(r"\b(?:Date|performance|Temporal|Intl)\b|\btime(?:Log|End)\b")
+_MENTIONS = ("Date", "performance", "Temporal", "timeLog", "timeEnd")
 
 
 def clock_readings(names: Names) -> dict[int, bool]:
@@ -24,7 +24,7 @@ def clock_readings(names: Names) -> dict[int, bool]:
 
     If not, the clock is handed on, as in `{ now: Date.now }`, and any call may read it.
     """
-    if not _MENTION.search(names.text):
+    if not any(word in names.text for word in _MENTIONS):
         return {}
     clocks = (*_CLOCKS, _FORMATTER) if _FORMATS_THE_PRESENT.search(names.text) else _CLOCKS
     aliases = Aliases(names, {"globalThis": (), **{str(clock[0]): clock[:1] for clock in clocks}})
