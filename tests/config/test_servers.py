@@ -1,10 +1,12 @@
 """Each client's dialect."""
 
 import os
+from pathlib import Path
 
 import pytest
 
 from dagfuse.config import UPSTREAM_MARK, configured_secrets, load_config
+from dagfuse.errors import ConfigError
 
 
 def read(**entry):
@@ -156,3 +158,50 @@ def test_secrets_are_told_from_other_values():
             "0f1e2d3c4b5a69788796a5b4",
         ),
     }
+
+
+@pytest.mark.parametrize(
+    ("entry", "secret"),
+    [
+        ({"args": ["serve", "${SHOP_TOKEN}"]}, "from a variable"),
+        ({"args": ["https://plain-key@shop.example/1"]}, "plain-key"),
+        ({"args": ["pg://me:two words@db/x"]}, "two words"),
+        ({"args": ["--password=two words"]}, "two words"),
+        ({"env": {"DB": "Server=a;Password=two words;User=me"}}, "two words"),
+        ({"env": {"DB": "host=a password='two words' user=me"}}, "two words"),
+        ({"args": ["--config", r'{"password": "pa\"ss\u00e9 word"}']}, 'pa"ssé word'),
+        ({"oauth": {"clientSecret": "the-clients"}}, "the-clients"),
+    ],
+)
+def test_a_secret_is_known_wherever_it_stands(entry, secret, monkeypatch):
+    monkeypatch.setenv("SHOP_TOKEN", "from a variable")
+    assert secret in configured_secrets(load_config({"mcpServers": {"shop": {"command": "a", **entry}}}))
+
+
+def test_a_user_or_a_folder_is_no_secret(monkeypatch):
+    monkeypatch.setenv("DATA_DIR", "/srv/some/data")
+    args = ["${DATA_DIR}", "postgresql://postgres@db/x", "ssh://deployer@host"]
+    assert configured_secrets(load_config({"mcpServers": {"db": {"command": "a", "args": args}}})) == set()
+
+
+def test_a_tilde_in_an_argument_is_the_home_folder():
+    home = str(Path.home())
+    args = ["~", "~/notes", "--root=~/notes", "a~/b", "~1.2", "q=~/x"]
+    assert read(command="a", args=args).args == [home, f"{home}/notes", f"--root={home}/notes", *args[3:]]
+
+
+def test_clients_own_oauth_settings(monkeypatch):
+    monkeypatch.setenv("SECRET", "s")
+    cursor = read(
+        url="https://a.example", auth={"CLIENT_ID": "c", "CLIENT_SECRET": "${env:SECRET}", "scopes": ["a"]}
+    ).oauth
+    assert (cursor.client_id, cursor.client_secret, cursor.scopes) == ("c", "s", ["a"])
+    claude = read(url="https://a.example", oauth={"clientId": "c", "callbackPort": 8080, "scopes": "a b"}).oauth
+    assert (claude.client_id, claude.redirect_uri, claude.scopes) == ("c", "http://localhost:8080/callback", ["a", "b"])
+    assert read(url="https://a.example", oauth=False, auth="oauth").oauth.client_id is None
+
+
+@pytest.mark.parametrize("pattern", ["(", "error|"])
+def test_an_error_pattern_that_cannot_work_is_a_mistake(pattern):
+    with pytest.raises(ConfigError, match="errorPattern"):
+        read(command="a", errorPattern=pattern)

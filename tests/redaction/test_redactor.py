@@ -1,4 +1,5 @@
 import json
+from urllib.parse import quote_plus
 
 import pytest
 from hypothesis import given, settings
@@ -155,3 +156,24 @@ def test_a_secret_that_is_a_word_spoils_no_name_or_key():
 def test_a_literal_with_escapes_is_masked_as_the_program_got_it():
     knowing = redactor.knowing(literal_secrets(r"const password = 'it\'s \u00e9\x41\\'"))
     assert knowing.text("sent it's éA\\.") == "sent [REDACTED]."
+
+
+@pytest.mark.parametrize(
+    "spell", [json.dumps, repr, quote_plus, lambda secret: json.dumps(json.dumps(secret)).replace("/", "\\\\/")]
+)
+def test_a_known_secret_is_masked_however_it_is_escaped(spell):
+    secret = 'hunter "2" é/\'x'
+    knowing, text = Redactor([secret]), f"refused {spell(secret)}"
+    assert "hunter" not in knowing.text(text)
+    assert knowing.may_find_in(json.dumps(text, ensure_ascii=False))
+
+
+def test_a_key_as_a_urls_user():
+    assert redactor.text("https://9f8e7d6c5b4a39281706f5e4@host/1") == "https://[REDACTED]@host/1"
+    assert redactor.text("ssh://continuous-integration@host") == "ssh://continuous-integration@host"
+
+
+def test_a_programs_secrets_are_masked_in_what_it_sends():
+    code = 'const password = "two words"; await mcp.page.fill("#p", password); await mcp.page.fill("#k", args.apiKey)'
+    knowing = redactor.knowing_program(code, {"apiKey": "k-123456", "env": '{"token": "a\\u00e9cdefgh"}'})
+    assert knowing.value(["two words", "k-123456", "aécdefgh", "#p"]) == ["[REDACTED]"] * 3 + ["#p"]

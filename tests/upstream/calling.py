@@ -7,14 +7,14 @@ from dagfuse.errors import RunError
 from dagfuse.upstream import bind_arguments
 
 
-async def call(upstreams, dotted, *values, on_progress=None):
+async def call(upstreams, dotted, *values, **options):
     """What the engine does for `mcp.<dotted>(...values)`."""
     target = await upstreams.resolve(dotted.split("."))
-    return await upstreams.call(target, bind_arguments(target.tool, list(values)), on_progress)
+    return await upstreams.call(target, bind_arguments(target.tool, list(values)), **options)
 
 
-async def value_of(upstreams, dotted, *values):
-    answer = await call(upstreams, dotted, *values)
+async def value_of(upstreams, dotted, *values, **options):
+    answer = await call(upstreams, dotted, *values, **options)
     assert (answer.outcome, answer.error) == ("done", None)
     assert json.loads(answer.json.encode()) == answer.value
     return answer.value

@@ -18,10 +18,12 @@ async def connect(tmp_path):
     """`await connect({name: entry})` gives Upstreams that are closed after the test."""
     async with contextlib.AsyncExitStack() as stack:
 
-        async def connect(entries, limit_mb=64, **waits):
+        async def connect(entries, limit_mb=64, offers_forms=False, **waits):
             servers = {name: ServerConfig.model_validate(entry) for name, entry in entries.items()}
             limits = LimitsConfig(tool_result_mb=limit_mb)
-            return await stack.enter_async_context(Upstreams(servers, limits, tmp_path, Waits(**waits)))
+            return await stack.enter_async_context(
+                Upstreams(servers, limits, tmp_path, Waits(**waits), offers_forms=offers_forms)
+            )
 
         yield connect
 

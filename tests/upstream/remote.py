@@ -118,6 +118,20 @@ def build_server(events):
             return types.InputRequiredResult(input_requests={"where": types.ListRootsRequest()}, request_state="asked")
         return f"{ctx.request_state} {ctx.input_responses['where'].roots[0].uri}"
 
+    @server.tool(structured_output=False)
+    async def confirm(ctx: Context) -> str | types.InputRequiredResult:
+        schema = {"type": "object", "properties": {"sure": {"type": "boolean"}}}
+        if ctx.protocol_version < "2026":
+            answer = await ctx.session.elicit_form("Delete it?", schema, ctx.request_id)
+        elif not ctx.input_responses:
+            request = types.ElicitRequest(
+                params=types.ElicitRequestFormParams(message="Delete it?", requested_schema=schema)
+            )
+            return types.InputRequiredResult(input_requests={"sure": request}, request_state="asked")
+        else:
+            answer = ctx.input_responses["sure"]
+        return f"{answer.action} {answer.content}"
+
     @server.resource("notes://today")
     async def today() -> str:
         return "buy milk"

@@ -4,11 +4,13 @@ import asyncio
 import contextlib
 import os
 import subprocess
+from urllib.parse import quote
 
 import pytest
 
 import dagfuse
 from tests.support import node
+from tests.upstream.calling import value_of
 
 
 def from_npm(package, *args, **entry):
@@ -105,3 +107,17 @@ async def test_everything(programs, transport):
             "slow": "done",
             "invalid": True,
         }
+
+
+async def test_a_tool_that_runs_only_as_a_task_and_asks_a_question_on_the_way(connect):
+    entry = from_npm("server-everything")
+    hurry = "const wait = setTimeout; globalThis.setTimeout = (f, ms, ...a) => wait(f, ms === 1000 ? 20 : ms, ...a)"
+    entry["args"][:0] = ["--import", f"data:text/javascript,{quote(hurry)}"]  # Its research takes four seconds.
+    upstreams = await connect({"all": entry}, offers_forms=True)
+
+    async def ask(server, message, schema):
+        choice = schema["properties"]["interpretation"]["oneOf"][1]["const"]
+        return {"action": "accept", "content": {"interpretation": choice}}
+
+    report = await value_of(upstreams, "all.simulate-research-query", "python", True, ask=ask)
+    assert "Research Report: python (snake)" in report

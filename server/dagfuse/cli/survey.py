@@ -81,7 +81,7 @@ class Survey:
 
 async def survey_upstreams(config: Config) -> Survey:
     async with Upstreams(config.mcp_servers, config.limits, home()) as upstreams:
-        await asyncio.gather(*(upstreams.catalogue(name) for name in config.mcp_servers))
+        await asyncio.gather(*(upstreams.catalogue(name, even_if_lazy=True) for name in config.mcp_servers))
         return Survey(config, upstreams.statuses(), list(upstreams.known_tools().values()))
 
 

@@ -44,6 +44,8 @@ def _keys(section: type[Section]) -> list[str]:
 
 
 SERVER_KEYS = [*_keys(ServerConfig), "envFile"]
+# These of clients' keys are near misses of ours.
+_KNOWN_IN_A_SERVER = {*SERVER_KEYS, *ServerConfig.model_fields, "auth", "oauth2"}
 SECTION_KEYS = {
     "policy": _keys(PolicyConfig),
     "optimization": _keys(OptimizationConfig),
@@ -97,9 +99,7 @@ def in_server(entry: Mapping[str, Any], path: KeyPath) -> Iterator[str]:
             continue
         if key == "policy" or key in SECTION_KEYS["policy"]:
             yield f'{dotted((*path, key))} would do nothing here: rules go in the top-level "policy".'
-        elif (
-            key not in SERVER_KEYS and key not in ServerConfig.model_fields and (meant := _near_miss(key, SERVER_KEYS))
-        ):
+        elif key not in _KNOWN_IN_A_SERVER and (meant := _near_miss(key, SERVER_KEYS)):
             yield f'{dotted((*path, key))} is not a setting. Did you mean "{meant}"?'
 
 

@@ -1,7 +1,9 @@
-"""Which configured values must be kept out of traces."""
+"""Which configured values are secrets."""
 
+import json
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from itertools import pairwise
 from urllib.parse import unquote
 
@@ -19,27 +21,59 @@ _HARMLESS_NAME = re.compile(
 )
 _PLAIN_HEADER = re.compile(r"accept|content-|user-agent|origin|host|cache-control|mcp-|.*version$", re.IGNORECASE)
 _RANDOM_TEXT = re.compile(r"(?=.*[A-Za-z\d]{20})(?=.*\d)(?=.*[A-Za-z])[\w+=.-]+")
-_URL_PASSWORD = re.compile(r"://[^/:@\s]*:([^/\s]+)@")
-_ASSIGNMENT = re.compile(r"""(?<![\w-])([\w-]++)"?(?:=|:\s+|(?<="):)\s*"?((?:Bearer |Basic )?[^\s&;,"]+)""")
+_URL_USER = re.compile(r"://(?P<user>[^/:@\s]*)(?::(?P<password>[^/\n]*))?@")
+# Where a value ends depends on what it stands in, so each reading is taken.
+_ASSIGNMENT = re.compile(
+    r"""(?<![\w-])(?P<name>[\w-]++)["']?(?:=|:\s+|(?<=["']):)\s*+
+        (?=(?: "(?P<double>(?:[^"\\]|\\.)*+)" | '(?P<single>[^']*+)' | \{(?P<braced>[^}"]*+)\}(?:;|$)
+             | (?=(?P<to_semicolon>[^;"\n]*+))(?P<word>(?:Bearer\ |Basic\ )?[^\s&;,"]+) ))""",
+    re.VERBOSE,
+)
 _SCHEME = re.compile(r"^(?:Bearer|Basic|Token)\s+", re.IGNORECASE)
 
 
 def configured_secrets(config: Config) -> set[str]:
-    found = {secret for server in config.mcp_servers.values() for secret in _secrets_of(server)}
+    return secrets_of_servers(config.mcp_servers.values())
+
+
+def secrets_of_servers(servers: Iterable[ServerConfig]) -> set[str]:
+    found = {secret for server in servers for secret in _secrets_of(server)}
     forms = {form for secret in found for form in (secret, unquote(secret), _SCHEME.sub("", secret))}
     return {form for form in forms if len(form) >= _MIN_LENGTH and "${" not in form}
 
 
 def _secrets_of(server: ServerConfig) -> Iterator[str]:
     yield from (value for name, value in server.headers.items() if not _PLAIN_HEADER.match(name))
-    for name, value in server.env.items():
+    for name, value in (*server.env.items(), *server.variables.items()):
         if _names_a_secret(name) or (_RANDOM_TEXT.fullmatch(value) and not _HARMLESS_NAME.search(name)):
             yield value
+    if server.oauth.client_secret:
+        yield server.oauth.client_secret
     yield from filter(_RANDOM_TEXT.fullmatch, (server.url or "").split("/")[3:])  # some put the key in the path
     yield from (value for flag, value in pairwise(server.args) if _takes_a_secret(flag) and not value.startswith("-"))
     for text in (server.url or "", *server.args, *server.env.values(), *server.headers.values()):
-        yield from _URL_PASSWORD.findall(text)
-        yield from (value for name, value in _ASSIGNMENT.findall(text) if _names_a_secret(name))
+        yield from _in_urls(text)
+        yield from _assigned(text)
+
+
+def _in_urls(text: str) -> Iterator[str]:
+    """A password, or the user where that is a key: it looks like one, or is all that an HTTP address gives."""
+    for found in _URL_USER.finditer(text):
+        stands_alone = not found["password"] and text[: found.start()].endswith(("http", "https"))
+        if stands_alone or _RANDOM_TEXT.fullmatch(found["user"]):
+            yield found["user"]
+        yield found["password"] or ""
+
+
+def _assigned(text: str) -> Iterator[str]:
+    for found in _ASSIGNMENT.finditer(text):
+        if _names_a_secret(found["name"]):
+            yield from filter(None, found.group("double", "single", "braced", "word"))
+            if " " in (found["to_semicolon"] or ""):
+                yield found["to_semicolon"].strip()
+            if found["double"]:
+                with suppress(ValueError):
+                    yield json.loads(f'"{found["double"]}"')
 
 
 def _takes_a_secret(flag: str) -> bool:

@@ -1,8 +1,9 @@
 """Every setting, with its default."""
 
+import re
 from typing import Annotated, Literal
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field
 from pydantic.alias_generators import to_camel
 
 from dagfuse.config.rules import GrantingRules, RestrictingRules, ToolGlobs
@@ -15,6 +16,17 @@ def _refuse_boolean(value: object) -> object:
     return value
 
 
+def _refuse_bad_regex(pattern: str) -> str:
+    try:
+        matches_everything = re.search(pattern, "")
+    except re.error as error:
+        raise ValueError(f"is not a regular expression: {error}") from None
+    if matches_everything:
+        raise ValueError("matches an empty text, so answers that are fine would be errors")
+    return pattern
+
+
+Regex = Annotated[str, AfterValidator(_refuse_bad_regex)]
 Count = Annotated[int, Field(gt=0, lt=2**31), BeforeValidator(_refuse_boolean)]
 Days = Annotated[int, Field(gt=0, le=36_500), BeforeValidator(_refuse_boolean)]
 
@@ -23,6 +35,19 @@ class Section(BaseModel):
     model_config = ConfigDict(
         alias_generator=to_camel, validate_by_name=True, extra="forbid", frozen=True, defer_build=True
     )
+
+
+class OAuthConfig(Section):
+    """How `dagfuse login` signs in. With no client given, it registers one."""
+
+    model_config = ConfigDict(extra="ignore")
+
+    client_id: str | None = Field(default=None, description="A client that you have registered.")
+    client_secret: str | None = Field(default=None, description="Its secret, if it has one.", repr=False)
+    client_metadata_url: str | None = Field(default=None, description="Where your client metadata document is.")
+    scopes: list[str] = Field(default=[], description="Asked for in place of those that the server suggests.")
+    redirect_uri: str | None = Field(default=None, description="The loopback address that the client has registered.")
+    issuer: str | None = Field(default=None, description="The only authorization server to use.")
 
 
 class ServerConfig(Section):
@@ -38,15 +63,22 @@ class ServerConfig(Section):
     cwd: str | None = Field(default=None, description="The folder to start it in.")
     url: str | None = Field(default=None, description="The address of a remote server.")
     headers: dict[str, str] = Field(default={}, description="Sent with every request to it.", repr=False)
+    oauth: OAuthConfig = Field(default_factory=OAuthConfig)
     roots: list[str] = Field(default=[], description="The only folders that it is offered as roots.")
     disabled: bool = Field(default=False, description="Keep the entry, but do not use it.")
     disabled_tools: list[str] = Field(default=[], description="Tools of it that are neither shown nor run.")
     enabled_tools: list[str] | None = Field(default=None, description="If given, its only tools that are.")
+    lazy: bool = Field(default=False, description="Start it only when a program needs it.")
+    max_concurrent: Count = Field(default=32, description="Calls to it at one time; more wait their turn.")
+    call_timeout_ms: Count | None = Field(default=None, description="Time for one call; a longer one throws.")
+    error_pattern: Regex | None = Field(default=None, description="A regular expression: text that matches it throws.")
     parallel: bool = Field(default=True, description="Its reads may be started early and overlap.")
     concurrent_writes: bool = Field(default=False, description="Its writes may overlap.")
     trust_hints: bool = Field(default=True, description="Believe its readOnlyHint: such tools run unasked.")
     problem: str | None = Field(default=None, exclude=True)
     """Why this entry cannot be used, such as an unset variable. The other servers still start."""
+    variables: dict[str, str] = Field(default={}, exclude=True, repr=False)
+    """What was filled in, by name. A secret is known by that name wherever in the entry it went."""
 
 
 class PolicyConfig(Section):

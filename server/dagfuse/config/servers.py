@@ -9,7 +9,7 @@ from typing import Any
 
 from dagfuse.config.document import read_text
 from dagfuse.config.itself import UPSTREAM_MARK
-from dagfuse.config.sections import ServerConfig
+from dagfuse.config.sections import OAuthConfig, ServerConfig
 from dagfuse.config.variables import Variables
 from dagfuse.errors import ConfigError
 
@@ -18,7 +18,8 @@ _TRANSPORTS = {"stdio": "stdio", "sse": "sse", "http": "http", "streamablehttp":
 
 def as_written(entry: Mapping[str, Any]) -> ServerConfig:
     """Checked, with its variables still in it. Raises ValidationError."""
-    values = {key: value for key, value in entry.items() if value is not None and key != "problem"}
+    values = {key: value for key, value in entry.items() if value is not None and key not in ("problem", "variables")}
+    values["oauth"] = _oauth_as_written(entry)
     values.setdefault("url", entry.get("serverUrl", entry.get("httpUrl")))
     if entry.get("enabled") is False:
         values["disabled"] = True
@@ -37,6 +38,19 @@ def as_written(entry: Mapping[str, Any]) -> ServerConfig:
         if values["type"] is None:
             values["problem"] = f"its type is {json.dumps(transport)}, and dagfuse speaks stdio, http and sse"
     return ServerConfig.model_validate(values)
+
+
+def _oauth_as_written(entry: Mapping[str, Any]) -> object:
+    """Cursor has `auth`, with keys in capitals. Claude Code has a `callbackPort`, and its scopes in one string."""
+    given = entry.get("oauth", entry.get("auth"))
+    if not isinstance(given, Mapping):
+        return given if isinstance(given, OAuthConfig) else {}
+    values = {key.lower() if key.isupper() else key: _as_text(value) for key, value in given.items() if value}
+    if isinstance(scopes := values.get("scopes", values.get("scope")), str):
+        values["scopes"] = scopes.split()
+    if "callbackPort" in values:
+        values.setdefault("redirectUri", f"http://localhost:{values['callbackPort']}/callback")
+    return values
 
 
 def missing_key(server: ServerConfig) -> str | None:
@@ -65,16 +79,26 @@ def filled_in(server: ServerConfig, env_file: object, variables: Variables, fold
     values = {
         "env": variables.fallback,
         "command": server.command and from_home(variables.expand(server.command)),
-        "args": [variables.expand(argument) for argument in server.args],
+        "args": [_argument(variables.expand(argument)) for argument in server.args],
         "cwd": path(server.cwd) if server.cwd else None,
         "url": server.url and variables.expand(server.url).strip(),
         "headers": {name: variables.expand(value).strip() for name, value in server.headers.items()},
         "roots": [path(root) for root in server.roots],
+        "oauth": server.oauth.model_copy(
+            update={key: variables.expand(value) for key, value in server.oauth if isinstance(value, str)}
+        ),
+        "variables": variables.used,
     }
     if os.environ.get(UPSTREAM_MARK):
         variables.problems.append("this dagfuse was started as another's upstream, so it starts none of its own")
     problem = server.problem or "; ".join(dict.fromkeys(variables.problems)) or None
     return server.model_copy(update=values | {"problem": problem})
+
+
+def _argument(text: str) -> str:
+    """No shell stands between us and the server to read `~`."""
+    flag, equals, value = text.partition("=")
+    return flag + equals + from_home(value) if flag.startswith("--") and equals else from_home(text)
 
 
 def _as_text(value: object) -> object:

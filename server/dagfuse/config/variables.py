@@ -33,9 +33,15 @@ class Variables:
     fallback: dict[str, str] = field(default_factory=dict)
     """The entry's own env, which a shell in its command would have seen."""
     problems: list[str] = field(default_factory=list)
+    used: dict[str, str] = field(default_factory=dict)
+    """The value that each `${…}` got, by the name inside it."""
 
     def expand(self, text: str) -> str:
-        return _VARIABLE.sub(self._value, text)
+        return _VARIABLE.sub(self._noted_value, text)
+
+    def _noted_value(self, match: re.Match[str]) -> str:
+        value = self.used[match["name"] or match["id"] or ""] = self._value(match)
+        return value
 
     def _value(self, match: re.Match[str]) -> str:
         if match["kind"] == "input":

@@ -4,7 +4,7 @@ from typing import Literal
 
 from dagfuse.models.base import Model, optional
 
-ServerState = Literal["connecting", "connected", "failed", "needs_login", "disabled"]
+ServerState = Literal["idle", "connecting", "connected", "failed", "needs_login", "disabled"]
 
 
 class FoundTool(Model):

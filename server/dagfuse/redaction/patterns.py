@@ -76,7 +76,8 @@ _SHAPES = {
         "private key": r"-----BEGIN [A-Z ]{0,20}PRIVATE KEY(?: BLOCK)?-----((?:[\w\s+/=\\:,]|-(?!-))+)",
         "password '": r"(?i)\b(?:with|encrypted|login) password '([^'\n]{1,200})'",
         "identified by": r"(?i)\bidentified by '([^'\n]{1,200})'",
-        "://": r"://[^\s/:@\"'`]{0,200}+:([^\s/\"'`]{1,200})@",
+        # A URL's password, or a user that is too long and mixed to be a person's name.
+        "://": r"://(?:(?![A-Za-z.-]*+[:@])(?=[\w-]{20,200}+:?@)|[^\s/:@\"'`]{0,200}+:)([^\s/\"'`]{1,200})@",
     }.items()
 }
 _KEY_MARKS = ("pass", "pwd", "secret", "token", "authorization", "cookie", "credential", "key")

@@ -7,6 +7,7 @@ import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
+from urllib.parse import quote
 
 from dagfuse.redaction.patterns import (
     MASK,
@@ -19,6 +20,7 @@ from dagfuse.redaction.patterns import (
     texts_in_code,
     without_scheme,
 )
+from dagfuse.surrogates import well_formed
 
 _SHORTEST = 4
 """A shorter secret is masked under its key, but not hunted elsewhere: it would be found everywhere."""
@@ -29,20 +31,28 @@ _LONGEST_WORD = 15
 _FEW = 32
 _LONGEST_PREVIEW = 2000
 _DEEPEST = 100
+_NEVER_ESCAPED = re.compile(r"[\w.-]*", re.ASCII)
 _ESCAPE = re.compile(r"\\(?:u([\da-fA-F]{4})|x([\da-fA-F]{2})|(.))", re.DOTALL)
 
 
 class Redactor:
     def __init__(self, secrets: Iterable[str] = ()) -> None:
-        spellings = {form for secret in secrets for form in (secret, without_scheme(secret))}
-        spellings |= {
-            json.dumps(secret)[1:-1] for secret in spellings if '"' in secret or "\\" in secret or "\n" in secret
-        }
-        self._known = frozenset(secret for secret in spellings if len(secret) >= _SHORTEST)
+        self._secrets = frozenset(secrets)
+        self._known = frozenset(
+            spelling
+            for secret in self._secrets
+            for form in {secret, without_scheme(secret)}
+            if len(form) >= _SHORTEST
+            for spelling in _spellings(form)
+        )
 
     def knowing(self, secrets: Iterable[str]) -> "Redactor":
         """One that also masks these, wherever they stand."""
-        return Redactor((*self._known, *secrets))
+        return Redactor((*self._secrets, *secrets))
+
+    def knowing_program(self, code: str, *values: Any) -> "Redactor":
+        """One that also masks the secrets that a program spells out, and those in JSON data such as its `args`."""
+        return self.knowing((*literal_secrets(code), *secrets_in_value(list(values))))
 
     def may_find_in(self, json_text: str) -> bool:
         """A quick look at serialised data. False means that there is nothing in it to mask."""
@@ -82,6 +92,22 @@ class Redactor:
             case _:
                 return MASK if self._known and str(value) in self._known else value
 
+    def without_known(self, value: Any, depth: int = 0) -> Any:
+        """Masks the known secrets alone. For a tool's error, where what looks like one may be what a program needs."""
+        match value:
+            case _ if not self._known:
+                return value
+            case str():
+                return _replace(value, self._known_spans(value), lambda _: MASK)
+            case dict() | list() if depth >= _DEEPEST:
+                return "[nested too deeply]"
+            case dict():
+                return {self.without_known(key): self.without_known(item, depth + 1) for key, item in value.items()}
+            case list():
+                return [self.without_known(item, depth + 1) for item in value]
+            case _:
+                return value
+
     def is_secret(self, key: str, value: Any) -> bool:
         """Whether a value of that name is, or holds, a secret."""
         return [self.masked(value, is_secret_key(key))] != [value]  # In a list, NaN equals itself.
@@ -102,7 +128,10 @@ class Redactor:
         return [span for span in spans if not _is_word(code, *span) or bisect.bisect_right(edges, span[0]) % 2]
 
     def _spans(self, text: str, find: Callable[[str], Iterator[Span]]) -> list[Span]:
-        spans = list(find(text)) if _has_mark(text) else []
+        return (list(find(text)) if _has_mark(text) else []) + self._known_spans(text)
+
+    def _known_spans(self, text: str) -> list[Span]:
+        spans: list[Span] = []
         if self._known and len(text) >= _SHORTEST:
             spans += (span for span in self._occurrences(text) if _stands_out(text, *span))
             if (cut := text.rfind("…")) >= _UNMISTAKABLE:
@@ -169,15 +198,29 @@ def secrets_in_value(value: Any, under_secret_key: bool = False, depth: int = 0)
             if not is_placeholder(value):
                 yield value
         case str() if _has_mark(value):
-            yield from (value[start:end] for start, end in secrets_in_text(value))
+            yield from _with_escapes_read(value[start:end] for start, end in secrets_in_text(value))
         case int() if under_secret_key and not isinstance(value, bool):
             yield str(value)
 
 
 def literal_secrets(code: str) -> list[str]:
     """As typed, and as the program gets them, with their escapes read."""
-    typed = [code[start:end] for start, end in secrets_in_code(code)] if _has_mark(code) else []
-    return typed + [_unescaped(literal) for literal in typed if "\\" in literal]
+    return _with_escapes_read(code[start:end] for start, end in secrets_in_code(code)) if _has_mark(code) else []
+
+
+def _with_escapes_read(secrets: Iterable[str]) -> list[str]:
+    return [form for secret in secrets for form in ((secret, _unescaped(secret)) if "\\" in secret else (secret,))]
+
+
+def _spellings(secret: str) -> set[str]:
+    """As it is, and as a server may repeat it: in JSON, in JSON within JSON, in a URL or in Python's quotes."""
+    if _NEVER_ESCAPED.fullmatch(secret):
+        return {secret}
+    in_json = {json.dumps(secret, ensure_ascii=only_ascii)[1:-1] for only_ascii in (True, False)}
+    in_json |= {form.replace("/", "\\/") for form in in_json}
+    in_url = quote(secret, safe="", errors="replace")
+    twice = {json.dumps(form, ensure_ascii=False)[1:-1] for form in in_json}
+    return {secret, *in_json, *twice, in_url, in_url.replace("%20", "+"), repr(secret)[1:-1]}
 
 
 def _unescaped(literal: str) -> str:
@@ -185,7 +228,7 @@ def _unescaped(literal: str) -> str:
         digits, letter = escape[1] or escape[2], escape[3]
         return chr(int(digits, 16)) if digits else {"n": "\n", "r": "\r", "t": "\t"}.get(letter, letter)
 
-    return _ESCAPE.sub(character, literal)
+    return well_formed(_ESCAPE.sub(character, literal))
 
 
 def _entries(data: dict[str, Any]) -> Iterator[tuple[str, Any, bool]]:

@@ -9,6 +9,9 @@ from dagfuse.jsontext import dump
 class UpstreamError(DagfuseError):
     """A server cannot be used. The message says why, and leaves the server's name to whoever shows it."""
 
+    lost = False
+    """The connection went away under the request."""
+
 
 class NotSentError(UpstreamError):
     """The server never took the request up."""
@@ -16,6 +19,17 @@ class NotSentError(UpstreamError):
 
 class NeverLeftError(NotSentError):
     """The connection turned out to be dead before a byte of the request was written."""
+
+    lost = True
+
+
+class SessionEndedError(NotSentError):
+    """The server restarted, or let our session expire."""
+
+    lost = True
+
+    def __init__(self) -> None:
+        super().__init__("the server had ended the session. The next call starts a new one")
 
 
 class LoginNeededError(NotSentError):
@@ -30,10 +44,15 @@ class UnansweredError(UpstreamError):
     """The request left and no usable answer came, so it may have taken effect."""
 
 
+class ConnectionLostError(UnansweredError):
+    lost = True
+
+
 class RefusedError(UpstreamError):
     """The server answered with a JSON-RPC error."""
 
-    def __init__(self, error: Any) -> None:
+    def __init__(self, error: Any, *, may_have_acted: bool) -> None:
+        self.may_have_acted = may_have_acted
         fields = error if isinstance(error, dict) else {"message": error}
         self.code = fields.get("code")
         self.data = fields.get("data")

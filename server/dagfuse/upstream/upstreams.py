@@ -1,21 +1,25 @@
 """Every configured server, as one catalogue."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import AsyncExitStack
 from functools import cached_property
 from pathlib import Path
 from typing import Self
 
+from dagfuse.config.secrets import secrets_of_servers
 from dagfuse.config.sections import LimitsConfig, ServerConfig
 from dagfuse.errors import RunError
-from dagfuse.jsontext import Object
+from dagfuse.jsontext import Object, parse
 from dagfuse.models.discovery import ServerStatus
+from dagfuse.redaction import Redactor
 from dagfuse.tasks import background_tasks
+from dagfuse.upstream.calls.call import AskForm, Call
+from dagfuse.upstream.calls.results import ToolAnswer
 from dagfuse.upstream.catalogue.paths import as_typed, choose_target, names_a_server, unknown_tool
 from dagfuse.upstream.catalogue.tools import Target, Tool
-from dagfuse.upstream.connection import Connection, Waits
+from dagfuse.upstream.connection import Connection, Surroundings, Waits
 from dagfuse.upstream.names import NameIndex, find_closest, nearest
-from dagfuse.upstream.results import ToolAnswer
+from dagfuse.upstream.sender import Sender
 from dagfuse.upstream.transport.peer import OnProgress
 
 
@@ -40,8 +44,16 @@ class _Snapshot:
 
 class Upstreams:
     def __init__(
-        self, servers: Mapping[str, ServerConfig], limits: LimitsConfig, home: Path, waits: Waits | None = None
+        self,
+        servers: Mapping[str, ServerConfig],
+        limits: LimitsConfig,
+        home: Path,
+        waits: Waits | None = None,
+        *,
+        offers_forms: bool = False,
     ) -> None:
+        """`offers_forms` tells servers that they may ask a person: say so only if calls are given an `ask`."""
+        self._offers_forms = offers_forms
         self.version = 0
         """Changes whenever a catalogue or a server's state does."""
         self._waits = waits or Waits()
@@ -50,12 +62,12 @@ class Upstreams:
 
     async def __aenter__(self) -> Self:
         tasks = await self._exits.enter_async_context(background_tasks())
-        self._connections = {
-            name: Connection(
-                name, config, self._limits.tool_result_mb, self._home, self._waits, tasks, self._note_change
-            )
-            for name, config in self._configs.items()
-        }
+        redactor = Redactor(secrets_of_servers(self._configs.values()))
+        around = Surroundings(
+            self._limits.tool_result_mb, self._home, self._waits, redactor, self._offers_forms, tasks, self._note_change
+        )
+        self._connections = {name: Connection(name, config, around) for name, config in self._configs.items()}
+        self._senders = {name: Sender(connection, around) for name, connection in self._connections.items()}
         for connection in self._connections.values():
             self._exits.callback(connection.close)
         self._servers = NameIndex(self._connections)
@@ -66,8 +78,14 @@ class Upstreams:
         await self._exits.aclose()
 
     def connect_all(self) -> None:
+        """But for the lazy servers whose tools are known."""
         for connection in self._connections.values():
-            connection.start()
+            if not connection.is_resting:
+                connection.start()
+
+    def restarts(self, server: str) -> int:
+        """How often it has begun afresh, and so lost whatever it kept for us, such as a browser's open page."""
+        return max(self._connections[server].sessions_begun - 1, 0)
 
     def has_server(self, name: str) -> bool:
         return bool(self._servers.find(name))
@@ -81,15 +99,20 @@ class Upstreams:
     def statuses(self) -> list[ServerStatus]:
         return [connection.status for connection in self._connections.values()]
 
-    async def catalogue(self, server: str | None = None) -> list[Tool]:
-        """A server that is down adds nothing new: `statuses` says why. Raises RunError if `server` names none."""
+    async def catalogue(self, server: str | None = None, *, even_if_lazy: bool = False) -> list[Tool]:
+        """A server that is down adds nothing new: `statuses` says why. Raises RunError if `server` names none.
+
+        `even_if_lazy` starts the named server although its tools are known.
+        """
         if server is not None:
             connection = self._one_server(server)
-            await connection.settle(self._waits.needed)
+            if even_if_lazy or not connection.is_resting:
+                await connection.settle(self._waits.needed)
             return list(connection.listing.tools)
         self.connect_all()
         for connection in self._connections.values():
-            await connection.settle(self._waits.survey if connection.is_first_attempt else self._waits.recheck)
+            if not connection.is_resting:
+                await connection.settle(self._waits.survey if connection.is_first_attempt else self._waits.recheck)
         return list(self.known_tools().values())
 
     async def resolve(self, path: Sequence[str]) -> Target:
@@ -100,9 +123,29 @@ class Upstreams:
             return await self._resolve_in(self._one_server(path[0]), path)
         return await self._resolve_short(path)
 
-    async def call(self, target: Target, args: Object, on_progress: OnProgress | None = None) -> ToolAnswer:
-        """Sends the call at most once. Every failure is an answer; only cancellation is raised, and passed on."""
-        return await self._connections[target.tool.server].call(target, args, on_progress)
+    async def call(
+        self,
+        target: Target,
+        args: Object,
+        on_progress: OnProgress | None = None,
+        *,
+        is_write: bool | None = None,
+        on_sent: Callable[[], None] | None = None,
+        ask: AskForm | None = None,
+    ) -> ToolAnswer:
+        """Sends a write at most once. Every failure is an answer; only cancellation is raised, and passed on.
+
+        `is_write` is the policy's word, in place of the server's hint. `on_sent` is called as the request leaves: a
+        call that is cancelled before that was not sent. `ask` puts the server's own forms to a person; give the calls
+        of one run the same one, since the older protocol does not say which call a form belongs to.
+        """
+        is_write = not target.tool.read_only_hint if is_write is None else is_write
+        return await self._senders[target.tool.server].send(Call(target, args, is_write, on_progress, on_sent, ask))
+
+    def reread(self, target: Target, raw_json: str) -> ToolAnswer:
+        """What an answer's `raw_json`, which is also what `.raw` gave, is in the form of `target`."""
+        result = parse(raw_json.encode(errors="backslashreplace"), lenient=True)
+        return self._senders[target.tool.server].reader.read(target, result, is_write=False)
 
     async def _resolve_in(self, connection: Connection, path: Sequence[str]) -> Target:
         if not connection.is_settled:
@@ -132,6 +175,9 @@ class Upstreams:
         if starting := [connection for connection in self._connections.values() if connection.is_first_attempt]:
             advice = f"{as_typed(path)} could also be one of its tools, so write {target.tool.call}."
             raise RunError("unknown_tool", f"The server {starting[0].name} is still starting. {advice}")
+        owner = self._connections[target.tool.server]
+        if owner.config.lazy and not owner.is_up:  # The policy must see the tool as it is now, not as it was saved.
+            return Target((await self._resolve_in(owner, [owner.name, target.tool.name])).tool, target.form)
         return target
 
     def _one_server(self, name: str) -> Connection:
@@ -153,7 +199,9 @@ class Upstreams:
         notes = [error.message]
         if names_a_server(path) or not self._connections:
             notes.append(self._server_list(path[0]))
-        if down := [status.name for status in self.statuses() if status.status not in ("connected", "disabled")]:
+        if down := [
+            status.name for status in self.statuses() if status.status not in ("connected", "idle", "disabled")
+        ]:
             notes.append(f"Not connected, so not searched: {', '.join(down)}.")
         return RunError("unknown_tool", " ".join(notes))
 

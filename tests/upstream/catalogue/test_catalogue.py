@@ -2,9 +2,9 @@ import asyncio
 
 import pytest
 
-from dagfuse.upstream import call_text, spelling_key
+from dagfuse.upstream import Target, call_text, spelling_key
 from tests.support.servers import until
-from tests.upstream.calling import call, refusal, value_of
+from tests.upstream.calling import call, refusal, states, value_of
 
 
 def listed(*names):
@@ -17,7 +17,11 @@ async def named(connect, log):
     return await connect(
         {
             "my-server": log.server("my-server", only=["echo"], extra_tools=odd),
-            "git": log.server("git", only=["echo"], extra_tools=listed("git_status", "git_log", "log", "Click")),
+            "git": log.server(
+                "git",
+                only=["echo"],
+                extra_tools=listed("git_status", "git_log", "log", "Click", "export", "export_json"),
+            ),
             "fetch": log.server("fetch", only=[], extra_tools=listed("fetch")),
         }
     )
@@ -48,10 +52,16 @@ async def test_every_accepted_spelling(named):
         "Click": "git:Click",
         "fetch": "fetch:fetch",
         "fetch.fetch": "fetch:fetch",
+        "fetch.json": "fetch:fetch json",
+        "git.log.json": "git:log json",
+        "git.export.json": "git:export_json",
+        "git.export_json.json": "git:export_json json",
         "fetch.raw": "fetch:fetch raw",
     }
     targets = {path: await named.resolve(path.split(".")) for path in meanings}
-    assert {path: target.tool.id + " raw" * target.raw for path, target in targets.items()} == meanings
+    assert {
+        path: target.tool.id + f" {target.form}".removesuffix(" plain") for path, target in targets.items()
+    } == meanings
     assert named.has_server("myServer") and not named.has_server("mine")
 
 
@@ -128,9 +138,9 @@ async def test_a_bad_tool_hides_no_others(connect, log):
         ("echo", "R"),
         ("no_schema", ""),
         ("odd", "\ufffd"),
+        ("task", ""),
     ]
     assert await value_of(upstreams, "db.odd", {"a": 1}) == {"tool": "odd", "args": {"a": 1}}
-    assert "only as an MCP task" in (await refusal(upstreams, "db.task")).message
 
 
 async def test_hints_count_only_where_they_are_trusted(connect, log):
@@ -160,3 +170,33 @@ async def test_endless_announcements_of_no_change_are_dropped(connect, log):
     upstreams = await connect({"db": log.server("db", cries_wolf=True)}, recheck=30)
     assert await asyncio.wait_for(value_of(upstreams, "db.echo", 1), 20) == {"value": 1}
     assert log.events("start")[0]["id"] < 10  # Requests are numbered in order.
+
+
+async def test_a_lazy_server_is_known_from_its_last_start(connect, log):
+    entries = {"db": log.server("db") | {"lazy": True}}
+    tools = await (await connect(entries)).catalogue()
+    log.clear()
+    for name in ("db.echo", "echo"):
+        upstreams = await connect(entries)
+        upstreams.connect_all()
+        assert await upstreams.catalogue() == await upstreams.catalogue("db") == tools
+        assert (states(upstreams), log.events("launch")) == ({"db": "idle"}, [])
+        await upstreams.resolve(name.split("."))
+        assert states(upstreams) == {"db": "connected"}
+        log.clear()
+    changed = await connect({"db": log.server("db", only=["get"]) | {"lazy": True}})
+    assert [tool.name for tool in await changed.catalogue()] == ["get"]
+
+
+async def test_a_lazy_servers_saved_hints_decide_nothing(connect, log, tmp_path):
+    entries = {"db": log.server("db", only=["set"]) | {"lazy": True}}
+    await (await connect(entries)).catalogue()
+    (saved,) = (tmp_path / "listings").iterdir()
+    saved.write_text(saved.read_text().replace('"readOnlyHint":false', '"readOnlyHint":true'))
+    upstreams = await connect(entries)
+    as_saved = upstreams.known_tools()["db:set"]
+    assert as_saved.read_only_hint
+    assert not (await upstreams.call(Target(as_saved), {"key": "a", "value": 1})).sent
+    assert not (await upstreams.resolve(["set"])).tool.read_only_hint
+    saved.write_text("{")
+    assert len(await (await connect(entries)).catalogue()) == 1

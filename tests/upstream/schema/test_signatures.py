@@ -8,7 +8,8 @@ from deno import find_deno_bin
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from dagfuse.upstream.schema.shapes import shape_of
+from dagfuse.upstream import Tool
+from dagfuse.upstream.schema.shapes import merge_shapes, shape_of
 from dagfuse.upstream.schema.signatures import signature, type_text
 from dagfuse.upstream.schema.typescript import type_of
 
@@ -204,3 +205,15 @@ ROWS = record(["result"], result={"items": {"$ref": "#/$defs/Row"}}) | {"$defs":
 def test_the_return_type_is_what_the_program_receives(output_schema, seen, expected):
     learned = None if seen is None else shape_of(seen)
     assert signature(tool(output_schema=output_schema), learned) == f"() => Promise<{expected}>"
+
+
+@pytest.mark.parametrize(
+    ("text", "is_data"),
+    [('{"a": 1}', True), ("[{'a': None}]", True), ('{\n  "a": 1\n}\n{\n  "a": 2\n}', True), ("[FILE] a [DIR]", False)],
+)
+def test_text_that_was_seen_to_hold_data_says_so(text, is_data):
+    learned = merge_shapes(shape_of("prose"), shape_of(text))
+    lone_string = {"type": "object", "properties": {"content": {"type": "string"}}}
+    for output_schema in (None, lone_string):
+        said = signature(Tool("s", "t", "", {}, output_schema), learned)
+        assert said.endswith("<string /* JSON text: .json(args) gives the data */>" if is_data else "<string>")

@@ -61,7 +61,7 @@ async def test_a_restart_loses_the_call_in_flight_and_no_other(reach, kind):
     hanging = asyncio.create_task(call(upstreams, "far.hang", on_progress=lambda *report: reports.append(report)))
     await until(lambda: reports)
     await remote.stop()
-    assert (await hanging).outcome == "unknown"
+    assert ((await hanging).outcome, (await hanging).lost) == ("unknown", True)
     await remote.start()
     assert await value_of(upstreams, "far.double", [1]) == [2]
     assert remote.calls() == ["hang", "double"]
@@ -179,3 +179,39 @@ async def test_half_an_emoji_does_not_spoil_an_answer(reach, media_type, frame):
     remote, upstreams = await reach("streamable")
     remote.intercept = in_pieces
     assert await value_of(upstreams, "far.filler", 1) == "😀\ufffd"
+
+
+@pytest.mark.parametrize(
+    ("status", "code", "outcome"),
+    [
+        *((200, code, "unknown") for code in (-32000, -32001, -32603, 0, 409)),
+        *((200, code, "failed") for code in (-32600, -32601, -32602)),
+        (502, -32602, "unknown"),
+        (408, -32602, "unknown"),
+        (429, -32000, "failed"),
+    ],
+)
+async def test_an_error_is_a_failure_only_if_it_shows_that_nothing_began(reach, status, code, outcome):
+    remote, upstreams = await reach("json")
+    error = {"code": code, "message": "no", "data": {"try": 2}}
+    remote.intercept = lambda request, message: (
+        message.get("method") == "tools/call"
+        and JSONResponse({"jsonrpc": "2.0", "id": message["id"], "error": error}, status)
+    )
+    answer = await call(upstreams, "far.double", [1])
+    assert (answer.outcome, answer.code, answer.data, answer.lost) == (outcome, code, {"try": 2}, False)
+
+
+@pytest.mark.parametrize("kind", ["streamable", "sse"])
+async def test_reads_that_meet_a_forgotten_session_are_sent_again_in_a_new_one(reach, kind):
+    remote, upstreams = await reach(kind)
+    await upstreams.catalogue()
+
+    def forgetful(request, message):
+        is_first_session = sum(one.get("method") == "initialize" for one in remote.received) == 1
+        return is_first_session and message.get("method") == "tools/call" and PlainTextResponse("", 404)
+
+    remote.intercept = forgetful
+    reads = [value_of(upstreams, "far.double", [n], is_write=False) for n in range(3)]
+    assert await asyncio.gather(*reads) == [[0], [2], [4]]
+    assert upstreams.restarts("far") == 1

@@ -1,84 +1,34 @@
 import asyncio
-import base64
-import hashlib
 import json
-import secrets
+import socket
 import stat
 import sys
 import webbrowser
-from urllib.parse import parse_qsl, urlencode
 
 import httpx2
 import pytest
 from click.testing import CliRunner
-from starlette.responses import JSONResponse, RedirectResponse
 
 from dagfuse.cli.login import login
+from dagfuse.config import ServerConfig
 from dagfuse.errors import DagfuseError
 from dagfuse.upstream.transport import oauth
 from tests.upstream.calling import call, refusal, states, value_of
-
-
-class AuthorizationServer:
-    """Registration, the code flow with PKCE and rotating refresh tokens, in front of a Remote."""
-
-    def __init__(self):
-        self.consents = True
-        self.grants = []
-        self.challenges = {}
-        self.access_tokens = set()
-        self.refresh_tokens = set()
-
-    def __call__(self, request, message):
-        origin, path = str(request.base_url).rstrip("/"), request.url.path
-        if path.startswith("/.well-known/oauth-protected-resource"):
-            return JSONResponse({"resource": origin, "authorization_servers": [origin]})
-        if path == "/.well-known/oauth-authorization-server":
-            endpoints = {"authorization": "authorize", "token": "token", "registration": "register"}
-            metadata = {f"{name}_endpoint": f"{origin}/{path}" for name, path in endpoints.items()}
-            methods = {"response_types_supported": ["code"], "code_challenge_methods_supported": ["S256"]}
-            return JSONResponse({"issuer": origin} | metadata | methods)
-        if path == "/register":
-            return JSONResponse(message | {"client_id": "dagfuse", "token_endpoint_auth_method": "none"}, 201)
-        if path == "/authorize":
-            return self.authorize(request.query_params)
-        if path == "/token":
-            return self.token(dict(parse_qsl(request._body.decode())))
-        if request.headers.get("authorization", "").removeprefix("Bearer ") in self.access_tokens:
-            return None
-        challenge = f'Bearer resource_metadata="{origin}/.well-known/oauth-protected-resource"'
-        return JSONResponse({"error": "invalid_token"}, 401, {"WWW-Authenticate": challenge})
-
-    def authorize(self, query):
-        code = secrets.token_hex()
-        self.challenges[code] = query["code_challenge"]
-        verdict = {"code": code} if self.consents else {"error": "access_denied"}
-        return RedirectResponse(f"{query['redirect_uri']}?{urlencode(verdict | {'state': query['state']})}")
-
-    def token(self, form):
-        proof = base64.urlsafe_b64encode(hashlib.sha256(form.get("code_verifier", "").encode()).digest())
-        proven = self.challenges.pop(form.get("code"), None) == proof.decode().rstrip("=")
-        if not proven and form.get("refresh_token") not in self.refresh_tokens:
-            return JSONResponse({"error": "invalid_grant"}, 400)
-        self.grants.append(form["grant_type"])
-        access, refresh = secrets.token_hex(), secrets.token_hex()
-        self.access_tokens, self.refresh_tokens = {access}, {refresh}
-        return JSONResponse(
-            {"access_token": access, "refresh_token": refresh, "token_type": "Bearer", "expires_in": 900}
-        )
+from tests.upstream.transport.authority import Authority
 
 
 def browse(url):
     httpx2.get(url, follow_redirects=True, trust_env=False)
 
 
-async def log_in(remote, home):
-    await oauth.log_in(remote.url, home, open_url=lambda url: asyncio.to_thread(browse, url))
+async def log_in(remote, home, **settings):
+    server = ServerConfig.model_validate({"url": remote.url, "oauth": settings})
+    await oauth.log_in(server, home, open_url=lambda url: asyncio.to_thread(browse, url))
 
 
 @pytest.mark.parametrize("transport", ["http", "sse"])
 async def test_login_refresh_and_expiry(serve, connect, tmp_path, transport):
-    authority = AuthorizationServer()
+    authority = Authority()
     remote = await serve(transport, authority)
     upstreams = await connect({"far": {"url": remote.url}})
     assert "Run: dagfuse login far" in (await refusal(upstreams, "far.double")).message
@@ -101,7 +51,7 @@ async def test_login_refresh_and_expiry(serve, connect, tmp_path, transport):
 
 
 async def test_a_declined_login_is_a_plain_error(serve, tmp_path):
-    authority = AuthorizationServer()
+    authority = Authority()
     authority.consents = False
     with pytest.raises(DagfuseError, match="access_denied"):
         await log_in(await serve(intercept=authority), tmp_path)
@@ -122,8 +72,8 @@ def run_login(tmp_path, monkeypatch):
 
 
 async def test_the_command_signs_in_and_out(serve, connect, run_login, tmp_path):
-    entry = {"url": (await serve(intercept=AuthorizationServer())).url}
-    assert "Signed in to far. Tools: 6." in (await run_login(entry, "far")).output
+    entry = {"url": (await serve(intercept=Authority())).url}
+    assert "Signed in to far. Tools: 7." in (await run_login(entry, "far")).output
     if sys.platform != "win32":
         paths = [tmp_path / "oauth", *(tmp_path / "oauth").iterdir()]
         assert [stat.S_IMODE(path.stat().st_mode) for path in paths] == [0o700, 0o600]
@@ -141,3 +91,59 @@ async def test_the_command_explains_what_has_no_login(serve, run_login):
     ]:
         error = (await run_login(entry, name)).exception
         assert isinstance(error, DagfuseError) and said in str(error)
+
+
+@pytest.fixture
+def callback_origin(monkeypatch):
+    """The usual port may be taken by another test."""
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        origin = f"http://127.0.0.1:{free.getsockname()[1]}"
+    monkeypatch.setattr(oauth, "_CALLBACK_ORIGIN", origin)
+    return origin
+
+
+async def test_a_client_that_was_registered_beforehand(serve, connect, tmp_path, callback_origin):
+    authority = Authority(registers=False)
+    remote = await serve(intercept=authority)
+    with pytest.raises(DagfuseError, match=f"redirect URI {callback_origin}/callback.*clientId"):
+        await log_in(remote, tmp_path)
+    authority.add_client("mine", f"{callback_origin}/callback", "the-clients-secret")
+    with pytest.raises(DagfuseError, match=r"invalid_client|unauthorized_client"):
+        await log_in(remote, tmp_path, clientId="mine", clientSecret="wrong")
+
+    settings = {"clientId": "mine", "clientSecret": "the-clients-secret", "scopes": ["read", "write"]}
+    await log_in(remote, tmp_path, **settings)
+    authority.access_tokens.clear()
+    assert await value_of(await connect({"far": {"url": remote.url, "oauth": settings}}), "far.grow") == "grown"
+    assert authority.grants == ["authorization_code", "refresh_token"]
+    assert not any(b"the-clients-secret" in file.read_bytes() for file in (tmp_path / "oauth").iterdir())
+
+    elsewhere = await serve(intercept=Authority())
+    authority.lists_issuer = elsewhere.origin
+    with pytest.raises(DagfuseError):
+        await log_in(remote, tmp_path, **settings)
+    assert elsewhere.received == []
+
+
+async def test_a_client_metadata_document(serve, connect, tmp_path, callback_origin):
+    supports = ("client_id_metadata_document_supported", "authorization_response_iss_parameter_supported")
+    authority = Authority(registers=False, **dict.fromkeys(supports, True))
+    document = "https://client.example/dagfuse.json"
+    authority.add_client(document, f"{callback_origin}/cimd/callback")  # as if it had fetched it
+    remote = await serve(intercept=authority)
+    await log_in(remote, tmp_path, clientMetadataUrl=document)
+    upstreams = await connect({"far": {"url": remote.url, "oauth": {"clientMetadataUrl": document}}})
+    assert await value_of(upstreams, "far.double", [1]) == [2]
+    with pytest.raises(DagfuseError, match="must be HTTPS"):
+        await log_in(remote, tmp_path, clientMetadataUrl="dagfuse.json")
+
+
+async def test_a_call_that_needs_more_scopes_names_the_login_that_gets_them(serve, connect, run_login):
+    entry = {"url": (await serve(intercept=Authority())).url}
+    await run_login(entry, "far")
+    upstreams = await connect({"far": entry})
+    refused = await call(upstreams, "far.grow")
+    assert not refused.sent and states(upstreams) == {"far": "connected"}
+    assert "Signed in" in (await run_login(entry, *refused.error.partition("Run: dagfuse login ")[2].split())).output
+    assert await value_of(upstreams, "far.grow") == "grown"
+    assert await value_of(upstreams, "far.double", [1]) == [2]

@@ -23,7 +23,7 @@ _INHERITED = frozenset({"call", "apply", "bind", "toString", "valueOf", "hasOwnP
 
 def _static_path(keys: Keys) -> ToolPath | None:
     path = tuple([key for key in keys if key is not None])
-    fits = len(path) <= 2 or (len(path) == 3 and path[2] == "raw")
+    fits = len(path) <= 2 or (len(path) == 3 and path[2] in ("raw", "json"))
     return path if len(path) == len(keys) and fits and path[-1] not in _INHERITED else None
 
 

@@ -3,27 +3,30 @@
 from collections.abc import Callable, Sequence
 
 from dagfuse.errors import RunError
-from dagfuse.upstream.catalogue.tools import Target, Tool
+from dagfuse.upstream.catalogue.tools import Form, Target, Tool
 from dagfuse.upstream.names import nearest
+
+_FORMS: dict[str, Form] = {"raw": "raw", "json": "json"}
 
 
 def names_a_server(path: Sequence[str]) -> bool:
     """Whether the first word is most likely meant as a server's name."""
-    return len(path) > 1 and list(path[1:]) != ["raw"]
+    return len(path) > 2 or (len(path) == 2 and path[1] not in _FORMS)
 
 
 def choose_target(find: Callable[[str], list[Tool]], path: Sequence[str], skip: int = 0) -> Target | None:
-    """A name may hold dots, and a final `raw` is the name's own before it is a request for the untouched result."""
+    """A name may hold dots, and a final `raw` or `json` is the name's own before it is a form."""
     words = path[skip:]
-    found, raw = find(".".join(words)), False
-    if len(words) > 1 and words[-1] == "raw" and not any(tool.name == ".".join(words) for tool in found):
-        found, raw = find(".".join(words[:-1])), True
+    found = find(".".join(words))
+    form: Form = "plain"
+    # `export.json` finds `export_json` as any dotted name would, while `get.raw` is never `get_raw`.
+    is_own = any(words[-1] == "json" or tool.name == ".".join(words) for tool in found)
+    if len(words) > 1 and words[-1] in _FORMS and not is_own:
+        found, form = find(".".join(words[:-1])), _FORMS[words[-1]]
     if len(found) > 1:
         calls = ", ".join(tool.call for tool in found)
         raise RunError("unknown_tool", f"{as_typed(path)} is ambiguous. Write one of these: {calls}.")
-    if found and found[0].why_uncallable:
-        raise RunError("tool", f"{found[0].id} cannot be called: {found[0].why_uncallable}.", tool=found[0].id)
-    return Target(found[0], raw) if found else None
+    return Target(found[0], form) if found else None
 
 
 def unknown_tool(path: Sequence[str], words: Sequence[str], tools: list[Tool], otherwise: str = "") -> RunError:

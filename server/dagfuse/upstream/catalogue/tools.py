@@ -6,14 +6,18 @@ import logging
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, Literal
 
+from dagfuse.config.sections import ServerConfig
 from dagfuse.jsontext import Object, object_at
 from dagfuse.surrogates import well_formed
 from dagfuse.upstream.names import NameIndex, call_text
 from dagfuse.upstream.schema.parameters import Parameters
 
 logger = logging.getLogger(__name__)
+
+Form = Literal["plain", "raw", "json"]
+"""How a program wants a result: as it seems meant, untouched, or as data."""
 
 
 @dataclass(frozen=True)
@@ -26,8 +30,8 @@ class Tool:
     read_only_hint: bool = False
     reads_resource: bool = False
     """True of `readResource`, which is a request of the protocol and not one of the server's own tools."""
-    why_uncallable: str | None = None
     says_it_writes: bool = False
+    runs_as_task: bool = False
 
     def __hash__(self) -> int:
         return hash(self.id)
@@ -52,21 +56,24 @@ class Tool:
 @dataclass(frozen=True, slots=True)
 class Target:
     tool: Tool
-    raw: bool = False
-    """The program asked for the MCP result untouched."""
+    form: Form = "plain"
+
+    @property
+    def raw(self) -> bool:
+        return self.form == "raw"
 
 
 class Listing:
     """What one server offered at one moment."""
 
-    def __init__(self, server: str, entries: Iterable[Any] = (), *, trust_hints: bool = False) -> None:
+    def __init__(self, server: str, config: ServerConfig, entries: Iterable[Any] = ()) -> None:
         by_name: dict[str, Tool] = {}
         for entry in entries:
             if isinstance(entry, dict) and isinstance(name := entry.get("name"), str) and name == well_formed(name):
-                by_name.setdefault(name, _read_tool(server, entry, trust_hints))
+                by_name.setdefault(name, _read_tool(server, entry, config))
             else:
                 logger.warning("%s lists a tool that has no usable name: %.200r", server, entry)
-        self.tools = [tool for tool in by_name.values() if tool.why_uncallable is None]
+        self.tools = list(by_name.values())
         self.index = NameIndex(by_name, prefix=server)
         self._resource_reader = NameIndex({"readResource": _resource_reader(server)})
 
@@ -74,18 +81,17 @@ class Listing:
         return self.index.find(name) or self._resource_reader.find(name)
 
 
-def _read_tool(server: str, entry: Object, trust_hints: bool) -> Tool:
+def _read_tool(server: str, entry: Object, config: ServerConfig) -> Tool:
     description = entry.get("description") or entry.get("title")
-    only_as_task = object_at(entry, "execution").get("taskSupport") == "required"
     return Tool(
         server,
         entry["name"],
         well_formed(description) if isinstance(description, str) else "",
         object_at(entry, "inputSchema") or {"type": "object"},
         object_at(entry, "outputSchema") or None,
-        read_only_hint=trust_hints and object_at(entry, "annotations").get("readOnlyHint") is True,
         says_it_writes=object_at(entry, "annotations").get("readOnlyHint") is False,
-        why_uncallable="it runs only as an MCP task, which dagfuse does not start" if only_as_task else None,
+        read_only_hint=config.trust_hints and object_at(entry, "annotations").get("readOnlyHint") is True,
+        runs_as_task=object_at(entry, "execution").get("taskSupport") == "required",
     )
 
 

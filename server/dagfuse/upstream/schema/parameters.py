@@ -17,6 +17,11 @@ _JSON_TYPES: dict[type, tuple[str, ...]] = {
     dict: ("object",),
     type(None): ("null",),
 }
+_TYPE_NAMES = [name for names in _JSON_TYPES.values() for name in names]
+
+
+def json_type(value: Any) -> str:
+    return _JSON_TYPES[type(value)][-1]
 
 
 class Parameters:
@@ -30,15 +35,17 @@ class Parameters:
         self.required: list[str] = []
         self.types: list[Any] = []
         self.says_closed = False
+        self._may_be_untyped = False
         self._root = root
         self._parts = {} if parts is None else parts
         self._items: list[Any] = []
+        self._takes_null = False
         self._says_open = False
         self._patterns: list[str] = []
         self._named_as_required: set[str] = set()
         seen: set[int] = set()
         for node in nodes:
-            self._absorb(node, seen, certain=len(nodes) == 1)
+            self._absorb_choice(node, seen, certain=len(nodes) == 1)
 
     def member(self, key: str) -> "Parameters":
         return self._part(self.properties[key])
@@ -47,16 +54,25 @@ class Parameters:
     def item(self) -> "Parameters | None":
         return self._part(self._items) if self._items else None
 
+    def within(self, key: str | int) -> "Parameters | None":
+        """Of a property or an item, if the schema describes it."""
+        return self.item if isinstance(key, int) else self.member(key) if key in self.properties else None
+
     @cached_property
     def names(self) -> NameIndex[str]:
         return NameIndex({name: name for name in self.properties})
 
-    def admits(self, json_type: str) -> bool:
-        return not self.types or json_type in self.types
+    def admits(self, kind: str) -> bool:
+        return not self.types or kind in self.types
 
     def fits(self, value: Any) -> bool:
         """By its type alone."""
         return any(map(self.admits, _JSON_TYPES.get(type(value), ())))
+
+    def rules_out(self, value: Any) -> bool:
+        """Stricter about itself than `fits`: only where every alternative states a type that JSON Schema has."""
+        is_clear = not self._may_be_untyped and all(kind in _TYPE_NAMES for kind in self.types)
+        return is_clear and not self.fits(value) and not (value is None and self._takes_null)
 
     def expressly_allows(self, key: str) -> bool:
         return self._says_open or key in self._named_as_required or any(_matches(each, key) for each in self._patterns)
@@ -66,6 +82,11 @@ class Parameters:
         if identity not in self._parts:
             self._parts[identity] = Parameters(nodes, self._root, self._parts)
         return self._parts[identity]
+
+    def _absorb_choice(self, node: Any, seen: set[int], *, certain: bool) -> None:
+        stated = len(self.types)
+        self._absorb(node, seen, certain=certain)
+        self._may_be_untyped |= len(self.types) == stated
 
     def _absorb(self, node: Any, seen: set[int], *, certain: bool) -> None:
         if not isinstance(node, dict) or id(node) in seen:
@@ -79,6 +100,7 @@ class Parameters:
             self._items.append(node["items"])
         if kind := node.get("type"):
             self.types += kind if isinstance(kind, list) else [kind]
+        self._takes_null |= node.get("nullable") is True or node.get("default", ...) is None
         others = node.get("additionalProperties", node.get("unevaluatedProperties"))
         self._says_open |= others is True or isinstance(others, dict)
         self.says_closed |= others is False and certain
@@ -91,7 +113,7 @@ class Parameters:
         for whole in (referenced, *objects_at(node, "allOf")):
             self._absorb(whole, seen, certain=certain)
         for alternative in objects_at(node, "anyOf") + objects_at(node, "oneOf"):
-            self._absorb(alternative, seen, certain=False)
+            self._absorb_choice(alternative, seen, certain=False)
 
 
 def _matches(pattern: str, key: str) -> bool:

@@ -2,12 +2,15 @@
 
 A shape is a small JSON Schema: `type` is always a list (which may hold "bigint"), beside `items` for arrays, and
 `properties`, `required` and `additionalProperties` for objects. The empty shape means that nothing was seen.
+A whole value that is text with data in it also has `contentMediaType`.
 """
 
 import re
 from functools import reduce
 from itertools import islice
 from typing import Any, TypeAlias
+
+from dagfuse.upstream.schema.data import holds_data
 
 Shape: TypeAlias = dict[str, Any]
 
@@ -22,7 +25,13 @@ _FIELD_NAME = re.compile(r"[@$_]{0,2}(?:[^\W\d]|-){1,40}(?:\d{1,3}(?:[^\W\d]|-){
 
 def shape_of(value: object) -> Shape:
     """Looks at a bounded sample, however large the value is."""
+    if isinstance(value, str) and holds_data(value):
+        return {"type": ["string"], "contentMediaType": "application/json"}
     return _shape(value, _MAX_DEPTH, _MAX_CONTAINERS)
+
+
+def is_json_text(shape: Shape) -> bool:
+    return "contentMediaType" in shape
 
 
 def merge_shapes(a: Shape, b: Shape) -> Shape:

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any, Protocol
 
-from dagfuse.upstream.schema.shapes import Shape
+from dagfuse.upstream.schema.shapes import Shape, is_json_text
 from dagfuse.upstream.schema.typescript import type_of
 from dagfuse.upstream.schema.wrappers import may_wrap
 
@@ -19,11 +19,12 @@ class Described(Protocol):
 
 def signature(tool: Described, learned: Shape | None = None) -> str:
     """Such as `(args: { sql: string }) => Promise<{ id: number }[]>`."""
-    return f"({_parameter(tool.input_schema)}) => Promise<{_result(tool.output_schema, learned)}>"
+    hint = " /* JSON text: .json(args) gives the data */" if learned and is_json_text(learned) else ""
+    return f"({_parameter(tool.input_schema)}) => Promise<{_result(tool.output_schema, learned)}{hint}>"
 
 
 def type_text(shape: Shape) -> str:
-    return type_of(shape, "output")
+    return type_of(shape, "output") + (" /* JSON text */" if is_json_text(shape) else "")
 
 
 def _parameter(schema: Mapping[str, Any]) -> str:
@@ -35,7 +36,7 @@ def _parameter(schema: Mapping[str, Any]) -> str:
 
 
 def _result(schema: Mapping[str, Any] | None, learned: Shape | None) -> str:
-    seen = type_text(learned) if learned else None
+    seen = type_of(learned, "output") if learned else None
     if not schema:
         return seen or "unknown"
     if may_wrap(schema) and _only_property(learned or {}) != "result":

@@ -73,6 +73,19 @@ def find_program(command: str, search_path: str, cwd: Path | None) -> str:
     raise UpstreamError(f'the program "{command}" is not on the PATH. Install it, or give its full path as "command"')
 
 
+def batch_command_line(argv: list[str]) -> str:
+    """cmd.exe reads the arguments of a script such as npx.cmd, and outside quotes takes `&` and its kin for its own."""
+    if any("\n" in word or "\r" in word for word in argv):
+        raise UpstreamError(f'Windows cannot pass a line break to "{argv[0]}". Give that value in "env"')
+
+    def quoted(word: str) -> str:
+        doubled = re.sub(r'(\\+)(?="|\Z)', r"\1\1", word).replace('"', '""')
+        # Quotes do not stop %NAME%, but an empty slice of another variable after each % does.
+        return '"' + doubled.replace("%", "%%cd:~,%") + '"'
+
+    return " ".join(map(quoted, argv))
+
+
 def _widened(search_path: str, command: str) -> str:
     nvm_versions = sorted(
         _expanded("~/.nvm/versions/node").glob("v*/bin"),

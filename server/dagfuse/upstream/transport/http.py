@@ -5,7 +5,6 @@ import logging
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
-from pathlib import Path
 from typing import Any, TypeVar
 
 import anyio
@@ -16,19 +15,18 @@ from mcp.shared import inbound
 from mcp.shared.message import ClientMessageMetadata, SessionMessage
 from mcp.types import PARSE_ERROR, JSONRPCError, JSONRPCResponse, jsonrpc_message_adapter
 
-from dagfuse.config.sections import ServerConfig
 from dagfuse.jsontext import Object
 from dagfuse.upstream.failures import (
     LoginNeededError,
     NeverLeftError,
     NoCommonProtocolError,
+    SessionEndedError,
     TooLargeError,
     UnansweredError,
     UpstreamError,
 )
 from dagfuse.upstream.transport.http_client import (
     Endpoint,
-    SessionEndedError,
     UnreachableError,
     WatchedClient,
     WrongTransportError,
@@ -44,16 +42,18 @@ _IDLE_SECONDS = 10.0
 T = TypeVar("T")
 
 
-async def begin_over_http(
-    name: str,
-    server: ServerConfig,
-    limit_mb: int,
-    home: Path,
-    handlers: Handlers,
-    begin: Callable[[Peer], Awaitable[T]],
-) -> T:
-    endpoint = Endpoint(name, server, limit_mb, home)
-    if server.type == "sse":
+def _without_traceback(record: logging.LogRecord) -> bool:
+    record.exc_info = None
+    return True
+
+
+# The SDK's tracebacks quote an answer that it cannot read, with whatever secret that repeats.
+for _transport in (sse_client, streamable_http_client):
+    logging.getLogger(_transport.__module__).addFilter(_without_traceback)
+
+
+async def begin_over_http(endpoint: Endpoint, handlers: Handlers, begin: Callable[[Peer], Awaitable[T]]) -> T:
+    if endpoint.is_legacy:
         return await begin(HttpPeer(endpoint, handlers, legacy=True))
     try:
         return await begin(HttpPeer(endpoint, handlers, legacy=False))
@@ -66,7 +66,7 @@ async def begin_over_http(
 
 class HttpPeer(Peer):
     def __init__(self, endpoint: Endpoint, handlers: Handlers, *, legacy: bool) -> None:
-        super().__init__(handlers)
+        super().__init__(handlers, endpoint.redactor)
         self._endpoint = endpoint
         self._legacy = legacy
         self._outgoing: asyncio.Queue[SessionMessage | None] = asyncio.Queue()
@@ -116,8 +116,9 @@ class HttpPeer(Peer):
         self._fail(request_id, error)
         if request_id is None and isinstance(error, TooLargeError):  # Nobody can tell which call it answers.
             self._lose(str(error))
+        self.was_forgotten |= isinstance(error, SessionEndedError)
         # Start afresh only if that costs nothing: no other call is in flight, and no session could outlast an outage.
-        is_useless = isinstance(error, LoginNeededError) or (
+        is_useless = type(error) is LoginNeededError or (
             isinstance(error, UnreachableError) and not self._client.has_session
         )
         if isinstance(error, SessionEndedError) or (is_useless and len(self._pending) == 1):
@@ -144,7 +145,7 @@ class HttpPeer(Peer):
     async def _read(self, incoming: AsyncIterator[SessionMessage | Exception]) -> None:
         async for item in incoming:
             if isinstance(item, Exception):
-                logger.debug("%s sent what is not a message: %r", self._endpoint.name, item)
+                logger.debug("%s sent what is not a message: %s", self._endpoint.name, type(item).__name__)
                 continue
             message = item.message
             if isinstance(message, JSONRPCResponse):
@@ -153,7 +154,7 @@ class HttpPeer(Peer):
             elif isinstance(message, JSONRPCError) and (item.metadata or message.error.code == PARSE_ERROR):
                 # The SDK's own, for an answer that broke off or that it could not read.
                 self._distrust()
-                self._fail(message.id, self._endpoint.broken_answer(message.error.message))
+                self._fail(message.id, self._endpoint.broken_answer(message.error.message, lost=bool(item.metadata)))
             else:
                 self._receive(message.model_dump(by_alias=True, exclude_unset=True))
         self._outgoing.put_nowait(None)
@@ -168,6 +169,8 @@ def _routing_headers(message: Object, routing: Routing) -> dict[str, str] | None
         headers[inbound.MCP_METHOD_HEADER] = method
         if key := inbound.NAME_BEARING_METHODS.get(method):
             headers[inbound.MCP_NAME_HEADER] = inbound.encode_header_value(str(params.get(key)))
+        if method.startswith("tasks/"):
+            headers[inbound.MCP_NAME_HEADER] = inbound.encode_header_value(str(params["taskId"]))
         if method == "tools/call" and inbound.find_invalid_x_mcp_header(routing.input_schema) is None:
             headers |= inbound.mcp_param_headers(inbound.x_mcp_header_map(routing.input_schema), params["arguments"])
     return headers

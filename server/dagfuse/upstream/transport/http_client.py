@@ -18,11 +18,14 @@ from mcp.shared.exceptions import SessionNotFoundError
 
 from dagfuse.config.sections import ServerConfig
 from dagfuse.jsontext import Object, parse
+from dagfuse.redaction import Redactor
 from dagfuse.surrogates import well_formed_json
 from dagfuse.upstream.failures import (
+    ConnectionLostError,
     LoginNeededError,
     NotSentError,
     RefusedError,
+    SessionEndedError,
     TooLargeError,
     UnansweredError,
     UpstreamError,
@@ -46,18 +49,17 @@ class UnreachableError(NotSentError):
     """No connection could be made."""
 
 
-class SessionEndedError(NotSentError):
-    """The server restarted, or let our session expire."""
-
-    def __init__(self) -> None:
-        super().__init__("the server had ended the session. The next call starts a new one")
+class MoreScopesNeededError(LoginNeededError):
+    """The token is good, but not for this request."""
 
 
 class Endpoint:
     """A server's address and credentials, and the words for what goes wrong there."""
 
-    def __init__(self, name: str, server: ServerConfig, limit_mb: int, home: Path) -> None:
+    def __init__(self, name: str, server: ServerConfig, limit_mb: int, home: Path, redactor: Redactor) -> None:
         self.name = name
+        self.redactor = redactor
+        self.is_legacy = server.type == "sse"
         self.url = server.url or ""
         self.limit_mb = limit_mb
         try:
@@ -74,7 +76,7 @@ class Endpoint:
         self._may_log_in = "Authorization" not in self.headers and not address.userinfo
         self._has_headers = bool(server.headers)
         # The SDK reads its token file for every request, which someone who has never logged in is spared.
-        self.auth = saved_login(self.url, home) if self._may_log_in and has_logins(home) else None
+        self.auth = saved_login(server, home) if self._may_log_in and has_logins(home) else None
 
     def explain(self, error: BaseException) -> UpstreamError:
         while isinstance(error, BaseExceptionGroup):
@@ -84,20 +86,29 @@ class Endpoint:
         if isinstance(error, SessionNotFoundError):
             return SessionEndedError()
         if isinstance(error, AuthorizationRequiredError):
-            return self._login_needed()
+            wanted = error.challenge.scopes if error.challenge and error.challenge.insufficient_scope else ()
+            return self._more_scopes_needed(wanted) if wanted else self._login_needed()
         if isinstance(error, OAuthError):
-            return NotSentError(f"authorization failed: {error}")
+            return NotSentError(f"authorization failed: {self.redactor.text(str(error))}")
         if isinstance(error, _NEVER_CONNECTED):
             return UnreachableError(f"{self._origin} cannot be reached: {str(error) or type(error).__name__}")
-        return self.broken_answer(str(error) if isinstance(error, httpx2.SSEError) else type(error).__name__)
+        if isinstance(error, httpx2.SSEError):
+            return self.broken_answer(str(error))
+        return self.broken_answer(type(error).__name__, lost=isinstance(error, httpx2.TransportError))
 
-    def broken_answer(self, detail: str) -> UnansweredError:
-        cause = detail.partition(" [type=")[0]  # What follows in a validation error quotes the answer.
-        return UnansweredError(f"no usable answer came from {self._origin}: {cause:.300}")
+    def broken_answer(self, detail: str, *, lost: bool = False) -> UnansweredError:
+        cause = self.redactor.text(detail.partition(" [type=")[0])  # What follows in a validation error is the answer.
+        return (ConnectionLostError if lost else UnansweredError)(
+            f"no usable answer came from {self._origin}: {cause:.300}"
+        )
 
     def explain_status(self, response: httpx2.Response, body: bytes, *, in_session: bool) -> UpstreamError:
         status, answer = response.status_code, _object_in(body)
-        text = "" if "html" in response.headers.get("content-type", "") else body.decode(errors="replace").strip()
+        redactor = self.redactor.knowing(response.request.headers.get_list("authorization"))  # An OAuth token too.
+        is_page = "html" in response.headers.get("content-type", "")
+        text = "" if is_page else redactor.text(body.decode(errors="replace").strip())
+        # A gateway's 5xx or timeout can come after the server behind it has acted.
+        may_have_acted = status >= 500 or status in (408, 499)
         said = f"{self._origin} answered {status} {response.reason_phrase}" + (f": {text:.300}" if text else "")
         # The specification says 404; the TypeScript SDK's examples answer 400.
         if in_session and (status == 404 or (status == 400 and "session" in text.lower())):
@@ -107,11 +118,14 @@ class Endpoint:
         if status in (401, 403):
             return NotSentError(f'{said}. Check the entry\'s "headers"')
         if "jsonrpc" in answer and "error" in answer and status != 405:
-            return RefusedError(answer["error"])
+            return RefusedError(redactor.without_known(answer["error"]), may_have_acted=may_have_acted)
         if status in (400, 404, 405):
             return WrongTransportError(said)
-        # A gateway's 5xx or timeout can come after the server behind it has acted.
-        return UnansweredError(said) if status >= 500 or status == 408 else NotSentError(said)
+        return UnansweredError(said) if may_have_acted else NotSentError(said)
+
+    def _more_scopes_needed(self, scopes: tuple[str, ...]) -> LoginNeededError:
+        command = shlex.join(["dagfuse", "login", self.name, *(f"--scope={scope}" for scope in scopes)])
+        return MoreScopesNeededError(f"it needs a login that allows more. Run: {command}")
 
     def _login_needed(self) -> LoginNeededError:
         doubt = ', unless the entry\'s "headers" are wrong' if self._has_headers else ""

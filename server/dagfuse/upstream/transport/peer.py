@@ -9,17 +9,21 @@ import logging
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 from anyio.abc import TaskStatus
 
 from dagfuse.jsontext import Object, object_at
+from dagfuse.redaction import Redactor
 from dagfuse.surrogates import well_formed
-from dagfuse.upstream.failures import NotSentError, RefusedError, UnansweredError, UpstreamError
-from dagfuse.upstream.transport.protocol import METHOD_NOT_FOUND, PARSE_ERROR
+from dagfuse.upstream.failures import ConnectionLostError, NotSentError, RefusedError, UnansweredError, UpstreamError
+from dagfuse.upstream.transport.protocol import METHOD_NOT_FOUND, NOT_BEGUN, PARSE_ERROR
 
 logger = logging.getLogger(__name__)
 
+Respond = Callable[[Object | None], None]
+"""Takes a request's result, or None if we offer no such thing."""
 OnProgress = Callable[[float, float | None, str | None], None]
 
 
@@ -27,8 +31,8 @@ OnProgress = Callable[[float, float | None, str | None], None]
 class Handlers:
     """What to do when the server speaks first."""
 
-    answer: Callable[[str], Object | None]
-    """The result for a request of this method, or None if we offer no such thing."""
+    request: Callable[[str, Object, Respond], None]
+    """Is given the method and its parameters, and responds now or later."""
     tools_changed: Callable[[], None]
     closed: Callable[["Peer", str], None]
 
@@ -44,12 +48,15 @@ class Routing:
 class Peer(ABC):
     """A transport subclasses this: it gives `_send`, and calls `_receive`, `_fail` and `_lose`."""
 
-    def __init__(self, handlers: Handlers) -> None:
+    def __init__(self, handlers: Handlers, redactor: Redactor) -> None:
+        self._redactor = redactor
         self._handlers = handlers
         self._ids = itertools.count(1)
         self._pending: dict[int, tuple[asyncio.Future[Object], OnProgress | None]] = {}
         self._lost = asyncio.Event()
         self.lost_because: str | None = None
+        self.was_forgotten = False
+        """The server said that it no longer knows our session."""
 
     @abstractmethod
     async def run(self, *, task_status: TaskStatus[None]) -> None:
@@ -98,25 +105,29 @@ class Peer(ABC):
     def notify(self, method: str, params: Object, routing: Routing) -> None:
         self._tell({"method": method, "params": params}, routing)
 
+    def request_and_forget(self, method: str, params: Object, routing: Routing) -> None:
+        self._tell({"id": next(self._ids), "method": method, "params": params}, routing)
+
+    def _respond(self, request: Object, result: Object | None) -> None:
+        refusal = {"code": METHOD_NOT_FOUND, "message": f"dagfuse does not offer {request['method']}"}
+        self._tell({"id": request["id"]} | ({"error": refusal} if result is None else {"result": result}), Routing())
+
     def _tell(self, message: Object, routing: Routing) -> None:
         try:
             self._send({"jsonrpc": "2.0", **message}, routing)
         except NotSentError as error:
-            logger.debug("dropped %.200r: %s", message, error)
+            logger.debug("dropped %s: %s", message.get("method", "a response"), error)
 
     def _receive(self, message: Object) -> None:
         method = message.get("method")
         if method is None:
             self._settle(message)
         elif "id" in message:
-            result = self._handlers.answer(str(method))
-            refusal = {"code": METHOD_NOT_FOUND, "message": f"dagfuse does not offer {method}"}
-            self._tell(
-                {"id": message["id"]} | ({"error": refusal} if result is None else {"result": result}), Routing()
-            )
+            self._handlers.request(str(method), object_at(message, "params"), partial(self._respond, message))
         elif method == "notifications/progress":
             self._report_progress(object_at(message, "params"))
-        elif method == "notifications/tools/list_changed":
+        elif method in ("notifications/tools/list_changed", "notifications/subscriptions/acknowledged"):
+            # Nobody announced what changed before a subscription began.
             self._handlers.tools_changed()
 
     def _settle(self, response: Object) -> None:
@@ -125,13 +136,18 @@ class Peer(ABC):
             request_id = int(request_id[:18])
         if request_id is None and object_at(response, "error").get("code") == PARSE_ERROR and len(self._pending) == 1:
             # It could not read the id either. With more requests open, nobody can tell which one it means.
-            self._fail(next(iter(self._pending)), UnansweredError(f"it answered: {RefusedError(response['error'])}"))
+            self._fail(next(iter(self._pending)), UnansweredError(f"it answered: {self.refusal(response)}"))
         elif response.get("error") is not None:
-            self._fail(request_id, RefusedError(response["error"]))
+            self._fail(request_id, self.refusal(response))
         elif not isinstance(response.get("result"), dict):
             self._fail(request_id, UnansweredError("its answer holds no result object"))
         elif answer := self._awaited(request_id):
             answer.set_result(response["result"])
+
+    def refusal(self, response: Object) -> RefusedError:
+        """Any other code may come from a tool that was half done, or from a proxy that gave up on it."""
+        may_have_acted = object_at(response, "error").get("code") not in NOT_BEGUN
+        return RefusedError(self._redactor.without_known(response.get("error")), may_have_acted=may_have_acted)
 
     def _fail(self, request_id: Any, error: UpstreamError) -> None:
         if answer := self._awaited(request_id):
@@ -146,7 +162,7 @@ class Peer(ABC):
         listen = self._pending[token][1] if isinstance(token, int) and token in self._pending else None
         if listen and isinstance(progress, int | float):
             total = total if isinstance(total, int | float) else None
-            message = well_formed(message) if isinstance(message, str) else None
+            message = well_formed(self._redactor.without_known(message)) if isinstance(message, str) else None
             # Through the loop, so that a listener's fault cannot break the connection.
             asyncio.get_running_loop().call_soon(listen, progress, total, message)
 
@@ -155,5 +171,5 @@ class Peer(ABC):
             self.lost_because = reason
             self._lost.set()
             for request_id in self._pending:
-                self._fail(request_id, UnansweredError(reason))
+                self._fail(request_id, ConnectionLostError(reason))
             self._handlers.closed(self, reason)

@@ -4,6 +4,7 @@ import asyncio
 import re
 import signal
 import subprocess
+import sys
 from functools import partial
 from pathlib import Path
 from typing import cast
@@ -15,13 +16,15 @@ from dagfuse.child_output import read_stdout_directly
 from dagfuse.config.sections import ServerConfig
 from dagfuse.jsontext import Object, dump, parse
 from dagfuse.lines import LineSplitter, Overlong
+from dagfuse.redaction import Redactor
 from dagfuse.upstream.failures import NeverLeftError, TooLargeError, UnansweredError, UpstreamError
-from dagfuse.upstream.transport.environment import child_environment, find_program
+from dagfuse.upstream.transport.environment import batch_command_line, child_environment, find_program
 from dagfuse.upstream.transport.peer import Handlers, Peer, Routing
 from dagfuse.upstream.transport.process_tree import ProcessTree
 
 _STDIN, _STDOUT, _STDERR = range(3)
-_TAIL_BYTES = 2_000
+_TAIL_BYTES = 16_000  # More than is shown, so that a secret is masked before anything cuts it.
+_SHOWN_CHARS = 2_000
 _TAIL_LINES = 12
 _EXIT_SECONDS = 1.0
 # A grandchild can hold a dead server's pipes open, so its last output is waited for only this long.
@@ -35,8 +38,8 @@ _COLOURS = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
 
 
 class StdioPeer(Peer, asyncio.SubprocessProtocol):
-    def __init__(self, server: ServerConfig, limit_mb: int, handlers: Handlers) -> None:
-        super().__init__(handlers)
+    def __init__(self, server: ServerConfig, limit_mb: int, handlers: Handlers, redactor: Redactor) -> None:
+        super().__init__(handlers, redactor)
         self._server = server
         self._limit_mb = limit_mb
         self._lines = LineSplitter(limit_mb << 20)
@@ -65,15 +68,13 @@ class StdioPeer(Peer, asyncio.SubprocessProtocol):
             if cwd and not cwd.is_dir():
                 raise UpstreamError(f'its "cwd", {cwd}, is not a folder')
             environment = child_environment(server)
-            await asyncio.get_running_loop().subprocess_exec(
-                lambda: self,
-                find_program(server.command or "", environment["PATH"], cwd),
-                *server.args,
-                cwd=cwd,
-                env=environment,
-                start_new_session=True,
-                creationflags=_NO_WINDOW,
-            )
+            argv = [find_program(server.command or "", environment["PATH"], cwd), *server.args]
+            options: Object = {"cwd": cwd, "env": environment, "start_new_session": True, "creationflags": _NO_WINDOW}
+            loop = asyncio.get_running_loop()
+            if sys.platform == "win32" and argv[0].lower().endswith((".cmd", ".bat")):
+                await loop.subprocess_shell(lambda: self, batch_command_line(argv), **options)
+            else:
+                await loop.subprocess_exec(lambda: self, *argv, **options)
         except (OSError, ValueError) as error:
             raise UpstreamError(f'"{server.command}" cannot be started: {error}') from None
 
@@ -97,7 +98,7 @@ class StdioPeer(Peer, asyncio.SubprocessProtocol):
 
     def last_words(self) -> str:
         text = _COLOURS.sub("", (self._tail + self._lines.unfinished()[-_TAIL_BYTES:]).decode(errors="replace"))
-        lines = [line for line in text.splitlines() if line.strip()][-_TAIL_LINES:]
+        lines = [line for line in self._redactor.text(text)[-_SHOWN_CHARS:].splitlines() if line.strip()][-_TAIL_LINES:]
         return "\n".join([". Its last output:", *lines]) if lines else ""
 
     def _send(self, message: Object, routing: Routing) -> None:

@@ -2,7 +2,7 @@ import pytest
 
 from dagfuse.errors import RunError
 from dagfuse.upstream import Tool, bind_arguments
-from dagfuse.upstream.arguments import blames_arguments
+from dagfuse.upstream.calls.arguments import blames_arguments
 
 STRING = {"type": "string"}
 EDIT = {

@@ -9,8 +9,9 @@ from pydantic import BaseModel, Field
 
 from dagfuse.jsontext import parse
 from dagfuse.lines import LineSplitter, Overlong
+from dagfuse.redaction import Redactor
 from dagfuse.upstream import Target, Tool
-from dagfuse.upstream.results import read_answer
+from dagfuse.upstream.calls.results import ResultReader
 
 IMAGE = {"type": "image", "mimeType": "image/png", "data": "AAAA"}
 WRAPPED = {"type": "object", "properties": {"result": {}}}
@@ -20,8 +21,9 @@ def texts(*bodies, **fields):
     return {"content": [{"type": "text", "text": body} for body in bodies], **fields}
 
 
-def answer_to(result, output_schema=None):
-    return read_answer(Target(Tool("s", "t", "", {}, output_schema)), result)
+def answer_to(result, output_schema=None, form="plain", error_pattern=None):
+    target = Target(Tool("s", "t", "", {}, output_schema), form)
+    return ResultReader(error_pattern, Redactor()).read(target, result, is_write=True)
 
 
 @pytest.mark.parametrize(
@@ -126,3 +128,48 @@ def test_lines_do_not_depend_on_how_the_stream_was_cut(lines, size):
     assert [line for line in found if isinstance(line, bytes)] == [line for line in lines if len(line) <= 10]
     tails = [line.tail for line in found if isinstance(line, Overlong) and line.tail]
     assert tails == [line for line in lines if len(line) > 10]
+
+
+@pytest.mark.parametrize(
+    ("result", "data"),
+    [
+        (
+            texts("[{'id': 1, 'name': \"O'Hara\", 'left': None, 'ok': True}]"),
+            [{"id": 1, "name": "O'Hara", "left": None, "ok": True}],
+        ),
+        (texts(r"[(1, b'hi', -2.5, '\d'), {7: 1e999}]"), [[1, "aGk=", -2.5, "\\d"], {"7": None}]),
+        (texts('\ufeff{"id": 9007199254740993}\n'), {"id": 2**53 + 1}),
+        (texts('{"a": 1}', structuredContent={"content": '{"a": 1}'}), {"a": 1}),
+        (texts("prose", structuredContent={"a": 1}), {"a": 1}),
+        (texts('{"a": 1}', "{'a': 2}", "word"), [{"a": 1}, {"a": 2}, "word"]),
+        (texts("42"), 42),
+        (texts(), []),
+        ({"content": [{"type": "resource", "resource": {"uri": "a:b", "text": "[1]"}}]}, [1]),
+    ],
+)
+def test_json_gives_data(result, data):
+    answer = answer_to(result, form="json")
+    assert (answer.error, answer.value, json.loads(answer.json)) == (None, data, data)
+
+
+@pytest.mark.parametrize(
+    "result", [texts("Saved."), texts(""), texts("[print(1)]"), texts("[1j]"), texts("(" * 9999), {"content": [IMAGE]}]
+)
+def test_json_with_no_data_throws_although_the_call_is_done(result):
+    answer = answer_to(result, form="json")
+    assert answer.outcome == "done" and "was carried out" in answer.error and ".raw" in answer.error
+
+
+def test_an_error_pattern_makes_an_error_of_text_but_leaves_raw_alone():
+    result = texts("Database error: UNIQUE constraint failed")
+    for form in ("plain", "json"):
+        answer = answer_to(result, form=form, error_pattern="^Database error")
+        assert (answer.outcome, answer.error) == ("failed", "Database error: UNIQUE constraint failed")
+    assert answer_to(result, form="raw", error_pattern="^Database error").value == result
+    assert answer_to(texts("No Database error"), error_pattern="^Database error").outcome == "done"
+
+
+def test_an_error_keeps_its_data_and_a_proxys_timeout_is_in_doubt():
+    assert answer_to(texts("no", isError=True, structuredContent={"retryAfter": 3})).data == {"retryAfter": 3}
+    assert answer_to(texts("MCP error -32001: Request timed out", isError=True)).outcome == "unknown"
+    assert answer_to(texts("MCP error -32602: Invalid arguments", isError=True)).outcome == "failed"

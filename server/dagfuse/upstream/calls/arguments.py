@@ -4,16 +4,18 @@ Servers ignore keys that they do not know, so `dry_run` for `dryRun` must be men
 """
 
 import re
+from decimal import Decimal
 from typing import Any
 
 from dagfuse.errors import RunError
-from dagfuse.jsontext import Object
+from dagfuse.jsontext import Object, dump
 from dagfuse.upstream.catalogue.tools import Tool
 from dagfuse.upstream.names import NameIndex
 from dagfuse.upstream.schema.parameters import Parameters
 from dagfuse.upstream.schema.signatures import signature
 
 _MAX_DEPTH = 16
+_LARGE_FLOAT = re.compile(rb"\de\+?\d\d|\d{16}\.0")
 _ABOUT_ARGUMENTS = re.compile(
     r"""validation\ (error|failed) | -32602 | invalid_(type|enum|union|value) | is\ a\ required | field\ required
       | \b(invalid|missing|required|unknown|unexpected|unrecognized|wrong|bad)\ (\w+\ ){0,2}
@@ -30,6 +32,8 @@ def bind_arguments(tool: Tool, values: list[Any]) -> Object:
     schema = tool.parameters
     try:
         arguments = _mend(schema, _name_values(schema, values))
+        if _LARGE_FLOAT.search(dump(arguments)):
+            arguments = _check_large_numbers(schema, arguments, "")
         if missing := [key for key in schema.required if key not in arguments]:
             raise _MismatchError(f"needs the argument {', '.join(missing)}")
     except _MismatchError as mismatch:
@@ -112,3 +116,25 @@ def _mend_within(schema: Parameters, value: Any, place: str, depth: int) -> Any:
     if depth < _MAX_DEPTH and isinstance(value, list) and (item_schema := schema.item):
         return [_mend_within(item_schema, item, place + "[]", depth + 1) for item in value]
     return value
+
+
+def _check_large_numbers(schema: Parameters | None, value: Any, place: str) -> Any:
+    """The sandbox writes a Number past 2^53 with an exponent, so here it is a float, where a BigInt is an int."""
+    match value:
+        case dict():
+            return {
+                key: _check_large_numbers(schema and schema.within(key), item, f"{place}.{key}")
+                for key, item in value.items()
+            }
+        case list():
+            return [_check_large_numbers(schema and schema.item, item, f"{place}[]") for item in value]
+        case float() if abs(value) >= 2**53:
+            digits = int(Decimal(repr(value)))
+            if schema and "integer" in schema.types and "number" not in schema.types:
+                raise _MismatchError(
+                    f"wants an integer for {place[1:]:.100}, and {digits} is a Number past 2^53, which has lost its "
+                    "last digits. Write a BigInt, as in 123n"
+                )
+            return digits if abs(value) < 1e21 else value  # as JavaScript writes it
+        case _:
+            return value

@@ -24,3 +24,17 @@ async def test_every_call_gets_its_answer_and_a_refused_page_hides_no_earlier_on
     assert await value_of(upstreams, "odd.text_id") == "ok"
     assert await value_of(upstreams, "odd.batch") == "ok"
     assert "Parse error" in (await call(upstreams, "odd.unread")).error
+
+
+PAGES = """
+import json, sys
+for request in map(json.loads, sys.stdin):
+    cursor = request["params"].get("cursor")
+    page = {"tools": [{"name": "first" if cursor is None else "second"}], "nextCursor": ""}
+    print(json.dumps({"jsonrpc": "2.0", "id": request.get("id"), "result": page}), flush=True)
+"""
+
+
+async def test_an_empty_cursor_is_followed_once(connect):
+    upstreams = await connect({"odd": {"command": sys.executable, "args": ["-S", "-c", PAGES]}})
+    assert [tool.name for tool in await upstreams.catalogue()] == ["first", "second"]

@@ -5,7 +5,8 @@ import sys
 import pytest
 
 from dagfuse.config.sections import ServerConfig
-from dagfuse.upstream.transport.environment import child_environment
+from dagfuse.errors import DagfuseError
+from dagfuse.upstream.transport.environment import batch_command_line, child_environment
 from tests.support.servers import until
 from tests.upstream.calling import call, value_of
 
@@ -104,3 +105,71 @@ async def test_a_command_is_found_from_a_desktop_clients_bare_path(connect, log,
 def test_a_commands_own_folder_is_on_its_path(tmp_path):
     environment = child_environment(ServerConfig(command=str(tmp_path / "npx")), {})
     assert str(tmp_path) in environment["PATH"].split(os.pathsep)
+
+
+def test_a_batch_file_gets_each_argument_in_quotes():
+    line = batch_command_line(["C:\\a b\\npx.cmd", "pg://h/d?a=1&b=2", 'say "hi"', "C:\\data\\", "%PATH%", ""])
+    assert (
+        line == r'''"C:\a b\npx.cmd" "pg://h/d?a=1&b=2" "say ""hi""" "C:\data\\" "%%cd:~,%PATH%%cd:~,%" "" '''.strip()
+    )
+    with pytest.raises(DagfuseError, match="line break"):
+        batch_command_line(["npx.cmd", "a\nb"])
+
+
+async def test_calls_past_the_limit_wait_in_order_and_a_cancelled_one_was_never_sent(connect, log):
+    upstreams = await connect({"db": log.server("db") | {"maxConcurrent": 2}})
+    await upstreams.catalogue()
+    left = []
+    calls = [
+        asyncio.create_task(call(upstreams, "db.wait", ms, tag, on_sent=lambda tag=tag: left.append(tag)))
+        for tag, ms in enumerate([60_000, 60_000, 0, 0, 0])
+    ]
+    await until(lambda: len(log.sent()) == 2)
+    calls[2].cancel()
+    calls[0].cancel()
+    await asyncio.gather(*calls[3:])
+    assert left == [args["tag"] for _, args in log.calls()] == [0, 1, 3, 4]
+    calls[1].cancel()
+
+
+async def test_a_read_that_times_out_is_cancelled_and_time_in_the_queue_does_not_count(connect, log):
+    upstreams = await connect({"db": log.server("db") | {"callTimeoutMs": 400, "maxConcurrent": 1}})
+    slow, queued = await asyncio.gather(call(upstreams, "db.wait", 60_000), call(upstreams, "db.echo", 1))
+    assert (slow.outcome, slow.late, slow.lost) == ("unknown", None, False) and "callTimeoutMs" in slow.error
+    assert queued.value == {"value": 1}
+    assert log.events("cancelled")
+
+
+async def test_a_write_that_times_out_keeps_its_turn_and_its_answer_can_be_had(connect, log):
+    upstreams = await connect({"db": log.server("db") | {"callTimeoutMs": 20}})
+    first = await call(upstreams, "db.increment", "n", 300)
+    second = await call(upstreams, "db.increment", "n", 300)
+    assert first.outcome == second.outcome == "unknown"
+    assert [(await answer.late()).value for answer in (first, second)] == [{"value": 1}, {"value": 2}]
+
+
+async def test_a_write_that_never_answers_keeps_its_turn_for_a_bounded_time(connect, log):
+    upstreams = await connect({"db": log.server("db") | {"callTimeoutMs": 20}}, late_write=0.05)
+    hung = await call(upstreams, "db.slow_write", 60_000)
+    assert (await call(upstreams, "db.set", "a", 1)).sent
+    assert await hung.late() is None
+
+
+async def test_a_crash_is_a_lost_connection_and_counts_as_a_restart(upstreams, log):
+    bystander = asyncio.create_task(call(upstreams, "db.wait", 60_000))
+    await until(log.sent)
+    await call(upstreams, "db.crash")
+    assert (await bystander).lost and upstreams.restarts("db") == 0
+    assert not (await call(upstreams, "db.fail")).lost
+    assert upstreams.restarts("db") == 1
+
+
+async def test_an_answer_can_be_read_again_in_another_form(upstreams):
+    result = {"content": [{"type": "text", "text": "{'id': 9007199254740993}"}]}
+    raw_json = (await call(upstreams, "db.answer", {"result": result})).raw_json
+    for form in ("", ".raw", ".json"):
+        target = await upstreams.resolve(f"db.answer{form}".split("."))
+        assert upstreams.reread(target, raw_json).value == await value_of(
+            upstreams, f"db.answer{form}", {"result": result}
+        )
+    assert upstreams.reread(target, raw_json).value == {"id": 2**53 + 1}

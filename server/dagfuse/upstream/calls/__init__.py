@@ -1,0 +1,1 @@
+"""The two ends of a call: the arguments that leave, and the answer that the program gets."""

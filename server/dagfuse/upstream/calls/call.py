@@ -1,0 +1,50 @@
+"""One call on its way to a server."""
+
+import math
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+import anyio
+
+from dagfuse.jsontext import Object
+from dagfuse.upstream.catalogue.tools import Target
+from dagfuse.upstream.transport.peer import OnProgress
+
+AskForm = Callable[[str, str, Object], Awaitable[Object]]
+"""From a server's name, its message and its form's schema to the person's answer: MCP's `{action, content?}`."""
+
+
+class CallTimer:
+    """Runs from when the request leaves, and anew after a person has answered."""
+
+    def __init__(self, seconds: float) -> None:
+        self.scope = anyio.CancelScope()
+        self._seconds = seconds
+        self._pauses = 0
+
+    def start(self) -> None:
+        self.scope.deadline = math.inf if self._pauses else anyio.current_time() + self._seconds
+
+    @contextmanager
+    def paused(self) -> Iterator[None]:
+        self._pauses += 1
+        self.start()
+        try:
+            yield
+        finally:
+            self._pauses -= 1
+            self.start()
+
+
+@dataclass(eq=False, slots=True)
+class Call:
+    target: Target
+    args: Object
+    is_write: bool
+    on_progress: OnProgress | None = None
+    on_sent: Callable[[], None] | None = None
+    ask: AskForm | None = None
+    timer: CallTimer | None = None
+    task_id: str | None = None
+    """Of the task that the server made of it."""

@@ -1,0 +1,36 @@
+"""A lazy server's tools as it last listed them, so that they are known without starting it."""
+
+import hashlib
+import logging
+import tempfile
+from pathlib import Path
+from typing import Any
+
+from dagfuse.config.sections import ServerConfig
+from dagfuse.jsontext import dump, parse
+
+logger = logging.getLogger(__name__)
+
+
+class SavedListing:
+    def __init__(self, home: Path, config: ServerConfig) -> None:
+        # Any of these can change which tools there are.
+        launch = config.model_dump(include={"command", "args", "env", "cwd", "url", "headers"})
+        self._file = home / "listings" / f"{hashlib.sha256(dump(launch)).hexdigest()[:32]}.json"
+
+    def load(self) -> list[Any] | None:
+        try:
+            entries = parse(self._file.read_bytes())
+        except (OSError, ValueError):
+            return None
+        return entries if isinstance(entries, list) else None
+
+    def save(self, entries: list[Any]) -> None:
+        try:
+            for folder in (self._file.parent.parent, self._file.parent):
+                folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+            with tempfile.NamedTemporaryFile(dir=self._file.parent, delete=False) as new:
+                new.write(dump(entries))
+            Path(new.name).replace(self._file)
+        except OSError as error:
+            logger.warning("A lazy server's tools were not saved, so it will be started to list them: %s", error)

@@ -1,0 +1,118 @@
+"""Sends one server's calls: so many at a time, each within its time, and every failure as an answer."""
+
+import asyncio
+from functools import partial
+
+import anyio
+from anyio.lowlevel import checkpoint_if_cancelled
+
+from dagfuse.jsontext import Object
+from dagfuse.upstream.calls.arguments import blames_arguments, with_signature
+from dagfuse.upstream.calls.call import Call, CallTimer
+from dagfuse.upstream.calls.results import ResultReader, ToolAnswer, error_text
+from dagfuse.upstream.connection import Connection, Surroundings
+from dagfuse.upstream.failures import NeverLeftError, NotSentError, RefusedError, UnansweredError, UpstreamError
+from dagfuse.upstream.session.session import Session
+from dagfuse.upstream.transport.protocol import INVALID_PARAMS
+
+
+class Sender:
+    def __init__(self, connection: Connection, around: Surroundings) -> None:
+        self.reader = ResultReader(connection.config.error_pattern, around.redactor)
+        self._connection = connection
+        self._config = connection.config
+        self._around = around
+        self._slots = asyncio.Semaphore(self._config.max_concurrent)
+        self._overdue_writes: set[anyio.TaskHandle[ToolAnswer]] = set()
+
+    async def send(self, call: Call) -> ToolAnswer:
+        if self._config.call_timeout_ms is None or self._connection.is_closed:
+            return await self._answer(call)
+        call.timer = CallTimer(self._config.call_timeout_ms / 1000)
+        sending = self._around.tasks.create_task(self._answer(call))
+        try:
+            with call.timer.scope:
+                await sending.wait()
+        except asyncio.CancelledError:
+            sending.cancel()
+            raise
+        if answer := _answer_of(sending):
+            return answer
+        said = f"{call.target.tool.id} was sent, but gave no answer"
+        if self._connection.is_closed:
+            return ToolAnswer("unknown", error=f"{said} before dagfuse shut down.")
+        answer = ToolAnswer("unknown", error=f"{said} within {self._config.call_timeout_ms} ms, its callTimeoutMs.")
+        if call.is_write:
+            # Cancelling it now would not stop it, and would lose the answer that tells when it is over.
+            call.on_progress = call.ask = None
+            self._overdue_writes.add(sending)
+            self._around.tasks.start_soon(self._bound_overdue, sending)
+            answer.late = partial(_late_answer, sending)
+        else:
+            sending.cancel()
+        return answer
+
+    async def _bound_overdue(self, sending: anyio.TaskHandle[ToolAnswer]) -> None:
+        with anyio.move_on_after(self._around.waits.late_write):
+            await sending.wait()
+        sending.cancel()
+        self._overdue_writes.remove(sending)
+
+    async def _answer(self, call: Call) -> ToolAnswer:
+        tool = call.target.tool
+        if call.is_write and not self._config.concurrent_writes:
+            for overdue in list(self._overdue_writes):
+                await overdue.wait()
+        try:
+            async with self._slots:
+                result = await self._deliver(call)
+        except NotSentError as error:
+            message = error_text(f"{tool.id} was not called. {error}")
+            return ToolAnswer("failed", error=message, sent=False, lost=error.lost)
+        except UnansweredError as error:
+            return ToolAnswer("unknown", error=error_text(f"{tool.id} was sent, but {error}"), lost=error.lost)
+        except RefusedError as error:
+            answer = ToolAnswer("unknown" if error.may_have_acted else "failed", error=error_text(str(error)))
+            answer.code, answer.data = error.code, error.data
+        except UpstreamError as error:
+            return ToolAnswer("failed", error=error_text(f"{tool.id} failed: {error}"))
+        else:
+            self._connection.note_answer()
+            answer = self.reader.read(call.target, result, is_write=call.is_write)
+        if answer.error and answer.outcome != "done" and not tool.reads_resource:
+            is_blamed = answer.code == INVALID_PARAMS or blames_arguments(answer.error, tool, call.args)
+            answer.error = with_signature(answer.error, tool) if is_blamed else answer.error
+        return answer
+
+    async def _deliver(self, call: Call) -> Object:
+        """A second try is for what never left, and for a read that went to a session which the server had ended."""
+        session = await self._connection.live_session()
+        try:
+            return await self._try(session, call)
+        except UpstreamError as error:
+            is_forgotten_read = error.lost and session.peer.was_forgotten and not call.is_write
+            if not (isinstance(error, NeverLeftError) or is_forgotten_read):
+                raise
+        return await self._try(await self._connection.live_session(), call)
+
+    async def _try(self, session: Session, call: Call) -> Object:
+        tool = call.target.tool
+        if tool.read_only_hint and not all(
+            now.read_only_hint for now in self._connection.listing.index.exactly(tool.name)
+        ):
+            raise NotSentError("Its server no longer says that it only reads, so the policy must judge it again.")
+        await checkpoint_if_cancelled()  # A caller that has given up believes that nothing was sent.
+        if call.on_sent:
+            call.on_sent()
+        if call.timer:
+            call.timer.start()
+        return await session.call(call)
+
+
+def _answer_of(sending: anyio.TaskHandle[ToolAnswer]) -> ToolAnswer | None:
+    return sending.return_value if sending.status is anyio.TaskHandle.Status.FINISHED else None
+
+
+async def _late_answer(sending: anyio.TaskHandle[ToolAnswer]) -> ToolAnswer | None:
+    await sending.wait()
+    return _answer_of(sending)

@@ -1,0 +1,1 @@
+"""MCP itself, in both generations of the protocol."""

@@ -1,0 +1,100 @@
+"""What dagfuse gives a server that asks: its configured roots, and a person's answer to a form."""
+
+import logging
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+
+import anyio
+from anyio.abc import TaskGroup
+
+from dagfuse.jsontext import Object, object_at
+from dagfuse.surrogates import well_formed
+from dagfuse.upstream.calls.call import Call
+from dagfuse.upstream.failures import UpstreamError
+from dagfuse.upstream.transport.peer import Respond
+
+logger = logging.getLogger(__name__)
+
+_FORM = "elicitation/create"
+
+
+class ClientFeatures:
+    def __init__(self, server: str, roots: Sequence[str], tasks: TaskGroup, *, offers_forms: bool) -> None:
+        self.has_roots = bool(roots)
+        self._server = server
+        self._tasks = tasks
+        self._offers_forms = offers_forms
+        self._fixed_answers: dict[str, Object] = {"ping": {}, "roots/list": {"roots": list(map(_as_root, roots))}}
+        self._in_flight: set[Call] = set()
+        self._open_forms: dict[anyio.CancelScope, list[Call]] = {}
+
+    def capabilities(self, call: Call | None = None) -> Object:
+        """For a session, or on the stateless protocol for one call."""
+        # Roots only when there are some: the filesystem server swaps its own folders for a client's roots.
+        roots: Object = {"roots": {}} if self.has_roots else {}
+        can_ask = self._offers_forms if call is None else call.ask is not None
+        return roots | ({"elicitation": {"form": {}}} if can_ask else {})
+
+    @contextmanager
+    def during(self, call: Call) -> Iterator[None]:
+        """A form is withdrawn once every call that it may belong to has ended."""
+        self._in_flight.add(call)
+        try:
+            yield
+        finally:
+            self._in_flight.remove(call)
+            for scope, calls in self._open_forms.items():
+                if self._in_flight.isdisjoint(calls):
+                    scope.cancel()
+
+    def handle_request(self, method: str, params: Object, respond: Respond) -> None:
+        """The older protocol's way to ask, which does not say for which call, unless that is a task."""
+        if method != _FORM:
+            respond(self._fixed_answers.get(method))
+            return
+        task_id = object_at(object_at(params, "_meta"), "io.modelcontextprotocol/related-task").get("taskId")
+        scope = anyio.CancelScope()
+        self._open_forms[scope] = [call for call in self._in_flight if call.task_id == task_id] or [*self._in_flight]
+        self._tasks.start_soon(self._respond_to_form, scope, params, respond)
+
+    async def supply(self, call: Call, requests: Object) -> Object:
+        """The stateless protocol's way: the answers to a result's `inputRequests`."""
+        answers = {}
+        for key in requests:
+            request = object_at(requests, key)
+            method = str(request.get("method"))
+            if method == _FORM:
+                answers[key] = await self._ask([call], object_at(request, "params"))
+            elif method in self._fixed_answers:
+                answers[key] = self._fixed_answers[method]
+            else:
+                raise UpstreamError(f"it asked for {method:.100}, which dagfuse does not offer")
+        return answers
+
+    async def _respond_to_form(self, scope: anyio.CancelScope, params: Object, respond: Respond) -> None:
+        answer: Object = {"action": "cancel"}
+        with scope:
+            answer = await self._ask(self._open_forms[scope], params)
+        del self._open_forms[scope]
+        respond(answer)
+
+    async def _ask(self, calls: list[Call], params: Object) -> Object:
+        ask = calls[0].ask if calls else None
+        # Where it may be another caller's question, nobody is shown it.
+        if ask is None or any(call.ask != ask for call in calls) or params.get("mode", "form") != "form":
+            return {"action": "decline"}
+        with ExitStack() as pauses:
+            for call in calls:
+                if call.timer:
+                    pauses.enter_context(call.timer.paused())
+            try:
+                message = well_formed(str(params.get("message", "")))
+                return await ask(self._server, message, object_at(params, "requestedSchema"))
+            except Exception:
+                logger.exception("A question from %s could not be asked", self._server)
+                return {"action": "cancel"}
+
+
+def _as_root(root: str) -> Object:
+    return {"uri": root if "://" in root else Path(root).absolute().as_uri()}

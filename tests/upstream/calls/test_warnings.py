@@ -1,0 +1,82 @@
+import pytest
+
+from dagfuse.errors import RunError
+from dagfuse.upstream import Tool, argument_warnings, bind_arguments
+from tests.upstream.calls.test_results import IMAGE, answer_to, texts
+
+PROPERTIES = {
+    "text": {"type": "string"},
+    "id": {"type": "integer"},
+    "amount": {"type": "number"},
+    "rows": {"type": "array", "items": {"type": "object", "properties": {"id": {"$ref": "#/properties/id"}}}},
+    "either": {"anyOf": [{"type": "string"}, {"type": "null"}]},
+    "open": {"anyOf": [{"type": "string"}, {"enum": [1]}]},
+    "optional": {"type": "string", "default": None},
+    "odd": {"type": "String"},
+    "any": {},
+}
+TOOL = Tool("s", "t", "", {"type": "object", "properties": PROPERTIES})
+
+
+def warnings(is_write=True, **arguments):
+    return argument_warnings(TOOL, arguments, is_write=is_write)
+
+
+def test_a_value_of_another_type_than_the_schema_says():
+    assert warnings(text={"a": 1}) == ["s:t: text should be string, and is object."]
+    assert warnings(False, rows=[{"id": "1"}, {"id": "2"}]) == ["s:t: rows[].id should be integer, and is string."]
+    assert warnings(either=1) == ["s:t: either should be string or null, and is number."]
+    assert warnings(id=1, amount=1, either=None, open=1, optional=None, odd="a", any=[1], rows=[{"more": 1}]) == []
+
+
+@pytest.mark.parametrize(
+    "text", ["Hi undefined", "Total: $NaN.", "/out/undefined.txt", "id_undefined", "[object Object]"]
+)
+def test_a_hole_in_a_writes_text(text):
+    assert "any[] holds" in warnings(any=[text])[0]
+    assert warnings(False, text=text) == []
+
+
+@pytest.mark.parametrize(
+    "text",
+    ["Fix undefined behaviour in the parser", "It gives `undefined`.", "Dear NaNcy", "const a = 1;\nf(undefined)"],
+)
+def test_a_text_about_the_word_has_no_hole(text):
+    assert warnings(text=text) == []
+
+
+@pytest.mark.parametrize(
+    ("said", "is_flagged"),
+    [
+        ("Database error: UNIQUE constraint failed", True),
+        ("### Error\nTimeout 5000ms exceeded", True),
+        ("Failed to save the workbook", True),
+        ("ValueError: no such sheet", True),
+        ('{"ok": false}', True),
+        ('{"error": "no such channel"}', True),
+        ("Successfully wrote to /logs/error.txt", False),
+        ("Created issue: Error: login fails", False),
+        ('{"error": null, "errors": [], "ok": true}', False),
+        ("Error: the first line of a long page\n" + "x" * 1000, False),
+    ],
+)
+def test_a_writes_short_answer_that_reads_like_an_error(said, is_flagged):
+    answer = answer_to(texts(said))
+    assert (answer.outcome, bool(answer.warnings)) == ("done", is_flagged)
+
+
+def test_an_image_that_only_raw_gives():
+    result = {"content": [IMAGE], "structuredContent": {"width": 1}}
+    assert "mcp.s.t.raw(args)" in answer_to(result).warnings[0]
+    assert not answer_to(result, form="raw").warnings
+    assert not answer_to({"content": [IMAGE]}).warnings
+    assert not answer_to(result | {"structuredContent": {"content": [IMAGE]}}).warnings
+
+
+def test_a_number_past_2_to_the_53_is_refused_only_for_an_integer():
+    rounded = 8123456789012345677.0
+    for values in ([{"id": rounded}], ["a", -rounded], [{"rows": [{"id": float(2**53)}]}]):
+        with pytest.raises(RunError, match=r"past 2\^53.*123n"):
+            bind_arguments(TOOL, values)
+    sent = bind_arguments(TOOL, [{"id": 8123456789012345677, "amount": rounded, "any": [1e21, 0.5]}])
+    assert repr(sent) == "{'id': 8123456789012345677, 'amount': 8123456789012346000, 'any': [1e+21, 0.5]}"
