@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from itertools import pairwise
 from urllib.parse import unquote
@@ -42,11 +42,15 @@ def secrets_of_servers(servers: Iterable[ServerConfig]) -> set[str]:
     return {form for form in forms if len(form) >= _MIN_LENGTH and "${" not in form}
 
 
-def _secrets_of(server: ServerConfig) -> Iterator[str]:
-    yield from (value for name, value in server.headers.items() if not _PLAIN_HEADER.match(name))
-    for name, value in (*server.env.items(), *server.variables.items()):
+def secret_values(variables: Mapping[str, str]) -> Iterator[str]:
+    for name, value in variables.items():
         if _names_a_secret(name) or (_RANDOM_TEXT.fullmatch(value) and not _HARMLESS_NAME.search(name)):
             yield value
+
+
+def _secrets_of(server: ServerConfig) -> Iterator[str]:
+    yield from (value for name, value in server.headers.items() if not _PLAIN_HEADER.match(name))
+    yield from (*secret_values(server.env), *server.filled_secrets)
     if server.oauth.client_secret:
         yield server.oauth.client_secret
     yield from filter(_RANDOM_TEXT.fullmatch, (server.url or "").split("/")[3:])  # some put the key in the path

@@ -77,8 +77,8 @@ class ServerConfig(Section):
     trust_hints: bool = Field(default=True, description="Believe its readOnlyHint: such tools run unasked.")
     problem: str | None = Field(default=None, exclude=True)
     """Why this entry cannot be used, such as an unset variable. The other servers still start."""
-    variables: dict[str, str] = Field(default={}, exclude=True, repr=False)
-    """What was filled in, by name. A secret is known by that name wherever in the entry it went."""
+    filled_secrets: frozenset[str] = Field(default=frozenset(), exclude=True, repr=False)
+    """The values of the secret variables that were filled in, wherever in the entry they went."""
 
 
 class PolicyConfig(Section):

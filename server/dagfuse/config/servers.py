@@ -9,6 +9,7 @@ from typing import Any
 
 from dagfuse.config.document import read_text
 from dagfuse.config.itself import UPSTREAM_MARK
+from dagfuse.config.secrets import secret_values
 from dagfuse.config.sections import OAuthConfig, ServerConfig
 from dagfuse.config.variables import Variables
 from dagfuse.errors import ConfigError
@@ -18,7 +19,7 @@ _TRANSPORTS = {"stdio": "stdio", "sse": "sse", "http": "http", "streamablehttp":
 
 def as_written(entry: Mapping[str, Any]) -> ServerConfig:
     """Checked, with its variables still in it. Raises ValidationError."""
-    values = {key: value for key, value in entry.items() if value is not None and key not in ("problem", "variables")}
+    values = {key: value for key, value in entry.items() if value is not None and key != "problem"}
     values["oauth"] = _oauth_as_written(entry)
     values.setdefault("url", entry.get("serverUrl", entry.get("httpUrl")))
     if entry.get("enabled") is False:
@@ -87,7 +88,7 @@ def filled_in(server: ServerConfig, env_file: object, variables: Variables, fold
         "oauth": server.oauth.model_copy(
             update={key: variables.expand(value) for key, value in server.oauth if isinstance(value, str)}
         ),
-        "variables": variables.used,
+        "filled_secrets": frozenset(secret_values(variables.used)),
     }
     if os.environ.get(UPSTREAM_MARK):
         variables.problems.append("this dagfuse was started as another's upstream, so it starts none of its own")
