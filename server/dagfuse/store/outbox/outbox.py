@@ -108,8 +108,8 @@ class Outbox:
 
     async def sync(self) -> None:
         """What this process has appended then survives a power cut. What PostgreSQL has by now needs no sync."""
-        segments, self._unsynced = self._unsynced, set()
-        for segment in segments:
+        for segment in list(self._unsynced):
+            self._unsynced.discard(segment)
             try:
                 if self._moved.get(segment.name, 0) < segment.size():
                     await asyncio.to_thread(segment.sync)
