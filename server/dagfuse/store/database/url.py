@@ -172,8 +172,8 @@ def _check(name: str, value: str, source: str) -> None:
         raise StorageError(f"{source}: {name} must be a whole number.")
     if name in _CHOICES and value not in _CHOICES[name]:
         choices = " or ".join(_CHOICES[name])
-        can = f"can use {name} only as {choices}" if choices else f"cannot honour {name}"
-        raise StorageError(f"{source}: dagfuse {can}, and will not connect without it.{_INSTEAD.get(name, '')}")
+        can = f"can honour {name} only as {choices}" if choices else f"cannot honour {name}"
+        raise StorageError(f"{source}: dagfuse {can}.{_INSTEAD.get(name, '')}")
 
 
 def _hosts(given: Mapping[str, str]) -> list[dict[str, str]]:
