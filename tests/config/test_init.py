@@ -183,3 +183,11 @@ def test_a_sandboxed_server_of_a_vs_code_profile_is_not_started_without_one(dagf
     assert load_config(None).mcp_servers["boxed"].disabled
     assert "sandbox" in load_config(profile).mcp_servers["boxed"].problem
     assert json.loads(profile.read_text())["servers"]["dagfuse"]["type"] == "stdio"
+
+
+def test_it_proposes_lazy_for_the_local_servers_that_would_always_start(dagfuse, save):
+    client = save(servers("a", b={"command": "b", "lazy": True}, c={"url": "http://127.0.0.1:1/mcp"}), "client.json")
+    assert (
+        'will start a.\nTo start one only when a program needs it, give it "lazy"'
+        in dagfuse("init", "--no-check", client).output
+    )

@@ -21,7 +21,7 @@ from dagfuse.upstream import Upstreams
 log = logging.getLogger(__name__)
 
 _POLL_S = 1.0
-_POLL_TIMEOUT_S = 10.0
+_LONGEST_RETRY_S = 10.0
 _FIRST_READ_S = 5.0
 _MAX_RULE_CHARS = 10_000
 
@@ -39,14 +39,20 @@ class Rules:
 
     async def keep_current(self) -> None:
         """Runs never ask the database: they use what was last read, also while it is out of reach."""
+        delay = _POLL_S
         while True:
             try:
-                async with asyncio.timeout(_POLL_TIMEOUT_S):
-                    await self._refresh()
-            except (StorageError, TimeoutError) as error:
-                log.debug("Saved rules were not read. %s", error)
+                await self._refresh()
+                delay = _POLL_S
+            except Exception as error:  # if this loop ended, a rule that is removed later would stay in force
+                log.log(
+                    logging.DEBUG if isinstance(error, StorageError) else logging.ERROR,
+                    "Saved rules were not read: %r",
+                    error,
+                )
+                delay = min(delay * 2, _LONGEST_RETRY_S)
             self._first_read.set()
-            await asyncio.sleep(_POLL_S)
+            await asyncio.sleep(delay)
 
     async def wait_for_first_read(self) -> None:
         """So that a process's first run is judged as later ones are. Going on without them can only cost a question."""

@@ -90,7 +90,7 @@ def _suggest(config_path: str | None, as_json: bool) -> None:
 
 
 async def _likely_reads(fuse: "Dagfuse") -> "list[LikelyRead]":
-    await asyncio.gather(*map(fuse.upstreams.catalogue, fuse.config.mcp_servers))
+    await asyncio.gather(*(fuse.upstreams.catalogue(name, even_if_lazy=True) for name in fuse.config.mcp_servers))
     for server in fuse.upstreams.statuses():
         if server.status in ("connecting", "failed", "needs_login"):
             click.echo(safe(f"{server.name} is left out, since it is not connected. Try `dagfuse doctor`."), err=True)

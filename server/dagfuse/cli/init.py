@@ -16,6 +16,7 @@ from dagfuse.cli.output import json_text, safe
 from dagfuse.errors import ConfigError
 
 if TYPE_CHECKING:
+    from dagfuse.config import Config
     from dagfuse.config.document import Document
     from dagfuse.config.importing import Import
 
@@ -47,6 +48,7 @@ def init(files: tuple[Path, ...], connect: bool, no_check: bool, config_path: st
         _say("Starting its servers...\n")
         run_async(survey_upstreams(settings)).show()
 
+    _propose_lazy(settings)
     entry = _own_entry(path)
     if connect and documents:
         _say("")
@@ -89,6 +91,13 @@ def _take(imported: "Import", path: Path, label: str = "") -> "Document":
     for project in document.other_projects():
         _say(f"  for the servers of {project}, run init in that folder")
     return document
+
+
+def _propose_lazy(settings: "Config") -> None:
+    servers = settings.mcp_servers.items()
+    if eager := [name for name, server in servers if server.command and not (server.lazy or server.disabled)]:
+        _say(f"\nEach client's copy of dagfuse will start {', '.join(eager)}.")
+        _say('To start one only when a program needs it, give it "lazy": true.')
 
 
 def _own_entry(config_path: Path) -> dict[str, Any]:

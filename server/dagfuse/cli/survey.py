@@ -44,7 +44,7 @@ class Survey:
         policy.use_saved(saved)
         verdicts = {tool: policy.verdict_by_name(tool) for tool in self.tools}
         if unasked := [tool for tool in self.tools if verdicts[tool] == "allow"]:
-            _list("These tools run without asking, being read-only or in policy.allow:", unasked)
+            _list("These tools run without asking, being read-only or allowed by a rule:", unasked)
             click.echo('To be asked, put a tool in policy.ask, or give its server "trustHints": false.')
         if conditional := [tool for tool in self.tools if policy.depends_on_arguments(tool)]:
             _list("For these, a rule looks at the arguments:", conditional)

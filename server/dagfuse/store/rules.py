@@ -22,11 +22,11 @@ class RuleStore:
         self._database = database
 
     async def ids(self) -> list[int]:
-        async with self._database.connection() as conn:
+        async with self._database.connection(urgent=True) as conn:
             return [row["id"] for row in await conn.fetch("SELECT id FROM saved_rule ORDER BY id")]
 
     async def all(self) -> list[SavedRule]:
-        async with self._database.connection() as conn:
+        async with self._database.connection(urgent=True) as conn:
             return [_saved(row) for row in await conn.fetch("SELECT * FROM saved_rule ORDER BY id")]
 
     async def save(self, kind: RuleKind, rules: list[Rule], by: str) -> list[SavedRule]:
