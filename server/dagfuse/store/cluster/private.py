@@ -139,8 +139,24 @@ class PrivateCluster:
             _run(access, binaries / "initdb", "-U", _NAME, "--locale=C", "--encoding=UTF8", *authentication)
             with (new / "postgresql.conf").open("a") as settings:
                 settings.write(_SETTINGS)
-            _run(access, binaries / "postgres", "--single", stdin=f"CREATE DATABASE {_NAME}\n", last="postgres")
+            if _WINDOWS:
+                self._create_database_in_a_server(access, binaries)
+            else:
+                _run(access, binaries / "postgres", "--single", stdin=f"CREATE DATABASE {_NAME}\n", last="postgres")
         new.rename(self._data)
+
+    def _create_database_in_a_server(self, access: Access, binaries: Path) -> None:
+        """`postgres --single` refuses a Windows administrator, whose rights only initdb and pg_ctl give up."""
+        port = _free_port()
+        start = [str(binaries / "pg_ctl"), "-D", access.path, "-o", f"-p {port}", "start"]
+        create = [str(binaries / "psql"), "-Xw", "-c", f"CREATE DATABASE {_NAME}", "-d", self._url("postgres", port)]
+        with self._log.open("ab") as log:  # Not a pipe, which the server would hold open.
+            if subprocess.run(start, stdout=log, stderr=log, **access.options).returncode:
+                raise StorageError(f"The private PostgreSQL did not start. See {self._log}.")
+            created = subprocess.run(create, stdout=log, stderr=log, **access.options)
+        _run(access, binaries / "pg_ctl", "-m", "fast", last="stop")
+        if created.returncode:
+            raise StorageError(f"The private PostgreSQL's database could not be made. See {self._log}.")
 
     def _launch(self, binaries: Path) -> str:
         """Has a keeper start the server, and gives what was logged meanwhile."""
