@@ -14,7 +14,7 @@ from typing import Any
 
 from dagfuse.config import load_config
 from dagfuse.upstream import Tool, Upstreams, argument_warnings, bind_arguments
-from dagfuse.upstream.connection import Waits
+from dagfuse.upstream.shared import Waits
 from tests.support import node
 
 Call = tuple[Any, ...]

@@ -4,7 +4,7 @@ import pytest
 
 from dagfuse.config.sections import LimitsConfig, ServerConfig
 from dagfuse.upstream import Upstreams
-from dagfuse.upstream.connection import Waits
+from dagfuse.upstream.shared import Waits
 from tests.support.servers import CallLog
 
 

@@ -155,6 +155,12 @@ async def test_a_write_that_never_answers_keeps_its_turn_for_a_bounded_time(conn
     assert await hung.late() is None
 
 
+async def test_a_fault_in_one_timed_call_spares_the_connections(connect, log):
+    upstreams = await connect({"db": log.server("db") | {"callTimeoutMs": 60_000}})
+    assert "ZeroDivisionError" in (await call(upstreams, "db.echo", on_sent=lambda: 1 / 0)).error
+    assert await value_of(upstreams, "db.echo", 1) == {"value": 1}
+
+
 async def test_a_crash_is_a_lost_connection_and_counts_as_a_restart(upstreams, log):
     bystander = asyncio.create_task(call(upstreams, "db.wait", 60_000))
     await until(log.sent)

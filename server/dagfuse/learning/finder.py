@@ -102,7 +102,7 @@ class Finder:
 
     async def _train(self, on_progress: OnProgress | None = None, *, in_background: bool = True) -> LearnReport:
         await self._store.outbox.flush()
-        servers = {status.name for status in self._upstreams.statuses() if status.status == "connected"}
+        servers = {status.name for status in self._upstreams.statuses() if status.status in ("connected", "idle")}
         tools = [tool for tool in self._upstreams.known_tools().values() if tool.server in servers]
         texts = await asyncio.to_thread(texts_of, tools)
         await self._learning.put_tools(servers, [(t.id, t.server, t.description, t.parameters) for t in texts])

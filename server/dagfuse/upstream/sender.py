@@ -1,6 +1,7 @@
 """Sends one server's calls: so many at a time, each within its time, and every failure as an answer."""
 
 import asyncio
+import logging
 from functools import partial
 
 import anyio
@@ -10,18 +11,21 @@ from dagfuse.jsontext import Object
 from dagfuse.upstream.calls.arguments import blames_arguments, with_signature
 from dagfuse.upstream.calls.call import Call, CallTimer
 from dagfuse.upstream.calls.results import ResultReader, ToolAnswer, error_text
-from dagfuse.upstream.connection import Connection, Surroundings
+from dagfuse.upstream.connection import Connection
 from dagfuse.upstream.failures import NeverLeftError, NotSentError, RefusedError, UnansweredError, UpstreamError
 from dagfuse.upstream.session.session import Session
+from dagfuse.upstream.shared import Shared
 from dagfuse.upstream.transport.protocol import INVALID_PARAMS
+
+logger = logging.getLogger(__name__)
 
 
 class Sender:
-    def __init__(self, connection: Connection, around: Surroundings) -> None:
-        self.reader = ResultReader(connection.config.error_pattern, around.redactor)
+    def __init__(self, connection: Connection, shared: Shared) -> None:
+        self.reader = ResultReader(connection.config.error_pattern, shared.redactor)
         self._connection = connection
         self._config = connection.config
-        self._around = around
+        self._shared = shared
         self._slots = asyncio.Semaphore(self._config.max_concurrent)
         self._overdue_writes: set[anyio.TaskHandle[ToolAnswer]] = set()
 
@@ -29,7 +33,7 @@ class Sender:
         if self._config.call_timeout_ms is None or self._connection.is_closed:
             return await self._answer(call)
         call.timer = CallTimer(self._config.call_timeout_ms / 1000)
-        sending = self._around.tasks.create_task(self._answer(call))
+        sending = self._shared.tasks.create_task(self._answer_in_background(call))
         try:
             with call.timer.scope:
                 await sending.wait()
@@ -46,17 +50,24 @@ class Sender:
             # Cancelling it now would not stop it, and would lose the answer that tells when it is over.
             call.on_progress = call.ask = None
             self._overdue_writes.add(sending)
-            self._around.tasks.start_soon(self._bound_overdue, sending)
+            self._shared.tasks.start_soon(self._bound_overdue, sending)
             answer.late = partial(_late_answer, sending)
         else:
             sending.cancel()
         return answer
 
     async def _bound_overdue(self, sending: anyio.TaskHandle[ToolAnswer]) -> None:
-        with anyio.move_on_after(self._around.waits.late_write):
+        with anyio.move_on_after(self._shared.waits.late_write):
             await sending.wait()
         sending.cancel()
         self._overdue_writes.remove(sending)
+
+    async def _answer_in_background(self, call: Call) -> ToolAnswer:
+        try:
+            return await self._answer(call)
+        except Exception as error:  # In the task group it would end every server's connection.
+            logger.exception("A call of %s failed through a fault in dagfuse", call.target.tool.id)
+            return ToolAnswer("unknown", error=f"{call.target.tool.id} met a fault in dagfuse: {type(error).__name__}")
 
     async def _answer(self, call: Call) -> ToolAnswer:
         tool = call.target.tool

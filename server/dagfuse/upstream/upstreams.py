@@ -17,9 +17,10 @@ from dagfuse.upstream.calls.call import AskForm, Call
 from dagfuse.upstream.calls.results import ToolAnswer
 from dagfuse.upstream.catalogue.paths import as_typed, choose_target, names_a_server, unknown_tool
 from dagfuse.upstream.catalogue.tools import Target, Tool
-from dagfuse.upstream.connection import Connection, Surroundings, Waits
+from dagfuse.upstream.connection import Connection
 from dagfuse.upstream.names import NameIndex, find_closest, nearest
 from dagfuse.upstream.sender import Sender
+from dagfuse.upstream.shared import Shared, Waits
 from dagfuse.upstream.transport.peer import OnProgress
 
 
@@ -63,11 +64,11 @@ class Upstreams:
     async def __aenter__(self) -> Self:
         tasks = await self._exits.enter_async_context(background_tasks())
         redactor = Redactor(secrets_of_servers(self._configs.values()))
-        around = Surroundings(
+        shared = Shared(
             self._limits.tool_result_mb, self._home, self._waits, redactor, self._offers_forms, tasks, self._note_change
         )
-        self._connections = {name: Connection(name, config, around) for name, config in self._configs.items()}
-        self._senders = {name: Sender(connection, around) for name, connection in self._connections.items()}
+        self._connections = {name: Connection(name, config, shared) for name, config in self._configs.items()}
+        self._senders = {name: Sender(connection, shared) for name, connection in self._connections.items()}
         for connection in self._connections.values():
             self._exits.callback(connection.close)
         self._servers = NameIndex(self._connections)

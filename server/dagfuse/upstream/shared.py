@@ -1,0 +1,43 @@
+"""What the connections to all servers share."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+from anyio.abc import TaskGroup
+
+from dagfuse.redaction import Redactor
+
+
+@dataclass(frozen=True, slots=True)
+class Waits:
+    """In seconds. Waits count from the start of an attempt, so a silent server does not delay each caller anew."""
+
+    connect: float = 90
+    """Until an attempt is given up. A first `npx` or `uvx` has to download its server."""
+    needed: float = 30
+    """For a server that a program needs."""
+    survey: float = 10
+    """For every server's catalogue."""
+    recheck: float = 3
+    """For a fresh listing, before a restart at most, and in a survey for a server that has failed before."""
+    late_write: float = 30
+    """For a write that has timed out, before it is cancelled and the next one goes."""
+    shortest_ttl: float = 0.25
+    """A listing is good for this long, whatever its server says, so that calls made together share one."""
+    first_back_off: float = 0.5
+    longest_back_off: float = 30
+
+    def back_off(self, failures: int) -> float:
+        return min(self.first_back_off * (1 << min(failures - 1, 16)), self.longest_back_off) if failures > 0 else 0
+
+
+@dataclass(frozen=True, slots=True)
+class Shared:
+    limit_mb: int
+    home: Path
+    waits: Waits
+    redactor: Redactor
+    offers_forms: bool
+    tasks: TaskGroup
+    changed: Callable[[], None]
