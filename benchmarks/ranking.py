@@ -18,7 +18,6 @@ from dagfuse.learning.embedding.encoder import load_encoder
 from dagfuse.learning.ranking.capability_index import IndexedCapability
 from dagfuse.learning.ranking.model import Model
 from dagfuse.learning.ranking.ranker import Ranker
-from dagfuse.learning.ranking.tool_text import ToolText
 from dagfuse.learning.training.corpus import Corpus, read_corpus
 from dagfuse.learning.training.examples import Sample
 from dagfuse.learning.training.trainer import Trainer
@@ -75,7 +74,7 @@ def own_methods(corpus: Corpus, history: Sequence[Sample], seed: int) -> Mapping
 @click.option("--model", default=LearningConfig().model, show_default=True)
 def main(folder: Path, split: str, bare: bool, seeds: int, folds: int | None, model: str) -> None:
     data = read_data(folder, split, bare=bare)
-    tools = [ToolText.of(tool_id, tool["description"], tool["inputSchema"]) for tool_id, tool in data.tools.items()]
+    tools = data.texts
     encoder = load_encoder(model)
     corpus = asyncio.run(read_corpus(data.train + data.test, tools, {}, encoder.encode_all, None, lambda *_: None))
     plain_vectors = np.array([encoder.encode(f"{tool.name}: {tool.description}").whole for tool in tools])

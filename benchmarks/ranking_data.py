@@ -13,6 +13,7 @@ from typing import Any
 
 import click
 
+from dagfuse.learning.ranking.tool_text import ToolText
 from dagfuse.learning.training.examples import Example
 from dagfuse.learning.training.trainer import path_f1
 from dagfuse.textfile import decode_text
@@ -31,8 +32,14 @@ class DataSet:
     train: list[Example]
     test: list[Example]
 
+    @property
+    def texts(self) -> list[ToolText]:
+        return [ToolText.of(name, tool["description"], tool["inputSchema"]) for name, tool in self.tools.items()]
 
-def read_data(folder: Path, split: str, *, bare: bool) -> DataSet:
+
+def read_data(folder: Path, judged: str | Path, *, bare: bool) -> DataSet:
+    """`judged` is the name of a split, or the absolute path of a file of rows."""
+
     def text_of(name: str) -> str:
         return decode_text((folder / name).read_bytes())
 
@@ -51,7 +58,7 @@ def read_data(folder: Path, split: str, *, bare: bool) -> DataSet:
                 "inputSchema": known.get("inputSchema", {"type": "object"}),
             }
         train = examples("train.jsonl") if (folder / "train.jsonl").exists() else []
-        return DataSet(tools, train, examples(f"{split}.jsonl"))
+        return DataSet(tools, train, examples(str(Path(judged).with_suffix(".jsonl"))))
     except (OSError, ValueError, KeyError, TypeError) as error:
         raise click.ClickException(f"{folder} is not a data folder: {error!r}") from error
 

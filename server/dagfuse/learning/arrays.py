@@ -8,7 +8,6 @@ from numpy.typing import NDArray
 
 Floats = NDArray[np.floating[Any]]
 Indices = NDArray[np.intp]
-Mask = NDArray[np.bool_]
 
 
 def unit(vectors: Floats) -> Floats:

@@ -1,6 +1,6 @@
 import pytest
 
-from dagfuse.learning.ranking.intent import FETCH_URL, READ_FILE, WRITE_FILE, Intent
+from dagfuse.learning.ranking.intent import Intent
 from dagfuse.learning.ranking.ranker import Ranker
 from dagfuse.learning.ranking.tool_index import ToolIndex, passages
 from dagfuse.learning.ranking.tool_text import ToolText
@@ -49,20 +49,6 @@ def test_chinese_words_are_not_drowned_by_an_english_model(encoder):
 
 def test_words_are_split_at_every_kind_of_joint():
     assert words("getHTMLPage list_open-issues") == ["get", "html", "page", "list", "open", "issu"]
-
-
-@pytest.mark.parametrize(
-    ("text", "steps"),
-    [
-        ("summarise ~/notes/a.md", [READ_FILE]),
-        (r"export the totals to C:\out\sum.csv", [WRITE_FILE]),
-        ("read ./in.txt and save it as /tmp/out.txt", [READ_FILE, WRITE_FILE]),
-        ("what is on https://example.com/index.html", [FETCH_URL]),
-        ("use Next.js and/or 3/4.5", []),
-    ],
-)
-def test_paths_and_addresses_imply_steps(text, steps):
-    assert Intent.of(text, None).implied_steps == steps
 
 
 def test_a_tools_text_is_bounded_and_storable():

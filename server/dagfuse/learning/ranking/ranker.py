@@ -37,6 +37,8 @@ class Ranking:
     """Places in the index, best first. BM25 alone leaves out the tools that share no word with the intent."""
     capabilities: Indices
     """Those that fit, best first."""
+    capability_scores: Floats
+    """Of every one, by place."""
     path: list[str]
 
 
@@ -105,9 +107,8 @@ class Ranker:
         worth += np.append(fit, fit.min(initial=0))[self._path_of] / 4
         fitting = np.flatnonzero((saved_likeness >= _NEAR_AN_INTENT) | (shared_words >= _ENOUGH_WORDS))
         fitting = fitting[::-1]  # of equals, the newest first
-        return Ranking(
-            tools if has_meaning else tools[tool_scores[tools] > 0], fitting[best_first(worth[fitting])], path
-        )
+        tools = tools if has_meaning else tools[tool_scores[tools] > 0]
+        return Ranking(tools, fitting[best_first(worth[fitting])], worth, path)
 
     def _path_likeness(self, query: Query, saved_likeness: Floats) -> Floats:
         """For each path, how like this intent are those that it served."""

@@ -1,39 +1,45 @@
 """Scores tools against an intent from their text alone. Whatever is learned is added to this."""
 
-import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
-from dagfuse.learning.arrays import Floats, log_softmax, softmax, standardised, unit
+from dagfuse.learning.arrays import Floats, standardised, unit
 from dagfuse.learning.ranking.bm25 import Bm25
-from dagfuse.learning.ranking.intent import IMPLIED_STEPS, Intent
+from dagfuse.learning.ranking.implied_steps import STEPS
+from dagfuse.learning.ranking.intent import Intent
+from dagfuse.learning.ranking.prerequisites import Prerequisites
 from dagfuse.learning.ranking.tool_text import ToolText
 from dagfuse.learning.ranking.words import words
 
-# The weight of each kind of evidence, in logits.
-_WHOLE = 1.4
-_PHRASE = 0.5
-_KEYWORDS = 1.3
-_NEIGHBOURS = 0.4
 _KEYWORDS_ALONE = 6.0
-
 _DOUBT_WITHOUT_WORDS = 0.1
 _LAST_LATIN_LETTER = "\u024f"
-_HEADLINE_SHARE = 0.5
-_NEIGHBOUR_TEMPERATURE = 0.05
-_IMPLIED_STEP_SHARE = 0.3
+_PASSAGE_SHARES = (0.4, 0.4, 0.2)
+_CENTRING = 0.5
+"""What all of a catalogue's tools have in common says little of any one."""
+_STEP_TEMPERATURE = 0.5
 
 
-def passages(tools: Sequence[ToolText]) -> list[str]:
-    """The texts whose vectors an index over `tools` needs."""
-    return [*IMPLIED_STEPS, *(text for pair in _passage_pairs(tools) for text in pair)]
+@dataclass(frozen=True)
+class TextWeights:
+    """Chosen by benchmarks/ranking_weights.py."""
 
-
-def _passage_pairs(tools: Sequence[ToolText]) -> list[tuple[str, str]]:
-    several_servers = len({tool.server for tool in tools}) > 1
-    return [tool.passages(with_server=several_servers) for tool in tools]
+    # Of each kind of evidence, in logits.
+    meaning: float = 1.0
+    phrase: float = 0.5
+    keywords: float = 2.0
+    server: float = 0.7
+    small_server: float = 0.6
+    """A server is not likelier for having many tools."""
+    short_name: float = 1.0
+    """`add_slide` is wanted more often than `manage_slide_transitions`."""
+    # Logits become chances at this temperature, and a tool passes this share of its own to what it needs first.
+    temperature: float = 3.0
+    prerequisite: float = 0.6
+    step_likeness: float = 0.45
+    """If no tool is this like a step, none does it."""
 
 
 @dataclass(frozen=True)
@@ -48,23 +54,36 @@ class Query:
     closeness: float
 
 
+def passages(tools: Sequence[ToolText]) -> list[str]:
+    """The texts whose vectors an index over `tools` needs."""
+    return [*STEPS, *(text for texts in _passages_by_tool(tools) for text in texts)]
+
+
+def _passages_by_tool(tools: Sequence[ToolText]) -> list[tuple[str, ...]]:
+    several_servers = len({tool.server for tool in tools}) > 1
+    return [tool.passages(with_server=several_servers) for tool in tools]
+
+
 class ToolIndex:
     def __init__(self, tools: Sequence[ToolText], vectors: Mapping[str, Floats] | None) -> None:
         """Without `vectors`, which maps each of `passages(tools)` to its embedding, scores are BM25's."""
         self.tools = tools
         self.places = {tool.id: place for place, tool in enumerate(tools)}
+        self.weights = TextWeights()
         self.bm25 = Bm25([tool.keywords() for tool in tools])
         self.vectors: Floats = np.zeros((len(tools), 0), np.float32)
         if not vectors or not tools:
             return
-        full, headlines = np.array([[vectors[text] for text in pair] for pair in _passage_pairs(tools)]).swapaxes(0, 1)
-        self.vectors = unit((1 - _HEADLINE_SHARE) * full + _HEADLINE_SHARE * headlines)
-        likeness = self.vectors @ self.vectors.T
-        np.fill_diagonal(likeness, -1)
-        self._neighbours = softmax(likeness / _NEIGHBOUR_TEMPERATURE)
-        self._steps = {
-            step: log_softmax(self._evidence(vectors[step], vectors[step][None], words(step))) for step in IMPLIED_STEPS
-        }
+        by_passage = np.array([[vectors[text] for text in texts] for texts in _passages_by_tool(tools)])
+        self.vectors = unit(np.array(_PASSAGE_SHARES, np.float32) @ by_passage)
+        self._centre = _CENTRING * self.vectors.mean(0)
+        self._centred = unit(self.vectors - self._centre)
+        _, self._server_of, sizes = np.unique([tool.server for tool in tools], return_inverse=True, return_counts=True)
+        self._servers = unit(np.array([self._centred[self._server_of == place].mean(0) for place in range(len(sizes))]))
+        self._log_sizes = np.log(sizes)
+        self._log_name_lengths = np.log1p([len(tool.name.split()) for tool in tools])
+        self.prerequisites = Prerequisites(tools, self._server_of, self._centred)
+        self._step_vectors = {step: vectors[step] for step in STEPS}
 
     def query(self, intent: Intent) -> Query:
         vector = np.zeros(0, np.float32) if intent.embedding is None else intent.embedding.whole
@@ -75,11 +94,17 @@ class ToolIndex:
         """A logit for each tool."""
         if intent.embedding is None:
             return _KEYWORDS_ALONE * self.bm25.scores(intent.keywords)
-        own = self._evidence(intent.embedding.whole, intent.embedding.phrases, intent.keywords)
-        # A task stays among related tools, so a tool gains from the scores of those most like it.
-        scores = log_softmax(own + _NEIGHBOURS * (self._neighbours @ own))
+        weights, whole = self.weights, intent.embedding.whole
+        servers = weights.server * standardised(self._servers @ (whole - self._centre))
+        logits = self._evidence(whole, intent.embedding.phrases, intent.keywords)
+        logits += (servers - weights.small_server * self._log_sizes)[self._server_of]
+        logits -= weights.short_name * self._log_name_lengths
+        chances = np.exp((logits - logits.max()) / weights.temperature)
+        chances += weights.prerequisite * self.prerequisites.chances(chances)
+        just_after_the_best = np.sort(chances)[-2:].mean()
         for step in intent.implied_steps:
-            scores = np.logaddexp(scores, self._steps[step] + math.log(_IMPLIED_STEP_SHARE))
+            chances = np.maximum(chances, just_after_the_best * self._chances_for(step))
+        scores: Floats = weights.temperature * np.log(chances + 1e-30)
         return scores
 
     def closeness(self, intent: Intent) -> float:
@@ -90,11 +115,18 @@ class ToolIndex:
         doubt = 0 if self.bm25.overlap(intent.keywords).any() else _DOUBT_WITHOUT_WORDS
         return float((self.vectors @ intent.embedding.whole).max()) - doubt
 
+    def _chances_for(self, step: str) -> Floats:
+        vector = self._step_vectors[step]
+        logits = self._evidence(vector, vector[None], words(step))
+        chances = np.exp((logits - logits.max()) / _STEP_TEMPERATURE)
+        return np.where(self.vectors @ vector >= self.weights.step_likeness, chances, 0)
+
     def _evidence(self, whole: Floats, phrases: Floats, keywords: Sequence[str]) -> Floats:
-        meaning = _WHOLE * standardised(self.vectors @ whole) + _PHRASE * standardised(
-            (phrases @ self.vectors.T).max(0)
-        )
+        likeness = (np.vstack([whole, phrases]) - self._centre) @ self._centred.T
+        meaning = self.weights.meaning * standardised(likeness[0])
+        meaning += self.weights.phrase * standardised(likeness[1:].max(0))
         # The default embedding model makes little of other scripts, so there the words count for more.
         other_script = sum(word[0] > _LAST_LATIN_LETTER for word in keywords) / max(len(keywords), 1)
-        by_words = (_KEYWORDS + other_script * _KEYWORDS_ALONE) * self.bm25.scores(keywords)
-        return (1 - other_script / 2) * meaning + by_words
+        by_words = (self.weights.keywords + other_script * _KEYWORDS_ALONE) * self.bm25.scores(keywords)
+        logits: Floats = (1 - other_script / 2) * meaning + by_words
+        return logits

@@ -35,11 +35,11 @@ class ToolText:
     def keywords(self) -> list[str]:
         return words(f"{self.name} {self.name} {spoken(self.server)} {self.description} {self.parameters}")
 
-    def passages(self, *, with_server: bool) -> tuple[str, str]:
-        """The texts to embed: all that is known, and the headline, which a long description would drown."""
+    def passages(self, *, with_server: bool) -> tuple[str, str, str]:
+        """The texts to embed: all that is known, then the headline and the name, which a long description drowns."""
         name = f"{spoken(self.server)} {self.name}" if with_server else self.name
         headline = _SENTENCE_END.split(self.description, maxsplit=1)[0][:_HEADLINE_CHARS]
-        return f"{name}: {self.description} {self.parameters}".strip(), f"{self.name}: {headline}".strip()
+        return f"{name}: {self.description} {self.parameters}".strip(), f"{self.name}: {headline}".strip(), self.name
 
 
 def texts_of(tools: Iterable[Tool]) -> list[ToolText]:

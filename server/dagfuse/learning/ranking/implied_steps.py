@@ -1,0 +1,57 @@
+"""Steps that a job needs without saying so in any tool's words: it names a file, a web page or a day.
+
+Each step is a short query of its own, so it finds whichever of the user's tools does that.
+"""
+
+import re
+
+from dagfuse.learning.ranking.words import spoken
+
+# By kind of file: the step that reads one, then those that write one.
+_PLAIN_FILE = ("read file", "write file")
+_FILE_STEPS = {
+    "xlsx": ("read excel sheet", "write to excel sheet"),
+    "pptx": ("open presentation", "create presentation", "add slide", "save presentation"),
+    "docx": ("read word document", "create word document", "add paragraph"),
+    "pdf": ("read pdf", "save as pdf"),
+    **dict.fromkeys(("png", "jpg", "jpeg"), ("read image file", "write file")),
+    **dict.fromkeys(("mp3", "wav"), ("load audio file", "write file")),
+}
+_URL = re.compile(r"\bhttps?://(?:www\.)?([^\s/]*)\S*")
+_CUES = {
+    "fetch url": _URL,
+    "browser navigate to url": re.compile(r"\b(?:scrap(?:e|ing)|crawl|web ?page|browser|screenshot)", re.I),
+    "get current time": re.compile(r"\b(?:tonight|tomorrow|yesterday|(?:next|last) (?:week|month|\w+day))", re.I),
+}
+STEPS = tuple(dict.fromkeys([*_PLAIN_FILE, *(step for steps in _FILE_STEPS.values() for step in steps), *_CUES]))
+
+_PATH = r"(?<![\w/:.])(?:~|\.{1,2}|[A-Za-z]:)?[/\\](?:[\w.-]+[/\\])*[\w-]+\.[A-Za-z]\w{0,4}\b"
+_FILE = re.compile(rf"{_PATH}|\b(?:csv|tsv|xlsx|pptx|docx)\b", re.I)
+_PRODUCING = re.compile(
+    r"\b(?:sav|writ|creat|generat|export|stor|mak|output|put|dump|append|prepar|build|draft|collect|summari[sz])", re.I
+)
+_CONSUMING = re.compile(r"\b(?:read|open|import|load|from|of|summari[sz]e)\W+(?:\w+\W+){0,2}$", re.I)
+_DESTINATION = re.compile(
+    rf"(?:(?:\band|\bthen|(?<=[,;.?!]))\s(?:sav|stor|put|writ|export)\w*\s(?:\S+\s){{0,4}}?|\b(?:in|into|to|at|as)\s){_PATH}",
+    re.I,
+)
+
+
+def implied_steps(text: str) -> list[str]:
+    steps = [step for step, cue in _CUES.items() if cue.search(text)]
+    for file in _FILE.finditer(text):
+        reading, *writing = _FILE_STEPS.get(file[0].rpartition(".")[2].lower(), _PLAIN_FILE)
+        steps += writing if _is_written(file) else [reading]
+    return list(dict.fromkeys(steps))
+
+
+def subject_of(text: str) -> str:
+    """Without "and save it in ~/out.md", which would drown what the job is about, and with other paths in words."""
+    text = _DESTINATION.sub(lambda found: "" if _PRODUCING.search(text, 0, found.end()) else found[0], text)
+    text = _URL.sub(lambda url: spoken(url[1]), text)
+    return re.sub(_PATH, lambda path: f"{spoken(path[0])} file", text)
+
+
+def _is_written(file: re.Match[str]) -> bool:
+    before = file.string[: file.start()]
+    return bool(_PRODUCING.search(before)) and not _CONSUMING.search(before)

@@ -1,0 +1,44 @@
+"""What a tool needs called first, as far as text shows: the search that gives its id, or what opens its page."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from dagfuse.learning.arrays import Floats, Indices, softmax
+from dagfuse.learning.ranking.tool_text import ToolText
+from dagfuse.learning.ranking.words import words
+
+_MOST = 8
+_ROWS_AT_ONCE = 512
+_TEMPERATURE = 0.1
+_HANDLES = frozenset(words("id latitude"))
+"""Arguments that nobody knows by heart."""
+_GIVES_HANDLES = frozenset(words("search list resolve geocode create new"))
+_OPENS = frozenset(words("navigate open load"))
+
+
+class Prerequisites:
+    def __init__(self, tools: Sequence[ToolText], servers: Indices, vectors: Floats) -> None:
+        """A tool's candidates are of its own server, and count for more the more like it they are."""
+        names = [set(words(tool.name)) for tool in tools]
+        takes = np.array([not _HANDLES.isdisjoint(words(f"{tool.name} {tool.parameters}")) for tool in tools])
+        wants = takes | np.array([not _HANDLES.isdisjoint(words(tool.description)) for tool in tools])
+        gives = ~takes & np.array([not _GIVES_HANDLES.isdisjoint(name) for name in names])
+        opens = ~takes & np.array([not _OPENS.isdisjoint(name) for name in names])
+
+        count = min(_MOST, len(tools))
+        self.candidates: Indices = np.zeros((len(tools), count), np.intp)
+        self.weights: Floats = np.zeros((len(tools), count), np.float32)
+        for rows in np.array_split(np.arange(len(tools)), len(tools) // _ROWS_AT_ONCE + 1):
+            allowed = (servers[rows, None] == servers) & ((wants[rows, None] & gives) | (~opens[rows, None] & opens))
+            allowed[np.arange(len(rows)), rows] = False
+            likeness = np.where(allowed, vectors[rows] @ vectors.T, -2)
+            self.candidates[rows] = np.argpartition(likeness, -count)[:, -count:]
+            likeness = np.take_along_axis(likeness, self.candidates[rows], 1)
+            self.weights[rows] = softmax(likeness / _TEMPERATURE) * np.maximum(likeness, 0)
+
+    def chances(self, of_tools: Floats) -> Floats:
+        """What each tool gets from the likeliest one that needs it. A sum would favour the hubs of large servers."""
+        chances = np.zeros_like(of_tools)
+        np.maximum.at(chances, self.candidates.ravel(), (self.weights * of_tools[:, None]).ravel())
+        return chances
