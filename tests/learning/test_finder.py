@@ -116,17 +116,46 @@ async def test_additions_are_read_alone_and_other_changes_are_not_missed(config_
             return [one.name for one in (await fuse.discover(query)).capabilities]
 
         async def save(city):
-            return (await succeed(fuse, f'await mcp.sky.forecast({{ city: "{city}" }})', "umbrella check")).capability
+            return (await succeed(fuse, f'await mcp.sky.forecast({{ city: "{city}" }})', f"umbrella {city}")).capability
 
         oslo = await save("Oslo")
-        assert await offered("umbrella check") == [oslo]
+        assert await offered("umbrella") == [oslo]
         rome = await save("Rome")
-        assert (await offered("umbrella check"), limits) == ([rome, oslo], [None, 1])
+        assert (await offered("umbrella"), limits) == ([rome, oslo], [None, 1])
         await save("Oslo")
         assert await offered(None) == [oslo, rome], "the most used first"
         await store.delete(oslo)
         lima = await save("Lima")
-        assert await offered("umbrella check") == [lima, rome]
+        assert await offered("umbrella") == [lima, rome]
+
+
+async def test_named_and_reused_capabilities_come_first_and_near_copies_once(config_of):
+    async with dagfuse.open(config_of(learning=NO_MODEL)) as fuse:
+
+        async def save(number, intent, tool="forecast"):
+            return (await succeed(fuse, f"await mcp.sky.{tool}({{}}); return {number}", intent)).capability
+
+        async def offered(query):
+            return [one.name for one in (await fuse.discover(query)).capabilities]
+
+        await fuse.capabilities.rename(await save(1, "umbrella check for Rome"), "sky:rome")
+        reused, _ = [await save(2, "umbrella check for Oslo") for _ in range(2)]
+        await save(3, "an umbrella check for Oslo, again")
+        one_off = await save(4, "umbrella check for Lima")
+        assert await offered("umbrella check") == await offered(None) == ["sky:rome", reused, one_off]
+        assert (await offered("umbrella for Lima"))[0] == one_off, "a far better fit still wins"
+        assert await save(5, "umbrella check for Lima", "echo") in await offered("umbrella check"), "it has other tools"
+
+
+async def test_a_tool_asked_for_by_name_comes_first_and_whole(config_of):
+    long = "Finds stays.\n" + "Each filter narrows them. " * 30 + "Dates are DD.MM.YYYY."
+    stays, hidden = (WEATHER | {"name": name, "description": long} for name in ("find_stays", "find_keys"))
+    async with dagfuse.open(config_of(sky=[WEATHER, stays, hidden], deny=["sky:find_keys"], learning=NO_MODEL)) as fuse:
+        for query in ("find_stays", "sky:find_stays", "mcp.sky.findStays", "tell the weather in a city, `find_stays`"):
+            first = (await fuse.discover(query)).tools[0]
+            assert (first.id, first.description) == ("sky:find_stays", long), query
+        assert (await fuse.discover("find some stays")).tools[0].description.endswith("…")
+        assert "sky:find_keys" not in ids(await fuse.discover("find_keys"))
 
 
 def test_a_backlog_is_embedded_in_order_and_much_as_each_alone(encoder, monkeypatch):

@@ -3,6 +3,7 @@
 import asyncio
 import importlib
 from collections.abc import Callable
+from itertools import islice
 from typing import TYPE_CHECKING
 
 from anyio.abc import TaskGroup
@@ -12,6 +13,7 @@ from dagfuse.errors import DagfuseError
 from dagfuse.learning.presentation import found_capability, found_tool, in_turns
 from dagfuse.learning.ranking.tool_text import texts_of
 from dagfuse.learning.report import LearnReport, OnProgress
+from dagfuse.learning.selection import without_near_copies
 from dagfuse.learning.training.schedule import Schedule
 from dagfuse.learning.training.worker_process import train_in_child
 from dagfuse.models.discovery import Discovery
@@ -73,8 +75,13 @@ class Finder:
             tools = in_turns(tools)
             note = f"{limit} of {len(tools)} tools. Give a query, a server or a higher limit for others."
         return Discovery(
-            tools=[found_tool(tool, self._shape(tool.id), self._read_only(tool)) for tool in tools[:limit]],
-            capabilities=[found_capability(saved) for saved in capabilities[: min(limit, _MOST_CAPABILITIES)]],
+            tools=[
+                found_tool(tool, self._shape(tool.id), self._read_only(tool), whole=tool in found.asked_for)
+                for tool in tools[:limit]
+            ],
+            capabilities=list(
+                map(found_capability, islice(without_near_copies(capabilities), min(limit, _MOST_CAPABILITIES)))
+            ),
             suggested_path=path,
             servers=self._upstreams.statuses(),
             note=note,

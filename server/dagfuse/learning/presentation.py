@@ -14,12 +14,12 @@ _DESCRIPTION_CHARS = 400
 _DEFAULT_CHARS = 60
 
 
-def found_tool(tool: Tool, learned: Shape | None, read_only: bool) -> FoundTool:
+def found_tool(tool: Tool, learned: Shape | None, read_only: bool, *, whole: bool) -> FoundTool:
     return FoundTool(
         id=tool.id,
         call=tool.call,
         signature=signature(tool, learned),
-        description=_brief(tool.description, _DESCRIPTION_CHARS),
+        description=tool.description if whole else _brief(tool.description, _DESCRIPTION_CHARS),
         read_only=read_only,
     )
 

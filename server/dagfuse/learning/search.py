@@ -4,7 +4,7 @@ import asyncio
 import contextlib
 import dataclasses
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Generic, TypeVar
 
@@ -24,6 +24,7 @@ from dagfuse.learning.ranking.ranker import Ranker
 from dagfuse.learning.ranking.tool_index import ToolIndex, passages
 from dagfuse.learning.ranking.tool_text import texts_of
 from dagfuse.learning.ranking.words import words
+from dagfuse.learning.selection import ToolNames, is_named, preference
 from dagfuse.learning.store_cache import StoreCache
 from dagfuse.models.capability import Capability
 from dagfuse.store import Store
@@ -45,20 +46,30 @@ class Matches:
     capabilities: Sequence[Capability]
     path: list[str]
     note: str | None = None
+    asked_for: Sequence[Tool] = ()
+    """By name. They come first in `tools`."""
 
 
 @dataclass(frozen=True)
 class _Snapshot:
     tools: list[Tool]
+    names: ToolNames
     index: ToolIndex
     capabilities: list[Capability]
     ranker: Ranker
     encoder: Encoder | None
 
-    def answer(self, query: str, embedding: Embedding | None, note: str | None) -> Matches:
+    def answer(
+        self, query: str, embedding: Embedding | None, successes: Mapping[str, int], note: str | None
+    ) -> Matches:
         ranking = self.ranker.rank(self.index.query(Intent.of(query, embedding)))
-        tools = [self.tools[place] for place in ranking.tools.tolist()]
-        return Matches(tools, [self.capabilities[place] for place in ranking.capabilities.tolist()], ranking.path, note)
+        asked_for = self.names.asked_for(query)
+        ranked = [self.tools[place] for place in ranking.tools.tolist()]
+        tools = list({tool.id: tool for tool in (*asked_for, *ranked)}.values())
+        scores = ranking.capability_scores.tolist()
+        places = ranking.capabilities.tolist()
+        places.sort(key=lambda place: -scores[place] - preference(self.capabilities[place], successes))
+        return Matches(tools, [self.capabilities[place] for place in places], ranking.path, note, asked_for)
 
 
 class _Latest(Generic[T]):
@@ -106,9 +117,10 @@ class Search:
         uses: dict[str, int] = {}
         for saved in offered:
             for tool_id in saved.tools_used:
-                uses[tool_id] = uses.get(tool_id, 0) + successes.get(saved.hash, 0)
+                uses[tool_id] = uses.get(tool_id, 0) + successes.get(saved.hash, 1)
         tools = sorted(self._tools(), key=lambda tool: -uses.get(tool.id, 0))
-        return Matches(tools, sorted(offered, key=lambda saved: -successes.get(saved.hash, 0)), [])
+        offered.sort(key=lambda saved: (-preference(saved, successes), -successes.get(saved.hash, 1)))
+        return Matches(tools, offered, [])
 
     async def find(self, query: str) -> Matches:
         if not self._upstreams.known_tools():
@@ -123,7 +135,8 @@ class Search:
         if not snapshot.tools:
             return Matches([], [], [])
         note = None if encoder else f"Ranked by BM25 alone. {loaded}"
-        return await asyncio.to_thread(snapshot.answer, query, embedding, note)
+        successes = await self._stored.success_counts() if snapshot.capabilities else {}
+        return await asyncio.to_thread(snapshot.answer, query, embedding, successes, note)
 
     async def _encode(self, query: str) -> tuple[Encoder, Embedding] | tuple[str, None]:
         """Or why there is no encoder."""
@@ -165,7 +178,7 @@ class Search:
         ranker = await asyncio.to_thread(
             Ranker, index, model if encoder else None, (), available.paths, available.withdrawn
         )
-        return _Snapshot(tools, index, [], ranker, encoder)
+        return _Snapshot(tools, await asyncio.to_thread(ToolNames, tools), index, [], ranker, encoder)
 
     async def _extend(self, snapshot: _Snapshot, available: AvailableCapabilities) -> _Snapshot:
         """With the capabilities that have come on offer since it was made."""
@@ -185,7 +198,7 @@ class Search:
             self._vectors[text] = embedding.whole
 
     def _indexed(self, saved: Capability, *, embedded: bool) -> IndexedCapability:
-        name = "" if saved.action.startswith("exec_") else saved.name
+        name = saved.name if is_named(saved) else ""
         text = " ".join([_wording(saved.intent), name, *saved.tools_used, *(one.name for one in saved.parameters)])
         vector = self._vectors[_wording(saved.intent)] if embedded else np.zeros(0, np.float32)
         return IndexedCapability(tuple(saved.executed_path), _keywords(text), vector)

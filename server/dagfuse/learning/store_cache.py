@@ -46,11 +46,11 @@ class StoreCache:
             self.is_current = False
 
     async def success_counts(self) -> dict[str, int]:
-        """By hash. They change with every run, so they are read afresh where that can be done."""
+        """Those over 1, by hash. They change with every run, so they are read afresh where that can be done."""
         if self.is_current:
             with contextlib.suppress(StorageError, TimeoutError):
                 return await asyncio.wait_for(self._learning.success_counts(), _WAIT_SECONDS)
-        return {saved.hash: saved.success_count for saved in self.capabilities}
+        return {saved.hash: saved.success_count for saved in self.capabilities if saved.success_count > 1}
 
     async def _read(self, ended: anyio.Event) -> None:
         try:

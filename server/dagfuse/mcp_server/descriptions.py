@@ -41,7 +41,8 @@ as `execute` would send them again.
 
 _DISCOVER = """\
 Find tools for `execute`. Say what you want to do; the best matches come first, each with the `call` to type and \
-its TypeScript `signature`. `capabilities` are saved programs that worked before, called like tools. \
+its TypeScript `signature`; ask for a tool by name to get all of its description. \
+`capabilities` are saved programs that worked before, called like tools. \
 `suggestedPath` is the sequence of steps that such jobs took. `servers` says which servers are up."""
 
 _RESUME = """\

@@ -72,9 +72,9 @@ class LearningStore:
         return {row["name"]: row["executed_path"] for row in rows}
 
     async def success_counts(self) -> dict[str, int]:
-        """Of each capability, by hash."""
+        """Of each capability that has succeeded more than once, by hash."""
         async with self._database.connection() as conn:
-            rows = await conn.fetch("SELECT hash, success_count FROM capability_records")
+            rows = await conn.fetch("SELECT hash, success_count FROM capability_records WHERE success_count > 1")
         return {row["hash"]: row["success_count"] for row in rows}
 
     async def put_tools(self, servers: Collection[str], tools: Sequence[tuple[str, str, str, str]]) -> None:
