@@ -1,6 +1,6 @@
 """Times `learn` and `discover` with a data folder's catalogue, and made-up traces and capabilities.
 
-uv run python benchmarks/learning_scale.py FOLDER [--traces 10000] [--capabilities 5000]
+uv run python benchmarks/learning_scale.py FOLDER [--tools 5000] [--traces 10000] [--capabilities 5000]
 """
 
 import asyncio
@@ -55,6 +55,16 @@ class History:
         fuse.store.traces.record(trace, capability=saved)
 
 
+def with_copies(data: DataSet, count: int) -> DataSet:
+    """The catalogue, with renamed copies of its tools until it has `count`."""
+    copies = (
+        (f"{tool_id}_{number}", tool | {"name": f"{tool['name']}_{number}"})
+        for number in itertools.count(2)
+        for tool_id, tool in data.tools.items()
+    )
+    return DataSet(dict(itertools.islice(itertools.chain(data.tools.items(), copies), count)), data.train, data.test)
+
+
 async def time_discover(
     fuse: Dagfuse, label: str, queries: list[str], before_each: Callable[[], None] = lambda: None
 ) -> None:
@@ -65,7 +75,8 @@ async def time_discover(
         await fuse.discover(query)
         walls.append(1000 * (time.perf_counter() - wall))
         cpus.append(1000 * (time.process_time() - cpu))
-    click.echo(f"{label}: median {statistics.median(walls):.1f} ms, {statistics.median(cpus):.1f} ms of CPU")
+    cpu_times = f"{statistics.median(cpus):.1f} ms of CPU (at most {max(cpus):.0f})"
+    click.echo(f"{label}: median {statistics.median(walls):.1f} ms, {cpu_times}")
 
 
 async def time_learn(fuse: Dagfuse, label: str) -> None:
@@ -119,10 +130,11 @@ async def measure(data: DataSet, traces: int, capabilities: int) -> None:
 
 @click.command(help=__doc__)
 @folder_argument
+@click.option("--tools", type=click.IntRange(4), default=5_000, show_default=True)
 @click.option("--traces", type=click.IntRange(1), default=10_000, show_default=True)
 @click.option("--capabilities", type=click.IntRange(1), default=5_000, show_default=True)
-def main(folder: Path, traces: int, capabilities: int) -> None:
-    asyncio.run(measure(read_data(folder, "dev", bare=False), traces, capabilities))
+def main(folder: Path, tools: int, traces: int, capabilities: int) -> None:
+    asyncio.run(measure(with_copies(read_data(folder, "dev", bare=False), tools), traces, capabilities))
 
 
 if __name__ == "__main__":

@@ -49,7 +49,7 @@ def test_a_job_gets_the_tools_that_it_needs_but_does_not_name(best, job, wanted)
 
 def test_an_implied_step_does_not_take_first_place_nor_a_tool_that_cannot_do_it(best):
     assert best("who acts in Alien? Save that in ~/cast.md")[0] == "get_movie_cast"
-    assert set(best("who acts in the movie that opens tomorrow?")) <= {tool.id[6:] for tool in TOOLS[-4:]}
+    assert set(best("who acts in the movie heard in ~/trailer.mp3?")) <= {tool.id[6:] for tool in TOOLS[-4:]}
 
 
 @pytest.mark.parametrize(
@@ -58,6 +58,7 @@ def test_an_implied_step_does_not_take_first_place_nor_a_tool_that_cannot_do_it(
         ("summarise ~/notes/a.md", ["read file"]),
         (r"export the totals to C:\out\sum.csv", ["write file"]),
         ("read ./in.xlsx and save it as /tmp/out.txt", ["read excel sheet", "write file"]),
+        ("give me the key points of every lecture that I had this week in ~/a.md", ["write file"]),
         ("write a summary of ~/a.pdf", ["read pdf"]),
         ("what is on https://example.com/index.html", ["fetch url"]),
         ("use Next.js and/or 3/4.5", []),

@@ -1,4 +1,4 @@
-"""Steps that a job needs without saying so in any tool's words: it names a file, a web page or a day.
+"""Steps that a job needs without saying so in any tool's words: it names a file or a web page.
 
 Each step is a short query of its own, so it finds whichever of the user's tools does that.
 """
@@ -21,7 +21,6 @@ _URL = re.compile(r"\bhttps?://(?:www\.)?([^\s/]*)\S*")
 _CUES = {
     "fetch url": _URL,
     "browser navigate to url": re.compile(r"\b(?:scrap(?:e|ing)|crawl|web ?page|browser|screenshot)", re.I),
-    "get current time": re.compile(r"\b(?:tonight|tomorrow|yesterday|(?:next|last) (?:week|month|\w+day))", re.I),
 }
 STEPS = tuple(dict.fromkeys([*_PLAIN_FILE, *(step for steps in _FILE_STEPS.values() for step in steps), *_CUES]))
 
@@ -30,11 +29,12 @@ _FILE = re.compile(rf"{_PATH}|\b(?:csv|tsv|xlsx|pptx|docx)\b", re.I)
 _PRODUCING = re.compile(
     r"\b(?:sav|writ|creat|generat|export|stor|mak|output|put|dump|append|prepar|build|draft|collect|summari[sz])", re.I
 )
-_CONSUMING = re.compile(r"\b(?:read|open|import|load|from|of|summari[sz]e)\W+(?:\w+\W+){0,2}$", re.I)
-_DESTINATION = re.compile(
-    rf"(?:(?:\band|\bthen|(?<=[,;.?!]))\s(?:sav|stor|put|writ|export)\w*\s(?:\S+\s){{0,4}}?|\b(?:in|into|to|at|as)\s){_PATH}",
+_CONSUMING = re.compile(r"\b(?:read|open|import|load|from|of|summari[sz]e)\W+(?:(?!into|to|at)\w+\W+){0,2}$", re.I)
+_LEADING_UP = re.compile(
+    r"(?:(?:\band|\bthen|(?<=[,;.?!]))\s(?:sav|stor|put|writ|export)\w*\s(?:\S+\s){0,4}|\b(?:in|into|to|at|as)\s)$",
     re.I,
 )
+_SHORT_REQUEST_WORDS = 10
 
 
 def implied_steps(text: str) -> list[str]:
@@ -47,11 +47,15 @@ def implied_steps(text: str) -> list[str]:
 
 def subject_of(text: str) -> str:
     """Without "and save it in ~/out.md", which would drown what the job is about, and with other paths in words."""
-    text = _DESTINATION.sub(lambda found: "" if _PRODUCING.search(text, 0, found.end()) else found[0], text)
-    text = _URL.sub(lambda url: spoken(url[1]), text)
-    return re.sub(_PATH, lambda path: f"{spoken(path[0])} file", text)
+    subject, end = "", 0
+    for path in re.finditer(_PATH, text):
+        before, end = text[end : path.start()], path.end()
+        subject += _LEADING_UP.sub("", before) if _is_written(path) else f"{before}{spoken(path[0])} file"
+    return _URL.sub(lambda url: spoken(url[1]), subject + text[end:])
 
 
 def _is_written(file: re.Match[str]) -> bool:
-    before = file.string[: file.start()]
-    return bool(_PRODUCING.search(before)) and not _CONSUMING.search(before)
+    """With no verb to go by, a path that ends a long request is where its result goes."""
+    before, after = file.string[: file.start()], file.string[file.end() :]
+    is_last = len(before.split()) > _SHORT_REQUEST_WORDS and not after.strip(". ")
+    return bool(is_last or _PRODUCING.search(before)) and not _CONSUMING.search(before)

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from dagfuse.learning.arrays import Floats, Indices, unit
+from dagfuse.learning.arrays import Floats, Indices
 from dagfuse.learning.ranking.probe import TEXT_TRUST, Bag, LinearProbe, Vocabulary
 from dagfuse.learning.ranking.tool_index import ToolIndex
 from dagfuse.learning.ranking.words import words
@@ -15,9 +15,8 @@ STEPS = 100
 DECAY = 0.025
 _BATCH = 256
 _RATE = 0.3
-# How much of what one tool learns passes to those with a like meaning, and to those with the same words in their names.
-_SHARED_BY_MEANING = 0.5
 _SHARED_BY_NAME = 1.5
+"""How much of what one tool learns passes to those with the same words in their names."""
 
 
 class ProbeObjective:
@@ -27,7 +26,7 @@ class ProbeObjective:
         self._samples = samples
         self._vocabulary = Vocabulary.of([sample.query.words for sample in samples])
         self._bags = [self._vocabulary.bag(sample.query.words) for sample in samples]
-        self._sharing = _sharing(index, np.concatenate([sample.tools for sample in samples]))
+        self._sharing = _sharing(index, np.unique(np.hstack([sample.tools for sample in samples])))
 
     def start(self) -> Weights:
         features = len(self._samples[0].query.vector) + len(self._vocabulary.words)
@@ -41,9 +40,9 @@ class ProbeObjective:
         rows = np.append(np.arange(width), width + used)
         learned = features @ weights["offsets"][rows] @ self._sharing
         scores = TEXT_TRUST * np.array([one.text_scores for one in read]) + learned
-        losses, slopes = info_nce(scores, targets([one.tools for one in batch], len(self._sharing)))
+        losses, slopes = info_nce(scores, targets([one.tools for one in batch], scores.shape[1]))
         slope = DECAY * weights["offsets"]
-        slope[rows] += features.T @ (slopes * shares[:, None] @ self._sharing)
+        slope[rows] += features.T @ (slopes * shares[:, None] @ self._sharing.T)
         return losses, {"offsets": slope}
 
     def probe(self, weights: Weights) -> LinearProbe:
@@ -63,18 +62,14 @@ def train_probe(
 
 
 def _sharing(index: ToolIndex, used: Indices) -> Floats:
-    """The square root of the offsets' covariance between tools.
+    """Each tool's offset as a sum of learned ones: a row for each tool in a trace, and for each word of their names.
 
     A tool in no trace has no offset of its own: it would only ever be a negative, and sink.
     """
-    meanings = unit(index.vectors - index.vectors.mean(0))
     name_words = [words(tool.name) for tool in index.tools]
     _, names = _table(list(map(Vocabulary.of(name_words).bag, name_words)))
-    covariance = _SHARED_BY_MEANING * meanings @ meanings.T + _SHARED_BY_NAME * names @ names.T
-    covariance[used, used] += 1
-    variances, axes = np.linalg.eigh(covariance)
-    root: Floats = axes * np.sqrt(np.maximum(variances, 0)) @ axes.T
-    return root
+    own = used[:, None] == np.arange(len(names))
+    return np.vstack([own, _SHARED_BY_NAME * names.T[names[used].any(0)]])
 
 
 def _table(bags: Sequence[Bag]) -> tuple[Indices, Floats]:
