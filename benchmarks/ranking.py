@@ -77,8 +77,7 @@ def main(folder: Path, split: str, bare: bool, seeds: int, folds: int | None, mo
     tools = data.texts
     encoder = load_encoder(model)
     corpus = asyncio.run(read_corpus(data.train + data.test, tools, {}, encoder.encode_all, None, lambda *_: None))
-    plain_vectors = np.array([encoder.encode(f"{tool.name}: {tool.description}").whole for tool in tools])
-    baselines = Baselines(corpus.index, plain_vectors)
+    baselines = Baselines(corpus.index, encoder)
     sample_of = {sample.example: sample for sample in corpus.samples}
     train, test = ([sample_of[example] for example in examples] for examples in (data.train, data.test))
 

@@ -1,11 +1,14 @@
 """The simple methods that dagfuse's ranking has to beat."""
 
+import functools
 from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
 
 from dagfuse.learning.arrays import Floats, Indices, best_first, log_softmax, standardised
+from dagfuse.learning.embedding.encoder import Encoder
 from dagfuse.learning.ranking.tool_index import ToolIndex
+from dagfuse.learning.ranking.words import words
 from dagfuse.learning.training.descent import Replay, Weights, descend, info_nce
 from dagfuse.learning.training.examples import Sample, targets
 
@@ -18,10 +21,11 @@ _PLAUSIBLE = 0.2
 
 
 class Baselines:
-    def __init__(self, index: ToolIndex, vectors: Floats) -> None:
-        """`vectors` are the embeddings of the tools' names and descriptions."""
+    def __init__(self, index: ToolIndex, encoder: Encoder) -> None:
+        """They get each tool's name and description, and each intent as it was typed."""
         self._index = index
-        self._vectors = vectors
+        self._embed = functools.cache(lambda text: encoder.encode(text).whole)
+        self._vectors = np.array([self._embed(f"{tool.name}: {tool.description}") for tool in index.tools])
 
     def untrained(self) -> Mapping[str, Method]:
         def fusion(sample: Sample) -> Floats:
@@ -35,7 +39,7 @@ class Baselines:
 
     def trained(self, samples: Sequence[Sample]) -> Mapping[str, Method]:
         """A learned offset to each tool's embedding, with two ways to make a path of its scores."""
-        intents = np.array([sample.query.vector for sample in samples])
+        intents = np.array([self._embed(sample.example.text) for sample in samples])
         wanted = targets([sample.tools for sample in samples], len(self._vectors))
         given = np.array([self._given(sample) for sample in samples])
 
@@ -48,7 +52,7 @@ class Baselines:
         descend(weights, gradient, everything, steps=120, rate=0.02, on_step=lambda: None)
 
         def scores(sample: Sample) -> Floats:
-            return self._given(sample) + _SHARPNESS * sample.query.vector @ weights["offsets"]
+            return self._given(sample) + _SHARPNESS * self._embed(sample.example.text) @ weights["offsets"]
 
         def stored(sample: Sample) -> tuple[Indices, Sequence[str]]:
             own = scores(sample)
@@ -66,10 +70,10 @@ class Baselines:
         return _SHARPNESS * self._cosine(sample) + 0.5 * self._bm25(sample)
 
     def _cosine(self, sample: Sample) -> Floats:
-        return self._vectors @ sample.query.vector
+        return self._vectors @ self._embed(sample.example.text)
 
     def _bm25(self, sample: Sample) -> Floats:
-        return standardised(self._index.bm25.scores(sample.query.keywords))
+        return standardised(self._index.bm25.scores(words(sample.example.text)))
 
     def _composed(self, logits: Floats) -> tuple[Indices, Sequence[str]]:
         ranked = best_first(logits)

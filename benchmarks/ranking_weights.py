@@ -2,7 +2,9 @@
 
 uv run python benchmarks/ranking_weights.py FOLDER ROWS [FOLDER ROWS]...
 
-Each FOLDER gives a catalogue, and ROWS is a file of intents and paths in it: never rows that will be reported.
+It starts from the weights in the source, so its own recalls flatter them. Each FOLDER gives a catalogue,
+and ROWS is a file of intents and paths in it: never rows that will be reported.
+ranking_jobs.jsonl has model-written, model-labelled jobs for livemcpbench's catalogue.
 """
 
 import dataclasses

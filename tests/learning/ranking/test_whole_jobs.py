@@ -49,7 +49,7 @@ def test_a_job_gets_the_tools_that_it_needs_but_does_not_name(best, job, wanted)
 
 def test_an_implied_step_does_not_take_first_place_nor_a_tool_that_cannot_do_it(best):
     assert best("who acts in Alien? Save that in ~/cast.md")[0] == "get_movie_cast"
-    assert set(best("who acts in the movie heard in ~/trailer.mp3?")) <= {tool.id[6:] for tool in TOOLS[-4:]}
+    assert set(best("who acts in the movie? Save that as ~/cast.pptx")) <= {tool.id[6:] for tool in TOOLS[-4:]}
 
 
 @pytest.mark.parametrize(
