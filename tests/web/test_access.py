@@ -2,6 +2,7 @@
 
 import os
 import time
+from collections import defaultdict
 from datetime import timedelta
 
 import httpx2
@@ -19,7 +20,7 @@ async def test_every_route_is_closed_to_a_stranger(site, stranger):
     routes = [route for route in create_app(site.fuse).routes if route.path not in ("/static", "/sign-in")]
     assert len(routes) > 15
     for route in routes:
-        reply = await stranger.request(min(route.methods), route.path_format.format(id="x", name="x"))
+        reply = await stranger.request(min(route.methods), route.path_format.format_map(defaultdict(lambda: "1")))
         assert reply.status_code == 401, route
     assert "dagfuse ui" in (await stranger.get("/traces/x")).text
     assert "error" in (await stranger.get("/api/traces")).json()

@@ -32,6 +32,7 @@ class Dagfuse:
         self.config = services.config
         self.policy = services.policy
         self.store = services.store
+        self.tickets = services.store.tickets
         self.upstreams = services.upstreams
         self._shapes = services.shapes
         self._approve = approve

@@ -16,6 +16,7 @@ async def purge_rows(conn: asyncpg.Connection, retention_days: int | None) -> No
     await _delete_older(conn, "run_result", "stored_at", RAW_DAYS)
     await _delete_older(conn, "run_journal", "claimed_at", RAW_DAYS)
     await _delete_older(conn, "outbox_progress", "moved_at", 90)
+    await _delete_older(conn, "spent_ticket", "expires_at", 1)
     if retention_days is not None and retention_days < _FOREVER_DAYS:
         await _delete_older(conn, "execution_trace", "started_at", retention_days)
         await _delete_older(conn, "intent_word", "kept_until", retention_days)

@@ -1,6 +1,6 @@
 """Sign-in links, session cookies and CSRF tokens.
 
-All are signed with one key and none is stored, so they hold across ports, restarts and replicas.
+All are signed with one key, so they hold across ports, restarts and replicas.
 """
 
 import hmac

@@ -8,8 +8,9 @@ from starlette.requests import Request
 from starlette.responses import PlainTextResponse, Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+from dagfuse.errors import StorageError
 from dagfuse.web.credentials import Credentials, same
-from dagfuse.web.exchange import Visitor, problem, read_form, wants_json
+from dagfuse.web.exchange import Visitor, fuse_of, problem, read_form, wants_json
 from dagfuse.web.sign_in import signed_out
 
 LOOPBACK_HOSTS = frozenset({"127.0.0.1", "localhost", "::1"})
@@ -61,7 +62,11 @@ class Guard:
             return await problem(request, 400, "The address holds a NUL character.")
         if path == "/sign-in" or path.startswith("/static/"):
             return None
-        if (visitor := self._visitor(request)) is None:
+        try:
+            visitor = await self._visitor(request)
+        except StorageError as error:
+            return await problem(request, 503, str(error))
+        if visitor is None:
             return await signed_out(request, self._credentials)
         if request.method not in ("GET", "HEAD") and not await _meant_it(request, visitor):
             remedy = "Send that of /api/session as X-CSRF-Token." if wants_json(request) else "Reload the form."
@@ -69,12 +74,12 @@ class Guard:
         request.state.visitor = visitor
         return None
 
-    def _visitor(self, request: Request) -> Visitor | None:
+    async def _visitor(self, request: Request) -> Visitor | None:
         scheme, _, bearer = request.headers.get("authorization", "").partition(" ")
         if scheme.lower() == "bearer" and self._credentials.is_token(bearer.strip()):
             return Visitor(csrf_token=None)
         session = request.cookies.get(self._credentials.cookie_name, "")
-        if self._credentials.accepts("session", session):
+        if self._credentials.accepts("session", session) and not await fuse_of(request).tickets.is_spent(session):
             return Visitor(self._credentials.csrf_token(session))
         return None
 

@@ -1,6 +1,7 @@
 """Signing in, by link or by token, and out."""
 
 import re
+from datetime import UTC, datetime
 from urllib.parse import quote
 
 from starlette.requests import Request
@@ -8,7 +9,7 @@ from starlette.responses import RedirectResponse, Response
 from starlette.routing import Route
 
 from dagfuse.web.credentials import LIFETIME, Credentials
-from dagfuse.web.exchange import as_json, problem, read_form, render, visitor_of, wants_json
+from dagfuse.web.exchange import as_json, fuse_of, problem, read_form, render, visitor_of, wants_json
 
 _OWN_PATH = re.compile(r"/(?![/\\])[!-~]*")
 
@@ -28,6 +29,8 @@ def routes(credentials: Credentials) -> list[Route]:
         return _welcome(request, credentials, destination)
 
     async def sign_out(request: Request) -> Response:
+        if session := request.cookies.get(credentials.cookie_name):
+            await fuse_of(request).tickets.spend(session, datetime.now(UTC) + LIFETIME["session"])
         response = RedirectResponse("/", 303)
         response.delete_cookie(credentials.cookie_name)
         return response
