@@ -29,6 +29,9 @@ class Questions:
             )
         return question
 
+    async def waiting_count(self) -> int:
+        return await self._approvals.waiting_count()
+
     async def note_shown(self, trace_id: str, question_id: str) -> None:
         """A reply has carried this question to the client."""
         await self._approvals.note_shown(trace_id, question_id)

@@ -50,6 +50,17 @@ class ApprovalStore:
             )
         return [Question.model_validate(json.loads(row["question"])) for row in rows]
 
+    async def waiting_count(self) -> int:
+        async with self._database.connection() as conn:
+            return int(await conn.fetchval(f"SELECT count(*) {_OPEN}"))
+
+    async def given(self, trace_id: str) -> GivenAnswer | None:
+        """The answer to the last question that the run has waited at."""
+        if not _is_id(trace_id):
+            return None
+        async with self._database.connection() as conn:
+            return await given_answer(conn, trace_id)
+
     async def answer(self, trace_id: str, answer: Answer, question_id: str | None = None) -> Question:
         """Records the first answer to a question. With `question_id`, only to the very question that was shown."""
         question = None

@@ -5,7 +5,7 @@ from starlette.requests import Request
 from starlette.responses import RedirectResponse, Response
 from starlette.routing import Route
 
-from dagfuse.errors import DagfuseError, StorageError
+from dagfuse.errors import DagfuseError, NotFoundError, StorageError
 from dagfuse.models.capability import Capability
 from dagfuse.web.exchange import as_json, fuse_of, read_body, read_query, render, wants_json
 from dagfuse.web.runs import RunQuery, find_runs
@@ -40,6 +40,7 @@ async def list_page(request: Request) -> Response:
         "capabilities.html",
         query=query,
         capabilities=found[:_PER_PAGE],
+        previous_offset=max(query.offset - _PER_PAGE, 0),
         next_offset=query.offset + _PER_PAGE if len(found) > _PER_PAGE else None,
         discovery=await fuse.discover(query.intent) if query.intent else None,
     )
@@ -55,14 +56,21 @@ async def discover_json(request: Request) -> Response:
 
 
 async def capability_page(request: Request, status: int = 200, new_name: str = "", complaint: str = "") -> Response:
-    capability = await _named(request)
+    name = request.path_params["name"]
+    found = await find_runs(request, RunQuery(capability=name, limit=_LATEST_RUNS))
+    try:
+        capability = await _named(request)
+    except NotFoundError:
+        if not found.runs:
+            raise
+        return await render(request, "deleted_capability.html", name=name, found=found)
     return await render(
         request,
         "capability.html",
         status,
         capability=capability,
         listing=listing(capability.code),
-        found=await find_runs(request, RunQuery(capability=capability.name, limit=_LATEST_RUNS)),
+        found=found,
         new_name=new_name,
         complaint=complaint,
     )
@@ -86,8 +94,13 @@ async def rename(request: Request) -> Response:
 
 
 async def delete(request: Request) -> Response:
-    capability = await _named(request)
-    await fuse_of(request).capabilities.delete(capability.name)
+    try:
+        capability = await _named(request)
+        await fuse_of(request).capabilities.delete(capability.name)
+    except NotFoundError:
+        if wants_json(request):
+            raise
+        return RedirectResponse("/capabilities", 303)  # a second click, or another tab
     return as_json({"deleted": capability.name}) if wants_json(request) else RedirectResponse("/capabilities", 303)
 
 

@@ -83,7 +83,7 @@ async def render(request: Request, template: str, status: int = 200, /, **contex
         fuse = fuse_of(request)
         context["palette"] = Palette(fuse.config.mcp_servers)
         with contextlib.suppress(StorageError):
-            context["waiting_count"] = len(await fuse.waiting())
+            context["waiting_count"] = await fuse.questions.waiting_count()
     # In a thread, so that a large page does not hold up the runs that share this loop.
     html = await run_in_threadpool(functools.partial(environment().get_template(template).render, context))
     return HTMLResponse(html, status)

@@ -22,17 +22,20 @@ _PERIODS: dict[Period, timedelta] = {
     "week": timedelta(weeks=1),
     "month": timedelta(days=30),
 }
+_ERRORS = {"failed": False, "refused": True}
 
 
 class RunQuery(BaseModel):
     search: str | None = None
     tool: str | None = None
-    status: TraceStatus | None = None
+    status: TraceStatus | Literal["failed", "refused"] | None = None
+    """The last two divide `error` between them."""
     capability: str | None = None
     within: Period | None = None
     since: datetime | None = None
     until: datetime | None = None
     before: str | None = None
+    after: str | None = None
     limit: int = Field(default=50, ge=1, le=500)
 
     @field_validator("since", "until")
@@ -42,26 +45,35 @@ class RunQuery(BaseModel):
 
     @property
     def narrows(self) -> bool:
-        return bool(self.model_fields_set - {"before", "limit"})
+        return bool(self.model_fields_set - {"before", "after", "limit"})
 
 
 @dataclass(frozen=True)
 class FoundRuns:
     runs: list[TraceSummary]
     next_before: str | None
+    previous_after: str | None
 
 
 async def find_runs(request: Request, query: RunQuery) -> FoundRuns:
     starts = [query.since, query.within and datetime.now(UTC) - _PERIODS[query.within]]
-    # One more than is shown tells whether there is another page.
+    refused = _ERRORS.get(query.status or "")
     runs = await fuse_of(request).find_traces(
         TraceFilter(
-            **query.model_dump(exclude={"within", "since", "limit"}),
+            **query.model_dump(exclude={"status", "within", "since", "limit"}),
+            status=query.status if refused is None else "error",
+            refused=refused,
             since=max(filter(None, starts), default=None),
-            limit=query.limit + 1,
+            limit=query.limit + 1,  # one more than is shown tells whether there is another page
         )
     )
-    return FoundRuns(runs[: query.limit], runs[query.limit - 1].trace_id if len(runs) > query.limit else None)
+    has_more = len(runs) > query.limit
+    if query.after and not has_more:
+        return await find_runs(request, query.model_copy(update={"after": None}))
+    if query.after:
+        return FoundRuns(runs[1:], runs[-1].trace_id, runs[1].trace_id)
+    older = runs[query.limit - 1].trace_id if has_more else None
+    return FoundRuns(runs[: query.limit], older, runs[0].trace_id if runs and query.before else None)
 
 
 async def list_page(request: Request) -> Response:
@@ -74,14 +86,15 @@ async def list_page(request: Request) -> Response:
         query=query,
         found=found,
         tools=sorted(tools),
-        statuses=get_args(TraceStatus),
+        statuses=[*(name for name in get_args(TraceStatus) if name != "error"), *_ERRORS],
         periods=_PERIODS,
     )
 
 
 async def list_json(request: Request) -> Response:
     found = await find_runs(request, read_query(request, RunQuery))
-    return as_json({"traces": [run.snake() for run in found.runs], "next_before": found.next_before})
+    runs = [run.snake() for run in found.runs]
+    return as_json({"traces": runs, "next_before": found.next_before, "previous_after": found.previous_after})
 
 
 async def run_page(request: Request) -> Response:

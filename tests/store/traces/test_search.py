@@ -46,6 +46,8 @@ async def test_every_filter_and_page_agrees_with_a_plain_scan(store, monkeypatch
                 status=chance.choice(["ok", "ok", "error", "waiting"]),
                 intent=" ".join(chance.sample(PHRASES, chance.randrange(3))) or None,
                 executed_path=chance.sample(["db:query", "git:log", "code:filter"], 2),
+                calls=[],
+                tools_used=[],
                 capability=chance.choice([None, "db:one", "db:two"]),
             )
             store.traces.record(trace)
@@ -69,6 +71,8 @@ async def test_every_filter_and_page_agrees_with_a_plain_scan(store, monkeypatch
         if first:
             rest = await store.traces.list(TraceFilter(**fields, before=first[-1], limit=None))
             assert [trace.trace_id for trace in rest] == wanted[7:], fields
+            newer = await store.traces.list(TraceFilter(**fields, after=wanted[-1], limit=7))
+            assert [trace.trace_id for trace in newer] == wanted[-8:-1], fields
 
     monkeypatch.setattr("dagfuse.store.traces.store._EXPORT_PAGE", 50)
     assert [trace async for trace in store.traces.export()] == traces

@@ -5,62 +5,43 @@ since it gives its matches in no order. PostgreSQL cannot know which it has. So 
 do not fill the page the index is asked, one block of consecutive rows at a time, newest block first.
 """
 
+import itertools
 from collections.abc import Iterable
-from dataclasses import dataclass
 from datetime import UTC, datetime
-from typing import Any, get_args
+from typing import Any, NamedTuple
 
 import asyncpg
 
-from dagfuse.errors import DagfuseError, NotFoundError
-from dagfuse.models.trace import TraceStatus
+from dagfuse.errors import NotFoundError
 from dagfuse.store.storable import storable_text
-from dagfuse.store.traces.intent_words import fold, pieces_of
+from dagfuse.store.traces.filters import TraceFilter, ways_to_match
 
 LARGEST_PAGE = 10_000
-_WALKED_ROWS = 2000
-_MOST_PIECES = 8
-_MOST_WORDS = 100
-"""A piece that is in more words than this is in too many traces for the index to help."""
-
-_OWNED = """lock_key IN (
-    SELECT classid::bigint << 32 | objid::bigint FROM pg_locks WHERE locktype = 'advisory' AND objsubid = 1 AND granted
-    AND database = (SELECT oid FROM pg_database WHERE datname = current_database()))"""
-SHOWN_STATUS = f"CASE WHEN status <> 'running' THEN status WHEN {_OWNED} THEN 'running' ELSE 'interrupted' END"
 NEWEST_FIRST = "ORDER BY started_at DESC, id DESC"
-_NAMES = "(executed_path || tools_used || capability)"  # As the index spells it.
+_WALKED_ROWS = 2000
 
 _BLOCKS = """
-    SELECT number, newest FROM
+    SELECT edge, number FROM
         generate_series((SELECT min(block) FROM execution_trace), (SELECT max(block) FROM execution_trace)) AS number,
-        LATERAL (SELECT max(started_at) AS newest FROM execution_trace WHERE block = number AND {period}) AS span
-    WHERE newest IS NOT NULL ORDER BY newest DESC
-"""
-_WORDS = f"""
-    SELECT array(SELECT word FROM intent_word WHERE strpos(word, piece) > 0 LIMIT {_MOST_WORDS + 1})
-    FROM unnest($1::text[]) AS piece
-"""
-_ALL_NAMES = """
-    SELECT array(SELECT name FROM capability_names WHERE hash IN (SELECT hash FROM capability_names WHERE name = $1))
+        LATERAL (SELECT {edge}(started_at) AS edge FROM execution_trace WHERE block = number AND {period}) AS span
+    WHERE edge IS NOT NULL
 """
 
+_Place = tuple[datetime, str]
 
-@dataclass(frozen=True)
-class TraceFilter:
-    tool: str | None = None
-    """A tool, operation or loop in the executed path."""
-    status: str | None = None
-    search: str | None = None
-    """Each of its words is somewhere in the intent, in any case."""
-    since: datetime | None = None
-    until: datetime | None = None
-    """Exclusive."""
-    capability: str | None = None
-    """Runs that saved or called it, under any of its names."""
-    before: str | None = None
-    """The id of the last trace of the page before."""
-    limit: int | None = 20
-    """None is the largest page in a list, and everything in an export."""
+
+class _Walk(NamedTuple):
+    goes_back: bool
+    order: str
+    edge: str
+    """The aggregate that gives the time at which it enters a block."""
+
+    def nearest(self, places: Iterable[_Place], limit: int) -> list[_Place]:
+        return sorted(places, reverse=self.goes_back)[:limit]
+
+
+_TO_OLDER = _Walk(True, NEWEST_FIRST, "max")
+_TO_NEWER = _Walk(False, "ORDER BY started_at, id", "min")
 
 
 class _Conditions:
@@ -79,36 +60,55 @@ class _Conditions:
 
 
 async def find_ids(conn: asyncpg.Connection, wanted: TraceFilter) -> list[str]:
-    """Newest first. Call it in a transaction."""
+    """In no order. Call it in a transaction."""
     limit = LARGEST_PAGE if wanted.limit is None else min(max(wanted.limit, 0), LARGEST_PAGE)
     await conn.execute("SET LOCAL jit = off; SET LOCAL max_parallel_workers_per_gather = 0")
-    period = await _period(conn, wanted)
-    matching = _Conditions(period.values)
-    if limit == 0 or not await _add_matching(conn, wanted, matching):
-        return []
-    recent = f"SELECT * FROM execution_trace WHERE {period} {NEWEST_FIRST} LIMIT {max(limit, _WALKED_ROWS)}"
-    found = await conn.fetch(
-        f"SELECT id FROM ({recent}) AS recent WHERE {matching} {NEWEST_FIRST} LIMIT {limit}", *matching.values
-    )
-    return [row["id"] for row in found] if len(found) == limit else await _by_block(conn, period, matching, limit)
+    period, found = await _period(conn, wanted), set[_Place]()
+    walk = _TO_NEWER if wanted.after else _TO_OLDER
+    # One search for each way to match: an OR of them would keep PostgreSQL from the index.
+    for ways in itertools.product(*await ways_to_match(conn, wanted)):
+        matching = _Conditions(period.values)
+        for clause in itertools.chain(*ways):
+            matching.add(clause.sql, *clause.values)
+        if any(clause.is_rare for clause in itertools.chain(*ways)):
+            query = f"SELECT * FROM (SELECT started_at, id FROM execution_trace WHERE {matching} OFFSET 0) AS matches"
+            found.update(await _places(conn, f"{query} WHERE {period} {walk.order} LIMIT {limit}", matching.values))
+        elif limit:
+            found.update(await _search(conn, period, matching, walk, limit))
+    return [trace_id for _, trace_id in walk.nearest(found, limit)]
 
 
-async def _by_block(conn: asyncpg.Connection, period: _Conditions, matching: _Conditions, limit: int) -> list[str]:
-    blocks = await conn.fetch(_BLOCKS.format(period=period), *period.values)
+async def _search(
+    conn: asyncpg.Connection, period: _Conditions, matching: _Conditions, walk: _Walk, limit: int
+) -> list[_Place]:
+    await conn.execute("SET LOCAL enable_seqscan = DEFAULT; SET LOCAL plan_cache_mode = DEFAULT")
+    near = f"SELECT * FROM execution_trace WHERE {period} {walk.order} LIMIT {max(limit, _WALKED_ROWS)}"
+    query = f"SELECT started_at, id FROM ({near}) AS near WHERE {matching} {walk.order} LIMIT {limit}"
+    page = await _places(conn, query, matching.values)
+    return page if len(page) == limit else await _by_block(conn, period, matching, walk, limit)
+
+
+async def _by_block(
+    conn: asyncpg.Connection, period: _Conditions, matching: _Conditions, walk: _Walk, limit: int
+) -> list[_Place]:
+    blocks = await conn.fetch(_BLOCKS.format(period=period, edge=walk.edge), *period.values)
     # OFFSET keeps the period out of the subquery, where it would have the whole index of times read for each block.
     in_block = f"""
         SELECT started_at, id FROM (
             SELECT started_at, id FROM execution_trace
             WHERE ARRAY[block] @> ARRAY[${len(matching.values) + 1}::integer] AND {matching} OFFSET 0
-        ) AS matches WHERE {period} {NEWEST_FIRST} LIMIT {limit}"""
+        ) AS matches WHERE {period} {walk.order} LIMIT {limit}"""
     await conn.execute("SET LOCAL enable_seqscan = off; SET LOCAL plan_cache_mode = force_generic_plan")
-    page: list[tuple[datetime, str]] = []
-    for number, newest in blocks:
-        if len(page) == limit and newest < page[-1][0]:
+    page: list[_Place] = []
+    for edge, number in sorted(map(tuple, blocks), reverse=walk.goes_back):
+        if len(page) == limit and (edge < page[-1][0] if walk.goes_back else edge > page[-1][0]):
             break
-        rows = await conn.fetch(in_block, *matching.values, number)
-        page = sorted([*page, *((row["started_at"], row["id"]) for row in rows)], reverse=True)[:limit]
-    return [trace_id for _, trace_id in page]
+        page = walk.nearest([*page, *await _places(conn, in_block, [*matching.values, number])], limit)
+    return page
+
+
+async def _places(conn: asyncpg.Connection, query: str, values: Iterable[Any]) -> list[_Place]:
+    return [(row["started_at"], row["id"]) for row in await conn.fetch(query, *values)]
 
 
 async def _period(conn: asyncpg.Connection, wanted: TraceFilter) -> _Conditions:
@@ -117,38 +117,15 @@ async def _period(conn: asyncpg.Connection, wanted: TraceFilter) -> _Conditions:
         period.add("started_at >= {}", _in_range(wanted.since))
     if wanted.until:
         period.add("started_at < {}", _in_range(wanted.until))
-    if wanted.before:
-        before = storable_text(wanted.before)
-        started_at = await conn.fetchval("SELECT started_at FROM execution_trace WHERE id = $1", before)
-        if started_at is None:
-            raise NotFoundError(f"There is no trace {before[:80]!r} to list the traces before.")
-        period.add("started_at <= {0} AND (started_at, id) < ({0}, {1})", started_at, before)
+    for side, sign, given in (("before", "<", wanted.before), ("after", ">", wanted.after)):
+        if trace_id := storable_text(given or ""):
+            started_at = await conn.fetchval("SELECT started_at FROM execution_trace WHERE id = $1", trace_id)
+            if started_at is None:
+                raise NotFoundError(f"There is no trace {trace_id[:80]!r} to list the traces {side}.")
+            period.add(f"started_at {sign}= {{0}} AND (started_at, id) {sign} ({{0}}, {{1}})", started_at, trace_id)
     return period
 
 
 def _in_range(moment: datetime) -> datetime:
     """The ends of Python's calendar overflow on their way to UTC."""
     return moment if 1970 < moment.year < 9999 else datetime(min(max(moment.year, 1970), 9999), 1, 1, tzinfo=UTC)
-
-
-async def _add_matching(conn: asyncpg.Connection, wanted: TraceFilter, conditions: _Conditions) -> bool:
-    """False if nothing can match."""
-    if wanted.status:
-        if wanted.status not in get_args(TraceStatus):
-            raise DagfuseError(f"{wanted.status[:80]!r} is not a status. Use {', '.join(get_args(TraceStatus))}.")
-        stored = ["running", "interrupted"] if wanted.status == "interrupted" else [wanted.status]
-        conditions.add(f"ARRAY[status] && {{}}::text[] AND {SHOWN_STATUS} = {{}}", stored, wanted.status)
-    if wanted.tool:
-        conditions.add(f"{_NAMES} && {{}}::text[]", [storable_text(wanted.tool)])
-    if wanted.capability:
-        name = storable_text(wanted.capability)
-        conditions.add(f"{_NAMES} && {{}}::text[]", await conn.fetchval(_ALL_NAMES, name) or [name])
-    if search := fold(wanted.search or "").strip():
-        for term in dict.fromkeys(search.split()):
-            conditions.add("strpos(intent_folded, {}) > 0", term)
-        for (words,) in await conn.fetch(_WORDS, pieces_of(search)[:_MOST_PIECES]):
-            if not words:
-                return False
-            if len(words) <= _MOST_WORDS:
-                conditions.add("intent_words && {}::text[]", words)
-    return True

@@ -19,8 +19,9 @@ from dagfuse.store.database import Database
 from dagfuse.store.outbox import Entry, Outbox
 from dagfuse.store.retention import RAW_DAYS
 from dagfuse.store.storable import storable, storable_text
+from dagfuse.store.traces.filters import SHOWN_STATUS, TraceFilter
 from dagfuse.store.traces.rows import TraceRow, redact, summary_from, to_row, trace_from
-from dagfuse.store.traces.search import NEWEST_FIRST, SHOWN_STATUS, TraceFilter, find_ids
+from dagfuse.store.traces.search import NEWEST_FIRST, find_ids
 from dagfuse.store.traces.sink import TraceEntry, tally
 
 _EXPORT_PAGE = 200
