@@ -22,6 +22,7 @@ def pytest_configure(config):
         return
     # A background job starts with SIGINT ignored, and the commands that tests interrupt would inherit that.
     signal.signal(signal.SIGINT, signal.default_int_handler)
+    os.environ["BROWSER"] = "true"  # or a waiting run would open a page on the desktop of whoever runs the tests
     folder = Path(tempfile.mkdtemp(prefix="dagfuse-tests-"))
     os.environ[CLUSTER_HOME] = str(folder)
 

@@ -90,6 +90,8 @@ class PolicyConfig(Section):
     read_only: ToolGlobs = Field(default=[], description="Count as read-only, whatever the server says.")
     sequential: ToolGlobs = Field(default=[], description="Reads that no other read may move across.")
     validate_layers: bool = Field(default=False, description="Also ask before every physical layer.")
+    ask_in_client: bool = Field(default=True, description="Put questions to a client that shows forms.")
+    open_browser: bool = Field(default=True, description="On stdio, open a waiting run's question in your browser.")
     trust_client_prompt: bool = Field(
         default=False, description="A resume that the client confirmed counts as approval."
     )

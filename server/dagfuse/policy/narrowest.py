@@ -4,7 +4,7 @@ import json
 import os
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -15,42 +15,55 @@ from dagfuse.policy.globs import has_wildcard
 from dagfuse.upstream import Tool
 
 _MOST_LISTED = 5
+_MOST_LISTED_BESIDE_STRUCK = 50
 _LONGEST_LISTED = 200
 _ADDRESS = re.compile(r"[^@\s]+@([\w.-]+)")
 
 
-def narrowest_rules(calls: Iterable[AskedCall], tools: Mapping[str, Tool]) -> list[Rule]:
+def narrowest_rules(
+    calls: Iterable[AskedCall], tools: Mapping[str, Tool], struck: Sequence[AskedCall] = ()
+) -> list[Rule]:
     """One for each tool and set of argument names. An argument that no short pattern covers is left free.
 
     A call with a cap stands for any arguments. A tool that is unknown, or that no glob can name alone, gets no rule.
+    Nor do calls that no rule can tell from a `struck` one.
     """
     groups: defaultdict[tuple[str, frozenset[str]], list[dict[str, Any]]] = defaultdict(list)
     for call in calls:
         if call.tool in tools and not has_wildcard(call.tool):
             args = call.args if isinstance(call.args, dict) and call.cap is None else {}
             groups[call.tool, frozenset(args)].append(args)
-    rules = [Rule(tool=tool, args=_patterns(tools[tool], rows)) for (tool, _), rows in groups.items()]
+    rules = [rule for (tool, _), rows in groups.items() if (rule := _rule(tools[tool], rows, struck))]
     return list({(rule.tool, json.dumps(rule.args)): rule for rule in rules if _is_needed(rule, rules)}.values())
+
+
+def _rule(tool: Tool, rows: list[dict[str, Any]], struck: Sequence[AskedCall]) -> Rule | None:
+    unwanted = [call.args or {} for call in struck if call.tool == tool.id]
+    for most_listed in (_MOST_LISTED, _MOST_LISTED_BESIDE_STRUCK):
+        patterns = _patterns(tool, rows, most_listed)
+        if not any(match_arguments(patterns, tool, args, restricting=False) is True for args in unwanted):
+            return Rule(tool=tool.id, args=patterns)
+    return None
 
 
 def _is_needed(rule: Rule, rules: list[Rule]) -> bool:
     return not rule.args or Rule(tool=rule.tool) not in rules
 
 
-def _patterns(tool: Tool, rows: list[dict[str, Any]]) -> dict[str, Any]:
+def _patterns(tool: Tool, rows: list[dict[str, Any]], most_listed: int) -> dict[str, Any]:
     patterns = {}
     for name in rows[0]:
-        for pattern in _candidates([item for row in rows for item in items_of(row[name])]):
+        for pattern in _candidates([item for row in rows for item in items_of(row[name])], most_listed):
             if all(match_arguments({name: pattern}, tool, row, restricting=False) is True for row in rows):
                 patterns[name] = pattern
                 break
     return patterns
 
 
-def _candidates(values: list[Any]) -> Iterator[Any]:
+def _candidates(values: list[Any], most_listed: int) -> Iterator[Any]:
     """From the narrow to the wide."""
     distinct = {json.dumps(value, sort_keys=True, default=str): value for value in values}
-    if len(distinct) <= _MOST_LISTED and max(map(len, distinct)) <= _LONGEST_LISTED:
+    if len(distinct) <= most_listed and max(map(len, distinct)) <= _LONGEST_LISTED:
         yield _one_or_list([_exactly(value) for value in distinct.values()])
     if all(map(is_number, values)):
         yield {"min": min(values), "max": max(values)}

@@ -10,15 +10,21 @@ from dataclasses import dataclass, field
 from datetime import timedelta
 from pathlib import Path
 from typing import Literal
+from urllib.parse import urlencode
 
 from filelock import FileLock
 
 from dagfuse.errors import DagfuseError
 from dagfuse.resources import home
 
-Purpose = Literal["link", "session"]
+Purpose = Literal["link", "visit", "session"]
+"""A visit is a link that is good once."""
 
-LIFETIME: dict[Purpose, timedelta] = {"link": timedelta(days=1), "session": timedelta(days=365)}
+LIFETIME: dict[Purpose, timedelta] = {
+    "link": timedelta(days=1),
+    "visit": timedelta(minutes=2),
+    "session": timedelta(days=365),
+}
 _KEY_BYTES = 32
 
 
@@ -63,6 +69,11 @@ class Credentials:
 def sign_in_link(base_url: str, token: str | None = None) -> str:
     """A secret link that signs a browser in to the app made with the same `token`."""
     return Credentials.load(token).link(base_url)
+
+
+def visit_link(base_url: str, path: str) -> str:
+    """Signs a browser in and shows `path`. It is handed over on a command line, which others may see: hence once."""
+    return f"{base_url}/sign-in?{urlencode({'visit': Credentials.load().issue('visit'), 'next': path})}"
 
 
 def same(given: str, expected: str) -> bool:

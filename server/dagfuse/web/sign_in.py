@@ -16,14 +16,23 @@ _OWN_PATH = re.compile(r"/(?![/\\])[!-~]*")
 
 def routes(credentials: Credentials) -> list[Route]:
     async def by_link(request: Request) -> Response:
+        if "visit" in request.query_params:
+            return await by_visit(request)
         if not credentials.accepts("link", request.query_params.get("ticket", "")):
             complaint = "This link has expired, or belongs to another installation."
             return await _page(request, credentials, "/", complaint)
         return _welcome(request, credentials, "/")
 
+    async def by_visit(request: Request) -> Response:
+        ticket, destination = request.query_params["visit"], _own_path(request.query_params.get("next", ""))
+        until = datetime.now(UTC) + LIFETIME["visit"]
+        if credentials.accepts("visit", ticket) and await fuse_of(request).tickets.spend(ticket, until):
+            return _welcome(request, credentials, destination)
+        return RedirectResponse(destination, 303)  # a browser that is signed in loses nothing
+
     async def by_token(request: Request) -> Response:
         form = await read_form(request)
-        destination = form["next"] if _OWN_PATH.fullmatch(form.get("next", "")) else "/"
+        destination = _own_path(form.get("next", ""))
         if not credentials.is_token(form.get("token", "").strip()):
             return await _page(request, credentials, destination, "That is not this server's token.")
         return _welcome(request, credentials, destination)
@@ -41,6 +50,10 @@ def routes(credentials: Credentials) -> list[Route]:
         Route("/sign-out", sign_out, methods=["POST"]),
         Route("/api/session", _session),
     ]
+
+
+def _own_path(given: str) -> str:
+    return given if _OWN_PATH.fullmatch(given) else "/"
 
 
 async def _session(request: Request) -> Response:
