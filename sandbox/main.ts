@@ -27,12 +27,15 @@ function serve(): void {
       send("kind" in outcome ? Report.refused : Report.prepared, JSON.stringify(outcome));
     } else if (kind === Order.catalogue) {
       catalogue = header;
+    } else if (kind === Order.pin) {
+      realm.runtime.pinClock(header);
     } else if (kind === Order.abandon) {
       return endRun();
     } else {
       if (kind === Order.start) realm = realms.start(realm, header, body, catalogue);
       else if (kind === Order.resolve) realm.runtime.resolve(+header, body);
-      else if (kind === Order.reject) realm.runtime.reject(header);
+      else if (kind === Order.suppose) realm.runtime.suppose(header, body);
+      else if (kind === Order.reject) realm.runtime.reject(header, body);
       else realm.runtime.fire(header);
       return nextTurn(report);
     }

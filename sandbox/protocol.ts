@@ -11,6 +11,8 @@ export const Order = {
   reject: 7,
   fire: 8,
   abandon: 9,
+  suppose: 10,
+  pin: 11,
 } as const;
 
 /** To the host. */
@@ -38,13 +40,51 @@ export interface Start {
   randomKey: string;
   clock: Reading[];
   openLayers: number[];
+  scouting: Scouting | null;
+  standIns: StandIn[];
+}
+
+/** Makes a run a scout's. */
+export interface Scouting {
+  /** The digits that its tokens start and end with. */
+  prefix: string;
+  suffix: string;
+  /** Where nothing is known of an answer, a test of it comes out as for a failure. */
+  flipped: boolean;
+  /** Numbers are one more, and lists one longer, than is guessed otherwise. */
+  varied: boolean;
+  /** Milliseconds that each new reading of the clock gains on the one before. */
+  drift: number;
+}
+
+/** A property, a method or a function, with its arguments. Among those, a pair is a regular expression. */
+export type Derivation = [
+  kind: "get" | "call" | "apply",
+  name: string,
+  (string | number | boolean | [string, string])[],
+];
+
+/** What a marker in some JSON stands for. */
+export interface StandIn {
+  marker: string;
+  call: number;
+  derivations: Derivation[];
+  sample?: string;
+  shape?: Shape;
+}
+
+/** As much of a JSON Schema as a stand-in goes by. */
+export interface Shape {
+  type?: string | string[];
+  properties?: Record<string, Shape>;
+  required?: string[];
+  additionalProperties?: unknown;
+  items?: Shape;
 }
 
 export interface Rejection {
   id: number;
   message: string;
-  tool: string | null;
-  kind: string;
 }
 
 export interface Firing {

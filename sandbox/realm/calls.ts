@@ -7,6 +7,7 @@ import {
   bare,
   install,
   isSafeInteger,
+  keys,
   list,
   NativeError,
   NativePromise,
@@ -19,7 +20,7 @@ import {
 import type { ToolPath } from "./mcp.ts";
 import { isPlainData } from "./preview.ts";
 import { framesOf, SCRIPT_NAME } from "./stacks.ts";
-import { readToolResult } from "./values_in.ts";
+import { asToolResult, readJson } from "./values_in.ts";
 import { argumentsJson } from "./values_out.ts";
 
 const MAX_NAME_CHARS = 256;
@@ -109,20 +110,21 @@ export class Calls {
     return batch;
   }
 
-  resolve(id: number, json: string): void {
+  resolve(id: number, json: string, read = readJson): void {
     const call = this.take(id);
     try {
-      call.resolve(readToolResult(json));
+      call.resolve(asToolResult(read(json)));
     } catch (error) {
       call.reject(error);
     }
   }
 
-  reject({ id, message, tool, kind }: Rejection): void {
+  reject({ id, message }: Rejection, propertiesJson: string): void {
     const call = this.take(id);
     const error = new ToolError(message);
-    install(error, "tool", tool);
-    install(error, "kind", kind);
+    const properties = readJson(propertiesJson) as Record<string, unknown>;
+    const names = keys(properties);
+    for (let i = 0; i < names.length; i++) install(error, names[i], properties[names[i]]);
     let stack = `ToolError: ${message}`;
     for (let i = 0; i < call.frames.length; i++) {
       stack += `\n    at ${SCRIPT_NAME}:${call.frames[i][0]}:${call.frames[i][1]}`;

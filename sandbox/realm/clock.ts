@@ -22,12 +22,16 @@ const dateText = uncurry(Date.prototype.toString);
 export class Clock {
   /** Added to live readings after a timer was fired early. */
   aheadMs = 0;
+  /** Each live reading gains this much on the one before. */
+  driftMs = 0;
+  #driftedMs = 0;
   #recorded = list<Reading>();
   #replayed = 0;
   #live = list<Reading>();
 
+  /** They come after any that are still to be given. */
   replay(readings: Reading[]): void {
-    this.#recorded = readings;
+    for (let i = 0; i < readings.length; i++) append(this.#recorded, readings[i]);
   }
 
   now(): number {
@@ -35,7 +39,7 @@ export class Clock {
       const reading = this.#recorded[this.#replayed];
       if (reading[1]-- > 0) return reading[0];
     }
-    const value = realNow() + ceil(this.aheadMs);
+    const value = realNow() + ceil(this.aheadMs) + (this.#driftedMs += this.driftMs);
     const last = this.#live[this.#live.length - 1];
     if (last && last[0] === value) last[1]++;
     else append(this.#live, bare<Reading>([value, 1]));

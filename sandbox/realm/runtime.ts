@@ -2,7 +2,7 @@
 
 import { createHooks } from "../hooks/hooks.ts";
 import type { HookPlan } from "../hooks/plan.ts";
-import type { Failure, Firing, Rejection, Start } from "../protocol.ts";
+import type { Failure, Firing, Reading, Rejection, StandIn, Start } from "../protocol.ts";
 import { type Bridge, seal } from "./bridge.ts";
 import { Calls, ToolError } from "./calls.ts";
 import { Clock, installClock, installTemporalNow } from "./clock.ts";
@@ -31,7 +31,9 @@ import { createMcp } from "./mcp.ts";
 import { NativeWork } from "./native_work.ts";
 import { preview } from "./preview.ts";
 import { installCryptoRandom, installMathRandom } from "./random.ts";
+import { installScoutGlobals } from "./scout_globals.ts";
 import { framesOf, installStackFormat } from "./stacks.ts";
+import { StandIns } from "./stand_ins.ts";
 import { Timers } from "./timers.ts";
 import { installJson, readJson } from "./values_in.ts";
 import { argumentsJson, resultJson } from "./values_out.ts";
@@ -52,6 +54,8 @@ export class Runtime {
   /** Rejected calls, by the promise that nothing has handled so far. */
   readonly #unhandled = new Map<object, Failure>();
   #hooks!: Hooks;
+  /** Only a scout has them. */
+  #standIns: StandIns | undefined;
   #result: { json: string; preview: unknown } | undefined;
   #failure: Failure | undefined;
   #windingDown = false;
@@ -99,20 +103,37 @@ export class Runtime {
     });
     const mcp = createMcp(catalogueJson, (path, values) => this.#calls.make(path, values, hooks.attribute(path)));
     install(globalThis, "mcp", mcp);
-    this.#run(program as Program, argsJson);
+    if (start.scouting) {
+      const standIns = this.#standIns = new StandIns(start.scouting);
+      this.#clock.driftMs = start.scouting.drift;
+      Object.assign(hooks.api, { likeness: standIns.likeness, compared: standIns.compared });
+      installScoutGlobals(standIns);
+    }
+    this.#run(program as Program, argsJson, start.standIns);
+  }
+
+  pinClock(header: string): void {
+    this.#clock.replay(parse(header) as Reading[]);
+  }
+
+  /** Answers a scout's call with JSON that holds stand-ins. */
+  suppose(header: string, json: string): void {
+    const { id, standIns } = parse(header) as { id: number; standIns: StandIn[] };
+    if (this.#failure) this.#calls.take(id);
+    else this.#calls.resolve(id, json, (text) => this.#standIns!.read(text, standIns));
   }
 
   resolve(id: number, json: string): void {
-    this.#clock.aheadMs = 0;
+    this.#catchUp();
     if (this.#failure) this.#calls.take(id);
     else this.#calls.resolve(id, json);
   }
 
-  reject(header: string): void {
+  reject(header: string, propertiesJson: string): void {
     const rejection = parse(header) as Rejection;
-    this.#clock.aheadMs = 0;
+    this.#catchUp();
     if (this.#failure) this.#calls.take(rejection.id);
-    else this.#calls.reject(rejection);
+    else this.#calls.reject(rejection, propertiesJson);
   }
 
   fire(header: string): void {
@@ -173,15 +194,20 @@ export class Runtime {
     return false;
   }
 
-  async #run(program: Program, argsJson: string): Promise<void> {
+  async #run(program: Program, argsJson: string, standIns: StandIn[]): Promise<void> {
     try {
-      install(globalThis, "args", readJson(argsJson));
+      install(globalThis, "args", standIns.length ? this.#standIns!.read(argsJson, standIns) : readJson(argsJson));
       const value = await program(this.#hooks.api);
       const likeness = preview(this.#bridge, value);
       this.#result = { json: await resultJson(this.#bridge, value), preview: likeness };
     } catch (error) {
       this.#fail(error);
     }
+  }
+
+  /** The host waits out a timer that it fired early before it sends a call. For a scout it never does. */
+  #catchUp(): void {
+    if (!this.#standIns) this.#clock.aheadMs = 0;
   }
 
   #gate(layer: number): void {
@@ -205,7 +231,13 @@ export class Runtime {
     const changed = this.#hooks.drain(state === "failed");
     const probes = list<{ value?: unknown }>();
     for (let i = 0; i < changed.length; i++) append(probes, bare({ ...changed[i] }));
-    const step = bare({ state, ...fields, clock: this.#clock.takeLive(), probes });
+    const step = bare({
+      state,
+      ...fields,
+      clock: this.#clock.takeLive(),
+      probes,
+      scouted: this.#standIns?.takeReport(),
+    });
     const json = stringify(step);
     if (json.length <= MAX_CHARS_WITH_PREVIEWS) return json;
     for (let i = 0; i < probes.length; i++) probes[i].value = null;

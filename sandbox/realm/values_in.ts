@@ -34,8 +34,7 @@ export function readJson(text: string): unknown {
   return hasLongInteger(text) ? parse(text, keepDigits) : parse(text);
 }
 
-export function readToolResult(text: string): unknown {
-  const value = readJson(text);
+export function asToolResult(value: unknown): unknown {
   if (isObject(value)) weakSet(toolResults, value, true);
   return value;
 }

@@ -33,6 +33,7 @@ const HOLE = /\0(\d+)\0/;
 
 const ErrorPrototype = Error.prototype;
 const setForEach = uncurry(Set.prototype.forEach);
+const toExponential = uncurry(Number.prototype.toExponential);
 const Bytes = Uint8Array;
 const { isView } = ArrayBuffer;
 const toBase64 = uncurry(Uint8Array.prototype.toBase64);
@@ -46,17 +47,23 @@ interface Enclosing {
 
 interface Dialect {
   bigint(value: bigint): string;
+  /** For a Number past 2^53. */
+  inexact(value: number): string;
   bytesAsBase64: boolean;
   promise(value: object, outer: Enclosing | undefined): string;
 }
 
-/** A BigInt leaves as the digits that it came as, and bytes as base64, which is how MCP carries them. */
+/**
+ * A BigInt leaves as the digits that it came as, and bytes as base64, which is how MCP carries them. A Number that may
+ * have lost digits gets an exponent, by which the host tells it from a BigInt.
+ */
 export function argumentsJson(bridge: Bridge, values: unknown[]): string {
   return new Writer(bridge, {
     bigint(value) {
       const digits = `${value}`;
       return digits.length > MAX_INTEGER_DIGITS ? `"${digits}"` : digits;
     },
+    inexact: (value) => toExponential(value),
     bytesAsBase64: true,
     promise() {
       throw new NativeTypeError("A tool's argument holds a promise: await it first.");
@@ -69,6 +76,7 @@ export async function resultJson(bridge: Bridge, value: unknown, outer?: Enclosi
   const holes: Promise<string>[] = list();
   let rest = new Writer(bridge, {
     bigint: (value) => `"${value}"`,
+    inexact: (value) => `${value}`,
     bytesAsBase64: false,
     promise(promise, outer) {
       const filling = (async () => await resultJson(bridge, await promise, outer))();
@@ -115,7 +123,8 @@ class Writer {
       case "string":
         return quote(value);
       case "number":
-        return isFinite(value) ? `${value}` : "null";
+        if (!isFinite(value)) return "null";
+        return value < 2 ** 53 && value > -(2 ** 53) ? `${value}` : this.#dialect.inexact(value);
       case "boolean":
         return `${value}`;
       case "bigint":

@@ -4,9 +4,9 @@ import asyncio
 
 import pytest
 
-from dagfuse.engine.questions import shown
 from dagfuse.errors import NotFoundError
 from dagfuse.models.approval import Answer
+from dagfuse.questions import shown
 from tests.support.gateway import Person, approve_and_resume, ok
 
 TWO_SENDS = 'await mcp.mail.send("a@x"); await mcp.mail.send("b@x")'

@@ -5,7 +5,7 @@ import json
 import pytest
 
 from dagfuse import DagfuseError
-from dagfuse.engine.capability_calls import MAX_DEPTH
+from dagfuse.engine.capabilities.binding import MAX_DEPTH
 from tests.support.gateway import Person, approve_and_resume, ok
 
 NOTIFY = (

@@ -8,8 +8,7 @@ import pytest
 from hypothesis import HealthCheck, Phase, given, seed, settings
 
 from dagfuse.compiler.build.flow import Flow
-from dagfuse.engine.dispatcher import Dispatcher
-from dagfuse.engine.prefetcher import Prefetcher
+from dagfuse.engine.calls.early_reads import EarlyReads
 from tests.exactness.comparison import Difference, open_comparison
 from tests.exactness.programs import programs
 
@@ -66,14 +65,14 @@ def count_calls(monkeypatch, owner, *names):
 
 
 async def test_programs_do_what_they_do_in_plain_deno(comparison, monkeypatch):
-    early_reads = count_calls(monkeypatch, Dispatcher, "send_early", "adopt")
+    early_reads = count_calls(monkeypatch, EarlyReads, "_read", "_hand_over")
 
     outcomes = await check_many(comparison, EXAMPLES, shrink=True)
 
     # Agreement would mean little if the programs did little, or died young.
     provoked = {
-        "early reads that were taken": early_reads["adopt"],
-        "early reads that went unused": early_reads["send_early"] - early_reads["adopt"],
+        "early reads that were taken": early_reads["_hand_over"],
+        "early reads that went unused": early_reads["_read"] - early_reads["_hand_over"],
         "programs that wrote": sum(bool(outcome["writes"]) for outcome in outcomes),
         "programs that logged": sum(bool(outcome["logs"]) for outcome in outcomes),
     }
@@ -90,7 +89,7 @@ async def test_programs_do_the_same_when_each_write_stops_them_and_they_are_repl
 
 
 async def test_it_catches_an_early_answer_that_is_kept_after_a_write(comparison, monkeypatch):
-    monkeypatch.setattr(Prefetcher, "discard", lambda prefetcher: None)
+    monkeypatch.setattr(EarlyReads, "discard", lambda early_reads: None)
 
     with pytest.raises(Difference):
         await check_many(comparison, 500, shrink=False)

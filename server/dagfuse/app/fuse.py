@@ -10,7 +10,7 @@ from anyio.abc import TaskGroup
 from dagfuse.app.capabilities import Capabilities
 from dagfuse.app.questions import Questions
 from dagfuse.app.rules import Rules
-from dagfuse.engine import Engine, Listener, Services
+from dagfuse.engine import Engine, Leftover, Listener, Mend, Services
 from dagfuse.errors import DagfuseError, StorageError
 from dagfuse.learning import Finder, LearnReport
 from dagfuse.models.approval import Answer, Asker, Question
@@ -28,7 +28,9 @@ _DEFAULT_TRACES = 20
 
 
 class Dagfuse:
-    def __init__(self, services: Services, approve: Asker | None, learning_tasks: TaskGroup) -> None:
+    def __init__(
+        self, services: Services, approve: Asker | None, run_tasks: TaskGroup, learning_tasks: TaskGroup
+    ) -> None:
         self.config = services.config
         self.policy = services.policy
         self.store = services.store
@@ -36,7 +38,7 @@ class Dagfuse:
         self.upstreams = services.upstreams
         self._shapes = services.shapes
         self._approve = approve
-        self._engine = Engine(services, self._note_trace)
+        self._engine = Engine(services, run_tasks, self._note_trace)
         self.capabilities = Capabilities(self.store.capabilities, self.upstreams, self._engine.saver.verify)
         self.questions = Questions(self.store.approvals)
         self.rules = Rules(self.config, self.policy, self.store, self.upstreams)
@@ -59,6 +61,7 @@ class Dagfuse:
         args: Any = None,
         strategy: Strategy | None = None,
         dry_run: bool = False,
+        rehearse: bool = False,
         timeout_ms: int | None = None,
         approve: Asker | None = None,
         on_progress: Progress | None = None,
@@ -72,22 +75,27 @@ class Dagfuse:
         if dry_run:
             return await self._engine.dry_run(code, strategy)
         listener = Listener(approve or self._approve, on_progress, reply_within_ms, on_cancelled)
-        return await self._engine.execute(code, intent, args, strategy, timeout_ms, listener)
+        return await self._engine.execute(code, intent, args, strategy, timeout_ms, listener, only_rehearse=rehearse)
 
     async def resume(
         self,
         trace_id: str,
         code: str | None = None,
         *,
+        leftover: Leftover | None = None,
+        fresh: bool | None = None,
+        wait: bool = False,
         approve: Asker | None = None,
         on_progress: Progress | None = None,
         reply_within_ms: int | None = None,
         on_cancelled: Callable[[Reply], None] | None = None,
     ) -> Reply:
         """Goes on with a run, as `code` if that is given. Calls that finished are not sent again."""
+        if leftover not in (None, *get_args(Leftover)):
+            raise DagfuseError(f"leftover is one of {', '.join(get_args(Leftover))}, not {leftover!r}.")
         await self.rules.wait_for_first_read()
         listener = Listener(approve or self._approve, on_progress, reply_within_ms, on_cancelled)
-        return await self._engine.resume(trace_id, code, listener)
+        return await self._engine.resume(trace_id, Mend(code, leftover, fresh), listener, wait=wait)
 
     async def config_file_of(self, trace_id: str) -> Path | None:
         """That a run which can be resumed began with, if it was a file."""
@@ -159,6 +167,6 @@ class Dagfuse:
 
 
 def _span_reporter() -> Callable[[Trace], None]:
-    from dagfuse.engine.telemetry import Telemetry
+    from dagfuse.engine.reporting.telemetry import Telemetry
 
     return Telemetry().report

@@ -11,8 +11,8 @@ from dagfuse.app.fuse import Dagfuse
 from dagfuse.config import Config, config_path, configured_secrets, load_config
 from dagfuse.deno import SandboxPool
 from dagfuse.engine import Services
-from dagfuse.engine.planner import Planner
-from dagfuse.engine.result_shapes import ResultShapes
+from dagfuse.engine.calls.result_shapes import ResultShapes
+from dagfuse.engine.program.planner import Planner
 from dagfuse.models.approval import Asker
 from dagfuse.policy import Policy
 from dagfuse.store import OnDownload, Store
@@ -64,7 +64,7 @@ async def _wired(
         policy = Policy(settings)
         planner = Planner(settings, policy, pool)
         services = Services(settings, policy, pool, planner, upstreams, store, ResultShapes(store), config_file)
-        fuse = Dagfuse(services, approve, learning_tasks)
+        fuse = Dagfuse(services, approve, await stack.enter_async_context(background_tasks()), learning_tasks)
         (await stack.enter_async_context(background_tasks())).start_soon(fuse.rules.keep_current)
         stack.push_async_callback(fuse.close)
         yield fuse

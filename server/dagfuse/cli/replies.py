@@ -10,10 +10,10 @@ from dagfuse.cli.output import json_text, safe
 
 if TYPE_CHECKING:
     from dagfuse.app import Dagfuse
-    from dagfuse.models.approval import Asker
+    from dagfuse.models.approval import Asker, Question
     from dagfuse.models.reply import ErrorInfo, Reply
 
-EXIT_CODES = {"ok": 0, "planned": 0, "error": 1, "waiting": 3, "running": 4}
+EXIT_CODES = {"ok": 0, "planned": 0, "rehearsed": 0, "error": 1, "waiting": 3, "running": 4}
 _SOURCE_CHARS = 100
 
 yes_option = click.option("--yes", "-y", is_flag=True, help="Approve whatever would be asked. policy.deny still holds.")
@@ -32,17 +32,27 @@ async def report(fuse: "Dagfuse", reply: "Reply", code: str | None, *, as_json: 
         return EXIT_CODES[reply.status]
     for line in reply.logs or ():
         _note(line)
+    for warning in reply.warnings or ():
+        _note(f"Warning: {warning}")
     if reply.status == "ok":
         result = await _whole_result(fuse, reply)
         click.echo(safe(result) if isinstance(result, str) else json_text(result))
     elif reply.error:
         note_failure(reply, code)
-    elif reply.approval:
-        _note(f"{reply.approval.message}\n\nThe run waits, since there is no terminal to ask on. To go on:")
+    elif reply.rehearsal:
+        click.echo(whole_text(reply.question, asks=False) if reply.question else safe(reply.rehearsal.message))
+    elif reply.approval and reply.question:
+        _note(f"{whole_text(reply.question)}\n\nThe run waits, since there is no terminal to ask on. To go on:")
         _note(f"  {reply.approval.command} && {_resume_command(reply)}")
     else:
         _note(f"Run {reply.trace_id} is still going, in another process.")
     return EXIT_CODES[reply.status]
+
+
+def whole_text(question: "Question", *, asks: bool = True) -> str:
+    from dagfuse.questions import WHOLE, word_question
+
+    return safe(word_question(question, WHOLE, asks=asks))
 
 
 def note_failure(reply: "Reply", code: str | None = None) -> None:

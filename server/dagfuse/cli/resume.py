@@ -2,7 +2,7 @@
 
 import contextlib
 import sys
-from typing import TYPE_CHECKING, BinaryIO
+from typing import TYPE_CHECKING, BinaryIO, Literal
 
 import click
 
@@ -18,10 +18,25 @@ if TYPE_CHECKING:
 @click.command()
 @click.argument("trace_id")
 @click.argument("file", type=click.File("rb"), required=False)
+@click.option(
+    "--leftover",
+    type=click.Choice(["keep", "forget"]),
+    help="For finished writes that FILE has not made again by its first new one. keep: they stand, and are taken "
+    "over if it makes them later. forget: FILE does only the rest, and takes nothing over.",
+)
+@click.option("--fresh/--no-fresh", default=None, help="Make the reads since the last write again.")
 @yes_option
 @json_option
 @config_option
-def resume(trace_id: str, file: BinaryIO | None, yes: bool, as_json: bool, config_path: str | None) -> None:
+def resume(
+    trace_id: str,
+    file: BinaryIO | None,
+    leftover: Literal["keep", "forget"] | None,
+    fresh: bool | None,
+    yes: bool,
+    as_json: bool,
+    config_path: str | None,
+) -> None:
     """Go on with a waiting, failed or interrupted run.
 
     Calls that finished are not sent again. FILE, or - for stdin, is a mended program that takes the run over.
@@ -33,7 +48,9 @@ def resume(trace_id: str, file: BinaryIO | None, yes: bool, as_json: bool, confi
     async def work(fuse: "Dagfuse") -> int:
         if config_path is None:
             await _refuse_other_config(fuse, trace_id)
-        reply = await fuse.resume(trace_id, code, approve=asker(yes), on_cancelled=note_failure)
+        reply = await fuse.resume(
+            trace_id, code, leftover=leftover, fresh=fresh, approve=asker(yes), on_cancelled=note_failure
+        )
         return await report(fuse, reply, code, as_json=as_json)
 
     sys.exit(with_dagfuse(config_path, work))

@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 @click.option("--intent", metavar="TEXT", help="What the program is for. A run that succeeds is saved under it.")
 @strategy_option
 @click.option("--timeout-ms", type=click.IntRange(min=1), metavar="N", help="Default: limits.timeoutMs.")
+@click.option("--rehearse", is_flag=True, help="List the writes that it would make, and send none.")
 @yes_option
 @json_option
 @config_option
@@ -29,6 +30,7 @@ def run(
     intent: str | None,
     strategy: "Strategy | None",
     timeout_ms: int | None,
+    rehearse: bool,
     yes: bool,
     as_json: bool,
     config_path: str | None,
@@ -49,6 +51,7 @@ def run(
             args=args,
             strategy=strategy,
             timeout_ms=timeout_ms,
+            rehearse=rehearse,
             approve=asker(yes),
             on_cancelled=note_failure,
         )

@@ -1,7 +1,7 @@
 """A program, the facts about its tools and the options, made into something that can run."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from operator import attrgetter
 from typing import Any
@@ -15,7 +15,7 @@ from dagfuse.compiler.optimize.dag import Dag, LogicalTask, PhysicalTask, logica
 from dagfuse.compiler.optimize.decision import Decision
 from dagfuse.compiler.optimize.fusion import fuse
 from dagfuse.compiler.optimize.overlap import plan_overlaps
-from dagfuse.compiler.parse.syntax import Syntax
+from dagfuse.compiler.parse.syntax import Syntax, is_in_handler
 from dagfuse.compiler.parse.text import Spliced, V8Lines
 from dagfuse.config.sections import OptimizationConfig
 from dagfuse.gc_pause import gc_paused
@@ -65,6 +65,15 @@ class Plan:
         """A node in a loop belongs to the outermost loop's task. Other decisions, forks and joins have none."""
         return self._tasks[node.index]
 
+    def node_at(self, index: int | None) -> Node | None:
+        """An index comes from the sandbox, so it may be anything."""
+        return self.nodes[index] if index is not None and index < len(self.nodes) else None
+
+    def task_of_call(self, node: int | None, loop: int | None) -> PhysicalTask | None:
+        """By the call's own node or, if the plan has none for it, by the loop that was running."""
+        found = self.node_at(node) or self.node_at(loop)
+        return self.task_of(found) if found else None
+
     def locate(self, line: int, column: int) -> tuple[int, int]:
         """A position in `script`, in V8's units, as the user's own."""
         return self.program.origin.position(self._spliced.original_offset(self._lines.offset(line, column)))
@@ -76,6 +85,22 @@ class Plan:
 
     def without_hooks(self) -> "Plan":
         return build_plan(self.program.unplanned(), {}, OptimizationConfig(strategy=self.strategy))
+
+    @cached_property
+    def for_scout(self) -> "Plan":
+        """With no hooks but those that let a scout see how the program tests a stand-in."""
+        program = self.program.unplanned()
+        instrumenter = Instrumenter(program, plan_overlaps(program, {}, enabled=False), [])
+        instrumenter.watch_tests()
+        return replace(self.without_hooks(), _spliced=instrumenter.script())
+
+    def cleans_up(self, node: Node) -> bool:
+        """Whether a call is in a `catch` or a `finally`, or in a function that is run from one."""
+        text = self.program.origin.javascript
+        if not isinstance(node, CallNode) or ("catch" not in text and "finally" not in text):
+            return False
+        places = (node.syntax, *(place.call for place in (node.via.chain() if node.via else ())))
+        return any(is_in_handler(syntax) for syntax in places if syntax)
 
     def view(self, full: bool) -> PlanView:
         """`full` adds each node's code, and the optimizer's decisions."""

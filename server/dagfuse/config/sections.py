@@ -89,6 +89,7 @@ class PolicyConfig(Section):
     deny: RestrictingRules = Field(default=[], description="Never run.")
     read_only: ToolGlobs = Field(default=[], description="Count as read-only, whatever the server says.")
     sequential: ToolGlobs = Field(default=[], description="Reads that no other read may move across.")
+    rehearse: bool = Field(default=True, description="Show all the writes to come in one question, not one layer's.")
     validate_layers: bool = Field(default=False, description="Also ask before every physical layer.")
     ask_in_client: bool = Field(default=True, description="Put questions to a client that shows forms.")
     open_browser: bool = Field(default=True, description="On stdio, open a waiting run's question in your browser.")

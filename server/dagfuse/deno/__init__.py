@@ -1,7 +1,8 @@
 """Runs programs in permissionless Deno processes, in lock step with the host."""
 
 from dagfuse.deno.messages import (
-    Call,
+    CallRequest,
+    Derivation,
     Event,
     Failure,
     Prefetch,
@@ -9,6 +10,8 @@ from dagfuse.deno.messages import (
     Probe,
     Rejected,
     Resolved,
+    Scouting,
+    StandIn,
     Start,
     Step,
     TimerFired,
@@ -18,7 +21,8 @@ from dagfuse.deno.process import SuddenDeathError
 from dagfuse.deno.sandbox import Sandbox
 
 __all__ = [
-    "Call",
+    "CallRequest",
+    "Derivation",
     "Event",
     "Failure",
     "Prefetch",
@@ -28,6 +32,8 @@ __all__ = [
     "Resolved",
     "Sandbox",
     "SandboxPool",
+    "Scouting",
+    "StandIn",
     "Start",
     "Step",
     "SuddenDeathError",

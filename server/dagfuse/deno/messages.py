@@ -13,7 +13,41 @@ ToolPath = Annotated[tuple[str, ...], Field(min_length=1, max_length=16)]
 Position = tuple[Count, Count]
 """Line and column in the script, from 1."""
 
+Function = Literal["String", "Number", "parseInt", "parseFloat", "encodeURIComponent", "JSON.parse", "JSON.stringify"]
+Argument = str | int | float | bool | tuple[str, str] | None
+"""A pair is a regular expression's source and flags."""
+Derivation = (
+    tuple[Literal["get"], str, list[Argument]]
+    | tuple[Literal["call"], str, list[Argument]]
+    | tuple[Literal["apply"], Function, list[Argument]]
+)
+"""One step from a value to another: a property of it, a method's result, or a function's."""
+
 untrusted = with_config(ConfigDict(alias_generator=to_camel, strict=True, extra="forbid", allow_inf_nan=False))
+
+
+@dataclass(frozen=True, slots=True)
+class StandIn:
+    """Tells a scout what a marker in some JSON stands for: the answer of a call, or something taken from it."""
+
+    marker: str
+    call: int
+    derivations: Sequence["Derivation"] = ()
+    sample: str | None = None
+    """The JSON of a real answer of that tool."""
+    shape: Mapping[str, Any] | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Scouting:
+    """Makes a sandbox a scout. sandbox/realm/stand_ins.ts says what it does with these."""
+
+    prefix: str
+    suffix: str
+    flipped: bool = False
+    varied: bool = False
+    drift: int = 0
+    """Milliseconds that each new reading of the clock gains on the one before."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -28,12 +62,15 @@ class Start:
     clock: Sequence[tuple[float, int]] = ()
     """Readings to replay before the real clock is used, as (value, count)."""
     open_layers: Sequence[int] = ()
+    scouting: Scouting | None = None
+    stand_ins: Sequence[StandIn] = ()
 
 
 @dataclass(frozen=True, slots=True)
 class Resolved:
     call_id: int
     json: str
+    stand_ins: Sequence[StandIn] = ()
 
 
 @dataclass(frozen=True, slots=True)
@@ -42,6 +79,8 @@ class Rejected:
     message: str
     tool: str | None = None
     kind: str = "tool"
+    fields: Mapping[str, Any] | None = None
+    """More properties for the error."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -65,7 +104,7 @@ class Prepared:
 
 @untrusted
 @dataclass(slots=True)
-class Call:
+class CallRequest:
     id: Count
     path: ToolPath
     args_json: str = ""
@@ -112,12 +151,25 @@ class Failure:
 
 @untrusted
 @dataclass(slots=True)
+class Scouted:
+    """What a scout did with its stand-ins in one step."""
+
+    tokens: list[tuple[str, Count, list[Derivation]]]
+    """Each new token, with the call whose answer it stands for and the way from that answer."""
+    guessed: bool
+    """It tested an answer of which nothing is known."""
+    computed: bool
+    """It did something with one that might have come out otherwise for another value."""
+
+
+@untrusted
+@dataclass(slots=True)
 class Step:
     """What the program did with one event, up to the point where it can do no more."""
 
     state: Literal["gate", "idle", "done", "failed"]
     layer: Count | None = None
-    calls: list[Call] = field(default_factory=list)
+    calls: list[CallRequest] = field(default_factory=list)
     prefetches: list[Prefetch] = field(default_factory=list)
     timers: list[tuple[Count, Milliseconds]] = field(default_factory=list)
     cleared: list[Count] = field(default_factory=list)
@@ -130,6 +182,7 @@ class Step:
     result_json: str | None = None
     result_preview: Any = None
     failure: Failure | None = None
+    scouted: Scouted | None = None
 
 
 @untrusted

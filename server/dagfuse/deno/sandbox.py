@@ -3,15 +3,17 @@
 import asyncio
 import hashlib
 import struct
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from dataclasses import asdict, fields
 from typing import Generic, TypeVar
 
 from dagfuse.deno import wire
 from dagfuse.deno.logs import LogBuffer
-from dagfuse.deno.messages import Event, Prepared, Rejected, Resolved, Start, Step, TimerFired
+from dagfuse.deno.messages import Event, Prepared, Rejected, Resolved, StandIn, Start, Step, TimerFired
 from dagfuse.deno.process import DenoProcess, Phase
 from dagfuse.deno.wire import Frame, Order, Report, encode
 from dagfuse.errors import RunError
+from dagfuse.jsontext import dump
 
 _T = TypeVar("_T")
 
@@ -53,6 +55,8 @@ class Sandbox:
             "randomKey": digest[32:].hex(),
             "clock": start.clock,
             "openLayers": start.open_layers,
+            "scouting": start.scouting and asdict(start.scouting),
+            "standIns": list(map(_described, start.stand_ins)),
         }
         return await self._advance(encode(Order.START, header, start.args_json))
 
@@ -63,13 +67,21 @@ class Sandbox:
     async def deliver(self, event: Event) -> Step:
         self._require("idle")
         match event:
+            case Resolved(call_id, json, stand_ins) if stand_ins:
+                frame = encode(Order.SUPPOSE, {"id": call_id, "standIns": list(map(_described, stand_ins))}, json)
             case Resolved(call_id, json):
                 frame = encode(Order.RESOLVE, call_id, json)
-            case Rejected(call_id, message, tool, kind):
-                frame = encode(Order.REJECT, {"id": call_id, "message": message, "tool": tool, "kind": kind})
+            case Rejected(call_id, message, tool, kind, more):
+                properties = dump({"tool": tool, "kind": kind, **(more or {})}).decode()
+                frame = encode(Order.REJECT, {"id": call_id, "message": message}, properties)
             case TimerFired(timer_id, early_ms):
                 frame = encode(Order.FIRE, {"id": timer_id, "earlyMs": early_ms})
         return await self._advance(frame)
+
+    def pin_clock(self, readings: Sequence[tuple[float, int]]) -> None:
+        """The program's next readings of the clock are these."""
+        self._require("idle")
+        self._process.tell(encode(Order.PIN, readings))
 
     def leave(self) -> None:
         """Gives the process up. One that is in the middle of the program's code can only be killed."""
@@ -101,6 +113,10 @@ class Sandbox:
         if step.state in ("done", "failed"):
             self._process.expect_ready()
         return step
+
+
+def _described(stand_in: StandIn) -> dict[str, object]:
+    return {field.name: getattr(stand_in, field.name) for field in fields(stand_in)}
 
 
 class _Request(Generic[_T]):

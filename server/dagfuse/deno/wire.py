@@ -12,7 +12,7 @@ from typing import NamedTuple, TypeVar
 import orjson
 from pydantic import TypeAdapter, ValidationError
 
-from dagfuse.deno.messages import Call, Prefetch, Prepared, Refusal, Step
+from dagfuse.deno.messages import CallRequest, Prefetch, Prepared, Refusal, Step
 from dagfuse.jsontext import dump
 
 _PREFIX = struct.Struct("<BII")
@@ -31,6 +31,8 @@ class Order(IntEnum):
     REJECT = 7
     FIRE = 8
     ABANDON = 9
+    SUPPOSE = 10
+    PIN = 11
 
 
 class Report(IntEnum):
@@ -142,7 +144,7 @@ def _check_state(step: Step) -> None:
         raise WireError(f"fields that do not belong in the state {state}")
 
 
-def _attach_arguments(calls: list[Call | Prefetch], body: bytes) -> None:
+def _attach_arguments(calls: list[CallRequest | Prefetch], body: bytes) -> None:
     lines = body.split(b"\n", len(calls))
     if lines.pop() or len(lines) != len(calls):
         raise WireError("arguments that do not match the calls")

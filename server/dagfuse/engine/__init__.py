@@ -1,6 +1,8 @@
 """Runs programs: plans them, opens their layers, and decides, journals and traces every call."""
 
 from dagfuse.engine.engine import Engine
-from dagfuse.engine.services import Listener, Services
+from dagfuse.engine.listening import Listener
+from dagfuse.engine.resuming import Leftover, Mend
+from dagfuse.engine.services import Services
 
-__all__ = ["Engine", "Listener", "Services"]
+__all__ = ["Engine", "Leftover", "Listener", "Mend", "Services"]

@@ -4,51 +4,67 @@ import asyncio
 import contextlib
 import json
 import secrets
-import time
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from datetime import UTC, datetime
+from functools import partial
 from typing import Any
 
-from dagfuse.engine import entries, replies
-from dagfuse.engine.capability_saving import CapabilitySaver
-from dagfuse.engine.history import History
-from dagfuse.engine.resolver import Resolver
-from dagfuse.engine.run import Run
-from dagfuse.engine.services import Listener, Services
+import anyio
+from anyio.abc import TaskGroup
+
+from dagfuse.compiler import offload
+from dagfuse.engine.attempt import Attempt, Turns
+from dagfuse.engine.calls.resolver import Resolver
+from dagfuse.engine.capabilities.saving import CapabilitySaver
+from dagfuse.engine.journal import entries
+from dagfuse.engine.journal.journal import Journal
+from dagfuse.engine.journal.rereads import Rereads
+from dagfuse.engine.listening import Listener, Waiter
+from dagfuse.engine.reporting import replies
+from dagfuse.engine.reporting.tracer import attempt_of
+from dagfuse.engine.resuming import Mend, prepare_resume
+from dagfuse.engine.services import Services
 from dagfuse.engine.stored_runs import StoredRuns
-from dagfuse.errors import DagfuseError, RunError, StorageError
+from dagfuse.errors import DagfuseError, NotFoundError, RunError
 from dagfuse.models.base import Strategy
 from dagfuse.models.reply import Reply
 from dagfuse.models.trace import Trace
-from dagfuse.store.journal import Claim, new_run_id
+from dagfuse.store.journal import Claim, JournalWriter, new_run_id
 from dagfuse.surrogates import well_formed
 
 _SHUTDOWN_GRACE_S = 2.0
 _POLL_S = 0.05
+_ANSWER_POLL_S = 0.2
 _INTENT_CHARS = 2000
 
 
 class Engine:
-    def __init__(self, services: Services, on_trace: Callable[[Trace], None]) -> None:
-        self._services = services
+    def __init__(self, services: Services, tasks: TaskGroup, on_trace: Callable[[Trace], None]) -> None:
+        """Attempts live in `tasks`, since they outlast the call that started them."""
+        self._services, self._store, config = services, services.store, services.config
+        self._tasks = tasks
         self._on_trace = on_trace
-        self._live: dict[str, tuple[Run, asyncio.Task[Reply]]] = {}
-        self.saver = CapabilitySaver(services)
-        self.stored = StoredRuns(services)
+        self._live: dict[str, Attempt] = {}
+        self._turns = Turns(
+            {name: asyncio.Lock() for name, server in config.mcp_servers.items() if not server.concurrent_writes},
+            asyncio.Semaphore(config.limits.concurrent_runs // 2),
+        )
+        self.saver = CapabilitySaver(services.upstreams, services.store.redactor)
+        self.stored = StoredRuns(services.store, config.limits.result_chars)
 
     async def close(self) -> None:
-        for run, _ in self._live.values():
-            run.cancel("dagfuse shut down while the run was going. It can be resumed.", _SHUTDOWN_GRACE_S)
+        for attempt in self._live.values():
+            attempt.cancel("dagfuse shut down while the run was going. It can be resumed.", _SHUTDOWN_GRACE_S)
         if self._live:
-            await asyncio.wait([task for _, task in self._live.values()])
+            await asyncio.wait([attempt.reply for attempt in self._live.values()])
 
     async def dry_run(self, code: str, strategy: Strategy | None) -> Reply:
-        resolver = Resolver(self._services.upstreams, self._services.store)
+        resolver = Resolver(self._services.upstreams, self._store.capabilities)
         try:
             plan = await self._services.planner.plan(well_formed(code), strategy, resolver)
         except RunError as error:
             return replies.untraced_error_reply(error)
-        return Reply(status="planned", plan=plan.view(full=True))
+        return Reply(status="planned", plan=await offload(code, plan.view, True))
 
     async def execute(
         self,
@@ -58,100 +74,139 @@ class Engine:
         strategy: Strategy | None,
         timeout_ms: int | None,
         listener: Listener,
+        *,
+        only_rehearse: bool = False,
     ) -> Reply:
         try:
             args_json = "{}" if args is None else json.dumps(args, allow_nan=False)
         except (TypeError, ValueError, RecursionError) as error:
             return replies.untraced_error_reply(DagfuseError(f"args must be JSON: {error}"))
         intent = well_formed((intent or "").strip()[:_INTENT_CHARS]) or None
-        seed, now = secrets.token_hex(), datetime.now(UTC).isoformat()
-        begun = entries.Begun(args_json, intent, strategy, timeout_ms, seed, now, self._services.config_file)
-        run = Run(self._services, self.saver, self._services.store.journal.writer(new_run_id()), History(begun))
-        run.journal.add(begun)
-        run.note(entries.Code(well_formed(code)))
-        return await self._wait_for(run, self._launch(run), listener, _deadline(listener))
+        seed, now, config_file = secrets.token_hex(), datetime.now(UTC).isoformat(), self._services.config_file
+        begun = entries.Begun(args_json, intent, strategy, timeout_ms, seed, now, config_file, only_rehearse)
+        journal = Journal.begin(begun)
+        journal.record(entries.Code(well_formed(code)))
+        attempt = self._launch(self._store.journal.writer(new_run_id()), journal, Rereads())
+        return await self._see_through(listener, partial(self._wait_for, attempt))
 
-    async def resume(self, trace_id: str, code: str | None, listener: Listener) -> Reply:
-        try:
-            return await self._resume(trace_id.strip().lower(), code and well_formed(code), listener)
-        except DagfuseError as error:
-            return replies.untraced_error_reply(error)
+    async def resume(self, trace_id: str, mend: Mend, listener: Listener, *, wait: bool = False) -> Reply:
+        mend = mend._replace(code=mend.code and well_formed(mend.code))
+        return await self._see_through(listener, partial(self._resume, trace_id.strip().lower(), mend), wait)
 
-    async def _resume(self, trace_id: str, code: str | None, listener: Listener) -> Reply:
-        deadline, first_seen = _deadline(listener), None
+    async def _see_through(
+        self, listener: Listener, begin: Callable[[Waiter], Awaitable[Reply]], wait: bool = False
+    ) -> Reply:
+        """Goes on with a run that stops to wait, for as long as its questions are answered in time."""
+        trace_id = None
+        async with anyio.create_task_group() as questions:
+            waiter = Waiter(listener, questions)
+            try:
+                reply = await begin(waiter)
+                while reply.status == "waiting" and (trace_id := reply.trace_id):
+                    if not await self._is_answered(reply, waiter, wait):
+                        break
+                    reply = await self._resume(trace_id, Mend(), waiter)
+            except DagfuseError as error:
+                reply = replies.untraced_error_reply(error, trace_id)
+            finally:
+                waiter.close_questions()
+        if waiter.unusable_answer:
+            reply = reply.model_copy(update={"warnings": [*(reply.warnings or ()), waiter.unusable_answer]})
+        return reply
+
+    async def _is_answered(self, reply: Reply, waiter: Waiter, wait: bool) -> bool:
+        """By the listener, or anywhere else while the listener is being asked or wants to `wait`."""
+        question = reply.question
+        assert question is not None
+        answer = waiter.answer_to(question)
+        while waiter.seconds_left != 0:
+            pause = min(_ANSWER_POLL_S, waiter.seconds_left or _ANSWER_POLL_S)
+            if not answer.done():
+                await asyncio.wait([answer], timeout=pause)
+            elif answer.result() is None and wait:
+                await asyncio.sleep(pause)
+            if answer.done() and (given := answer.result()):
+                with contextlib.suppress(NotFoundError):  # the first answer stands
+                    await self.stored.answer(question.trace_id, given, question.question_id)
+                return True
+            if answer.done() and not wait:
+                return False
+            if not await self._store.approvals.is_open(question):
+                waiter.close_questions()
+                return True
+        return False
+
+    async def _resume(self, trace_id: str, mend: Mend, waiter: Waiter) -> Reply:
+        first_seen = None
         while True:
-            if live := self._live.get(trace_id):
-                if code not in (None, live[0].context.history.code):
+            if attempt := self._live.get(trace_id):
+                if mend.code not in (None, attempt.state.code):
                     raise DagfuseError("The run is still going, so its code cannot change. Resume it without code.")
-                return await self._wait_for(*live, listener, deadline)
+                return await self._wait_for(attempt, waiter)
 
-            trace = await self._services.store.traces.get(trace_id)
+            trace = await self._store.traces.get(trace_id)
             first_seen = first_seen or trace
             # A failure that came while this call was waiting is its answer, not something to try again.
-            if trace.status == "ok" or (trace.status == "error" and trace.version != first_seen.version):
-                return await self.stored.reply(trace)
-            if claim := await self._services.store.journal.claim(trace_id, trace.version):
-                return await self._go_on(claim, trace, code, listener, deadline)
-            if deadline is not None and time.monotonic() >= deadline:
+            has_just_failed = trace.status == "error" and (
+                first_seen.status != "error" or attempt_of(trace) != attempt_of(first_seen)
+            )
+            if trace.status in ("ok", "rehearsed") or has_just_failed:
+                return await self.stored.reply(trace, mend.code)
+            if claim := await self._store.journal.claim(trace_id, trace.version):
+                return await self._go_on(claim, trace, mend, waiter)
+            if waiter.seconds_left == 0:
                 return replies.running_reply(trace, [])
             await asyncio.sleep(_POLL_S)
 
-    async def _go_on(
-        self, claim: Claim, trace: Trace, code: str | None, listener: Listener, deadline: float | None
-    ) -> Reply:
+    async def _go_on(self, claim: Claim, trace: Trace, mend: Mend, waiter: Waiter) -> Reply:
+        attempt = None
         try:
-            history = History.read([page async for page in self._services.store.journal.pages(trace.trace_id)])
-        except BaseException:
-            claim.writer.release_when_stored()
-            raise
-        run = Run(self._services, self.saver, claim.writer, history)
-        if history.unreported:
-            run.note(entries.Unreported(False))
-            if code is None:
-                # Nobody has seen this failure yet, so nobody has asked for another try.
-                self._services.store.outbox.append(*await run.journal.close(keep=True))
-                run.journal.release()
-                return replies.error_reply(trace, run.context.ledger.writes())
-        asked, given = history.open_question, claim.answer
-        if asked and given and given.question_id == asked.question["question_id"]:
-            run.context.approver.decide(given.answer, given.at)
-        if code not in (None, history.code):
-            run.note(entries.Code(code))
-            run.context.approver.forget_refusal()
-        return await self._wait_for(run, self._launch(run), listener, deadline)
+            journal = await Journal.read(self._store.journal.pages(trace.trace_id))
+            if journal is None:
+                raise NotFoundError(f"Run {trace.trace_id} can no longer be resumed: its journal is gone.")
+            if journal.state.unreported:
+                journal.record(entries.Unreported(False))
+                if mend.code is None:  # nobody has seen this failure yet, so nobody has asked for another try
+                    await claim.writer.append(entries.write_page(entry for entry, _ in journal.uncommitted))
+                    return await self.stored.reply(trace, None)
+            rereads = prepare_resume(journal, trace, claim.answer, mend)
+            attempt = self._launch(claim.writer, journal, rereads, keeps_leftover=mend.leftover == "keep")
+        finally:
+            if attempt is None:
+                claim.writer.release_when_stored()
+        return await self._wait_for(attempt, waiter)
 
-    def _launch(self, run: Run) -> asyncio.Task[Reply]:
-        async def attempt() -> Reply:
-            try:
-                reply = await run.attempt()
-            finally:
-                del self._live[run.trace_id]
-            if run.trace is not None:
-                self._on_trace(run.trace)
-            return reply
+    def _launch(
+        self, writer: JournalWriter, journal: Journal, rereads: Rereads, *, keeps_leftover: bool = False
+    ) -> Attempt:
+        attempt = Attempt(
+            self._services, self.saver, self._turns, writer, journal, rereads, keeps_leftover=keeps_leftover
+        )
 
-        self._live[run.trace_id] = run, asyncio.create_task(attempt())
-        return self._live[run.trace_id][1]
+        def note_end(_: object) -> None:
+            if self._live.get(attempt.trace_id) is attempt:
+                del self._live[attempt.trace_id]
+            if attempt.reporter.trace is not None:
+                self._on_trace(attempt.reporter.trace)
 
-    async def _wait_for(self, run: Run, task: asyncio.Task[Reply], listener: Listener, deadline: float | None) -> Reply:
-        run.listeners.append(listener)
+        self._live[attempt.trace_id] = attempt
+        attempt.reply.add_done_callback(note_end)
+        self._tasks.start_soon(attempt.run)
+        return attempt
+
+    async def _wait_for(self, attempt: Attempt, waiter: Waiter) -> Reply:
+        """A question that is open when the waiter leaves is not lost: the run waits with it."""
+        attempt.waiters.append(waiter)
         try:
-            await asyncio.wait([task], timeout=None if deadline is None else deadline - time.monotonic())
-            while not task.done() and run.context.approver.asking.locked():
-                await asyncio.wait([task], timeout=_POLL_S)  # to reply now would close the person's open question
-            if not task.done():
-                with contextlib.suppress(StorageError):
-                    await run.journal.commit()  # so that any replica can find the run
-            return task.result() if task.done() else run.running_reply()
+            await asyncio.wait([attempt.reply], timeout=waiter.seconds_left)
+            if not attempt.reply.done() and waiter.close_questions():
+                await asyncio.wait([attempt.reply])
+            return attempt.reply.result() if attempt.reply.done() else await attempt.running_reply()
         except asyncio.CancelledError:
-            if run.listeners == [listener]:
-                run.cancel("The run was cancelled. It can be resumed.")
-            if tell := listener.on_cancelled:
-                task.add_done_callback(lambda ended: tell(ended.result()))
+            if not waiter.close_questions() and attempt.waiters == [waiter]:
+                attempt.cancel("The run was cancelled. It can be resumed.")
+            if tell := waiter.listener.on_cancelled:
+                attempt.reply.add_done_callback(lambda ended: tell(ended.result()))
             raise
         finally:
-            run.listeners.remove(listener)
-
-
-def _deadline(listener: Listener) -> float | None:
-    return None if listener.reply_within_ms is None else time.monotonic() + listener.reply_within_ms / 1000
+            attempt.waiters.remove(waiter)

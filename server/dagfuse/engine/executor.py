@@ -1,148 +1,215 @@
-"""Drives one program through its sandbox, a layer and an event at a time."""
+"""Runs one program for real: opens its layers, and takes each of its calls through the gate to its server."""
 
+import asyncio
 import contextlib
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import Any
 
 from dagfuse.compiler import Plan
-from dagfuse.deno import Call, Event, Failure, Rejected, Resolved, Sandbox, Start, Step, TimerFired
-from dagfuse.engine import failures
-from dagfuse.engine.calls import Admitted, CallDesk
-from dagfuse.engine.context import RunContext
-from dagfuse.engine.inbox import Answered, Inbox
-from dagfuse.engine.layers import Layers
-from dagfuse.engine.ledger import Scope
-from dagfuse.engine.nesting import CapabilityRunner
-from dagfuse.engine.observations import Observations
-from dagfuse.engine.records import Record
-from dagfuse.engine.tape import Tape
+from dagfuse.deno import CallRequest, Event, Prefetch, Sandbox, Start, Step, TimerFired
+from dagfuse.engine.approval.gate import Batch, Gate
+from dagfuse.engine.approval.layers import Layers, RunningLoop
+from dagfuse.engine.calls.checking import CheckedCall
+from dagfuse.engine.calls.dispatcher import Dispatcher
+from dagfuse.engine.calls.early_reads import EarlyReads
+from dagfuse.engine.calls.log import CallLog, LoggedCall, parsed
+from dagfuse.engine.journal.call import Call, call_key
+from dagfuse.engine.journal.replay import Answered
+from dagfuse.engine.journal.rereads import Rereads
+from dagfuse.engine.program.probes import ProbeLog
+from dagfuse.engine.program.runner import ProgramRunner, RunnerParts, Scope
 from dagfuse.errors import RunError
+from dagfuse.models.capability import Capability
+from dagfuse.policy import Policy
+from dagfuse.store import CapabilityUse
+from dagfuse.upstream import Target
+
+_CAPABILITIES_AT_ONCE = 4
 
 
-class ControlledExecutor:
-    """The sandbox does nothing between two events, and the host chooses each event.
+@dataclass(slots=True)
+class ExecutorParts:
+    """What the root program of an attempt and the capabilities that it calls share, beside `RunnerParts`."""
 
-    So the events, with the clock's readings and a seed, determine the run: the tape records them,
-    and to resume is to play them again.
-    """
+    policy: Policy
+    gate: Gate
+    dispatcher: Dispatcher
+    early_reads: EarlyReads
+    rereads: Rereads
+    log: CallLog
+    validates_layers: bool
+    call_limit: int
+    call_count: int = 0
+    capability_uses: list[CapabilityUse] = field(default_factory=list)
+    capability_logs: list[str] = field(default_factory=list)
+    capability_turns: dict[int, asyncio.Semaphore] = field(default_factory=dict)
+    """By depth, so that a capability never waits for a turn that its caller holds."""
 
-    def __init__(self, run: RunContext, plan: Plan, scope: Scope) -> None:
-        self.plan = plan
-        self.seen = Observations()
-        self._run = run
-        self._scope = scope
-        self._tape = Tape(scope.key, run.history, run.journal)
-        self._inbox = Inbox(run.clock)
-        self._layers = Layers(run.services, plan, scope, self.seen)
-        self._desk = CallDesk(run, scope, self._layers, CapabilityRunner(run, scope, self._layers, ControlledExecutor))
-        self._unanswered: dict[int, Call] = {}
-        self._rejected: dict[int, tuple[Call, Record]] = {}
-        # Calls and timers are held until the program is live: before that, most are answered from the tape.
-        self._unseen: dict[int, Call] = {}
-        self._unsent: list[Admitted] = []
-        self._unset: dict[int, float] = {}
+
+class ControlledExecutor(ProgramRunner):
+    def __init__(
+        self, parts: RunnerParts, live: ExecutorParts, plan: Plan, scope: Scope, loop: RunningLoop | None = None
+    ) -> None:
+        super().__init__(parts, plan, scope)
+        self.probes = ProbeLog()
+        self._live = live
+        self._layers = Layers(plan, scope, self.probes, live.policy, parts.upstreams, loop)
+        self._under_way = asyncio.Event()
+        """Set once its first calls have left."""
 
     async def execute(self, args_json: str) -> Step:
         """The last step of a program that succeeded. Raises RunError or MustWait for any other."""
-        run, nested = self._run, bool(self._scope.callers)
-        async with (
-            run.services.pool.lease(nested) as sandbox,
-            contextlib.nullcontext() if nested else run.clock.limit(),
-        ):
+        nested = bool(self._scope.within)
+        async with self._parts.pool.lease(nested) as sandbox:
             try:
-                step = await self._start(sandbox, args_json)
-                while step.state == "idle":
-                    event = await self._next_event(step)
-                    self.seen.spoken_ms = run.clock.elapsed_ms()
-                    step = await self._finish_turn(sandbox, await sandbox.deliver(event))
-                if step.failure is not None:
-                    raise self._error(step.failure)
-                return step
+                with contextlib.nullcontext() if nested else self._parts.clock.limit():
+                    return await self.run(sandbox, args_json)
             finally:
-                self.seen.logs = sandbox.logs
+                self.probes.logs = sandbox.logs
 
-    async def _start(self, sandbox: Sandbox, args_json: str) -> Step:
-        # Where nobody has to be asked, the first layer is opened by the message that starts the program.
-        open_layers = [] if self._layers.validating else [0]
-        self.seen.start_ms, self.seen.unfinished_layer = self._run.clock.elapsed_ms(), next(iter(open_layers), None)
-        seed = self._run.history.begun.seed + self._scope.key
-        catalogue = self._run.services.upstreams.names()
-        start = Start(self.plan.script, self.plan.hooks, args_json, catalogue, seed, self._tape.clock, open_layers)
-        return await self._finish_turn(sandbox, await sandbox.start(start))
-
-    async def _finish_turn(self, sandbox: Sandbox, step: Step) -> Step:
-        """Opens each layer that the program reaches, until it can do no more by itself."""
+    async def _turn(self, sandbox: Sandbox, event: Start | Event) -> Step:
+        live, probes, clock = self._live, self.probes, self._parts.clock
+        if isinstance(event, Start):
+            # Where nobody has to be asked, the first layer is opened by the message that starts the program.
+            probes.start_ms, probes.unfinished_layer = clock.elapsed_ms(), None if live.validates_layers else 0
+            step = await sandbox.start(replace(event, open_layers=[] if live.validates_layers else [0]))
+        else:
+            if isinstance(event, TimerFired):
+                live.early_reads.discard()
+            probes.spoken_ms = clock.elapsed_ms()
+            step = await sandbox.deliver(event)
         while True:
-            self.seen.take_in(step, len(self.plan.nodes))
-            self._tape.note_clock(step.clock)
+            probes.take_in(step, len(self.plan.nodes))
+            if step.clock:
+                self._replay.note_readings(step.clock)
+                live.early_reads.note_clock_reading()
             if step.state != "gate" or step.layer is None:
-                break
-            if await self._run.approver.clear([], self._layers.at_gate(step.layer)):
-                self._run.prefetcher.discard()
-            self.seen.spoken_ms, self.seen.unfinished_layer = self._run.clock.elapsed_ms(), step.layer
+                self._count(len(step.calls))
+                return step
+            if live.validates_layers:
+                await live.gate.clear(Batch(layers=[self._layers.at(step.layer)]))
+            probes.spoken_ms, probes.unfinished_layer = clock.elapsed_ms(), step.layer
             step = await sandbox.open_layer()
 
-        self._tape.note_turn(step)
-        self._run.ledger.count(len(step.calls))
-        for call in step.calls:
-            self._unanswered[call.id] = self._unseen[call.id] = call
-        self._unset.update(step.timers)
-        for timer_id in step.cleared:
-            self._unset.pop(timer_id, None)
-            self._inbox.clear_timer(timer_id)
-        return step
-
-    async def _next_event(self, step: Step) -> Event:
-        event = self._tape.play()
-        if isinstance(event, Answered):
-            self._run.ledger.replay(event.record, self._unseen.pop(event.call_id), self._scope)
-        elif event is None:
-            await self._admit_calls()
-            event = self._tape.recall(self._unset) or await self._live_event(step)
-            self._tape.note_event(event)
-        if isinstance(event, Answered):
-            return self._answer(event)
-        self._unset.pop(event.timer_id, None)
-        self._run.prefetcher.discard()
-        return event
-
-    async def _admit_calls(self) -> None:
-        for call in self._unseen.values():
-            admitted = await self._desk.admit(call)
-            if admitted.answer is not None and admitted.answer.replayed:
-                self._tape.offer(call.id, admitted.answer)
-            else:
-                self._unsent.append(admitted)
-        self._unseen.clear()
-
-    async def _live_event(self, step: Step) -> Answered | TimerFired:
-        batch, self._unsent = self._unsent, []
-        self._tape.go_live(one.key for one in batch if one.is_new_write)
-        if self._unset:
-            self._inbox.set_timers(self._unset)
-            self._unset.clear()
+    async def _live_event(self, batch: Sequence[CheckedCall], step: Step) -> Answered | TimerFired:
         if batch:
-            if step.unhandled is not None and any(one.may_write for one in batch):
-                raise self._error(step.unhandled)
             await self._inbox.catch_up()
-            if len(batch) == 1 and self._inbox.is_empty and not step.prefetches and self._desk.is_plain_read(batch[0]):
-                # Nothing else can happen meanwhile, so the commonest call needs no task and no queue.
-                return Answered(batch[0].call.id, await self._desk.read(batch[0]))
-            for one, answer in zip(batch, await self._desk.send(batch), strict=True):
-                self._inbox.expect(one.call.id, answer)
-        await self._desk.prefetch(step.prefetches)
-        self._scope.under_way.set()
+            if len(batch) == 1 and not step.prefetches and self._is_lone_read(batch[0]):
+                return await self._read(batch[0])
+            await self._send(batch)
+        if step.prefetches:
+            await self._read_ahead(step.prefetches)
+        self._under_way.set()
         return await self._inbox.next(settled=step.settled)
 
     def _answer(self, event: Answered) -> Event:
-        call, record = self._unanswered.pop(event.call_id), event.record
-        record.delivered = True
-        if record.answer_json is None:
-            self._rejected[call.id] = call, record
-            return Rejected(call.id, record.error or "", record.tool, record.error_kind)
-        self.seen.last_value = record.preview
-        answer_json, record.answer_json = record.answer_json, None  # it may be large, and the journal has it
-        return Resolved(call.id, answer_json)
+        self._live.rereads.note_answer(self._calls[event.number])
+        if isinstance(logged := self._live.log.entries[event.number], LoggedCall):
+            self.probes.last_value = logged.answer_preview
+        return super()._answer(event)
 
-    def _error(self, failure: Failure) -> RunError:
-        if failure.call_id in self._rejected:
-            return failures.uncaught(*self._rejected[failure.call_id], self.plan)
-        return failures.thrown(failure, self.plan, self._run.ledger.last_answer)
+    def _note_taken_over(self, request: CallRequest, call: Call) -> None:
+        self._live.log.add_taken_over(call, self._scope.site or request, list(self._scope.within))
+
+    def _last_answer(self) -> tuple[str, Any] | None:
+        return self._live.log.last_answer
+
+    def _count(self, calls: int) -> None:
+        self._live.call_count += calls
+        if self._live.call_count > self._live.call_limit:
+            raise RunError(
+                "limit",
+                f"The program makes more than {self._live.call_limit} tool calls (limits.toolCalls). "
+                "Ask for more in each call, or split the work over several runs.",
+            )
+
+    def _is_lone_read(self, one: CheckedCall) -> bool:
+        """Nothing else can happen meanwhile, so the commonest call needs no task and no queue."""
+        live = self._live
+        is_allowed = one.kind == "read" and one.decision.verdict == "allow" and not live.validates_layers
+        is_alone = self._inbox.is_empty and live.dispatcher.is_idle and live.early_reads.is_empty
+        return is_allowed and is_alone and live.gate.is_open_to_reads
+
+    async def _read(self, one: CheckedCall) -> Answered:
+        assert isinstance(one.found, Target)
+        number = self._open(one, None)
+        self._live.rereads.earlier_place(self._calls[number])
+        await self._live.dispatcher.read(number, one.found, one.args)
+        return Answered(one.request.id, number)
+
+    async def _send(self, batch: Sequence[CheckedCall]) -> None:
+        """Sends nothing until all of the batch is cleared."""
+        live = self._live
+        asking = (one for one in batch if one.decision.verdict == "ask" and not one.repeats)
+        loops = {one: loop for one in asking if (loop := self._layers.loop_of(one.request))}
+        planned = (one.request for one in batch if one.kind != "refused")
+        grants = await live.gate.clear(
+            Batch(batch, loops, self._layers.of_calls(planned) if live.validates_layers else ())
+        )
+        numbers = [self._open(one, grant) for one, grant in zip(batch, grants, strict=True)]
+        for one, number in zip(batch, numbers, strict=True):
+            event, call = Answered(one.request.id, number), self._calls[number]
+            if call.answer is not None:
+                self._inbox.expect(event)
+            elif isinstance(one.found, Target):
+                is_barrier = live.policy.why_not_overlapped(one.found.tool) is not None
+                answered = live.early_reads.send(number, one.found, one.args, is_barrier=is_barrier)
+                self._inbox.expect(event, answered, live.rereads.earlier_place(call))
+            else:
+                self._inbox.expect(event, await self._start_capability(one, number))
+
+    def _open(self, one: CheckedCall, grant: int | None) -> int:
+        number = self._enter(one, grant, self._rule(one, grant) if one.kind == "write" else None)
+        self._live.log.add(number, self._scope.site or one.request, list(self._scope.within))
+        return number
+
+    def _rule(self, one: CheckedCall, grant: int | None) -> str | None:
+        if one.decision.verdict == "allow" and not one.repeats:
+            return one.decision.rule
+        if grant is None:
+            return "a person's yes to the rest of the run"
+        row = self._journal.state.grants.given[grant].row
+        return f"a person's answer to row {row}" if row else "a person's yes"
+
+    async def _read_ahead(self, guesses: Sequence[Prefetch]) -> None:
+        matcher, checked = self._parts.matcher, []
+        for guess in guesses:
+            if (read := await self._parts.checker.check_early_read(guess.path, guess.args_json)) is None:
+                break  # the program will stop there, or no read may cross it
+            if not (matcher.has_candidates and matcher.has_match(call_key(read[0].tool.id, read[1]))):
+                checked.append(read)
+        self._live.early_reads.start(checked, most=self._live.call_limit - self._live.call_count)
+
+    async def _start_capability(self, one: CheckedCall, number: int) -> asyncio.Future[None]:
+        """Returns once its first calls have left, as a function's would have before the caller goes on."""
+        under_way = asyncio.Event()
+        answered = self._live.dispatcher.start(number, partial(self._run_capability, one, number, under_way))
+        answered.add_done_callback(lambda _: under_way.set())
+        await under_way.wait()
+        if answered.done():
+            answered.result()  # what ends the run must end it before the caller's next call
+        return answered
+
+    async def _run_capability(self, one: CheckedCall, number: int, under_way: asyncio.Event) -> None:
+        live, capability = self._live, one.found
+        assert isinstance(capability, Capability)
+        loop = self._layers.loop_of(one.request)
+        loop = loop and loop._replace(sites=self._layers.sites_that_ask(capability.tools_used))
+
+        async def execute(plan: Plan, scope: Scope, args_json: str) -> Step:
+            executor = ControlledExecutor(self._parts, live, plan, scope, loop)
+            executor._under_way = under_way
+            try:
+                return await executor.execute(args_json)
+            finally:
+                live.capability_logs += [f"[{capability.name}] {line}" for line in executor.probes.logs]
+
+        async with live.capability_turns.setdefault(len(self._scope.within), asyncio.Semaphore(_CAPABILITIES_AT_ONCE)):
+            await self._call_capability(one, number, execute)
+        call = self._calls[number]
+        assert call.answer is not None
+        live.capability_uses.append(CapabilityUse(capability.hash, call.error is None, call.answer.duration_ms))
+        if (answer_json := call.answer_json) is not None:
+            live.log.note_answer(call, parsed(answer_json))

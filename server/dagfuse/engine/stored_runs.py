@@ -1,69 +1,99 @@
 """Runs that this process is not executing: their traces, results and questions."""
 
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
 from datetime import UTC, datetime
 
-from dagfuse.engine import replies, tracing
-from dagfuse.engine.approval import approval_record, refusal
-from dagfuse.engine.history import History
-from dagfuse.engine.ledger import count_writes
-from dagfuse.engine.results import result_page
-from dagfuse.engine.services import Services
-from dagfuse.errors import NotFoundError
+from dagfuse.engine.approval.answers import approval_record, refusal
+from dagfuse.engine.journal.journal import Journal
+from dagfuse.engine.journal.state import RunState
+from dagfuse.engine.reporting import replies
+from dagfuse.engine.reporting.calls import count_recorded_writes, count_writes, journalled_record, tools_of
+from dagfuse.engine.reporting.results import result_page
+from dagfuse.errors import DagfuseError, NotFoundError
 from dagfuse.models.approval import Answer, Question
-from dagfuse.models.reply import ErrorInfo, Reply, ResultPage
+from dagfuse.models.reply import ErrorInfo, Rehearsal, Reply, ResultPage
 from dagfuse.models.trace import Trace
+from dagfuse.questions import struck_rows
+from dagfuse.store import Store
 
 
 class StoredRuns:
-    def __init__(self, services: Services) -> None:
-        self._store = services.store
-        self._result_chars = services.config.limits.result_chars
+    def __init__(self, store: Store, result_chars: int) -> None:
+        self._traces, self._journals, self._approvals = store.traces, store.journal, store.approvals
+        self._result_chars = result_chars
 
     async def trace(self, trace_id: str) -> Trace:
-        trace = await self._store.traces.get(trace_id)
-        if trace.status in ("running", "interrupted") and (history := await self._history(trace_id)):
+        trace = await self._traces.get(trace_id)
+        if trace.status not in ("running", "interrupted"):
+            return trace
+        async with self._state(trace_id) as state:
             # The trace was stored before the first write. The journal knows what came after.
-            calls = tracing.call_records(history.records.values(), None)
-            if not calls:  # a read is journalled only with its answer
+            if not (state and (calls := [journalled_record(call) for call in state.calls.values() if call.was_made])):
                 return trace
-            update = {"calls": calls, "call_count": len(calls), "tools_used": tracing.tools_of(calls)}
-            return self._store.traces.redacted(trace.model_copy(update=update), history.codes, history.raw_values())
-        return trace
+            update = {"calls": calls, "call_count": len(calls), "tools_used": tools_of(calls)}
+            return self._traces.redacted(trace.model_copy(update=update), state.codes, state.known_values())
 
-    async def reply(self, trace: Trace) -> Reply:
-        if trace.status == "ok":
-            return replies.success_reply(trace, await self._result_json(trace.trace_id), self._result_chars)
-        history = await self._history(trace.trace_id)
-        return replies.error_reply(trace, count_writes(history.records.values() if history else ()))
+    async def reply(self, trace: Trace, code: str | None) -> Reply:
+        """Of a run that has ended, for a resume that gave this `code`."""
+        if trace.status == "error":
+            async with self._state(trace.trace_id) as state:
+                return replies.error_reply(trace, count_writes(state) if state else [])
+        if code is not None and trace.code not in (
+            code,
+            self._traces.redacted(trace.model_copy(update={"code": code})).code,
+        ):
+            raise DagfuseError(
+                "This run has finished, so that code was not run. Use execute for a new program, and leave out what "
+                "this run has already done. resume without code gives its result."
+            )
+        result_json = await self._result_json(trace.trace_id)
+        if trace.status == "rehearsed":
+            return replies.rehearsed_reply(trace, Rehearsal.model_validate_json(result_json))
+        return replies.success_reply(trace, result_json, self._result_chars, count_recorded_writes(trace.calls))
 
     async def result_page(self, trace_id: str, offset: int) -> ResultPage:
-        await self._store.traces.get(trace_id)
+        await self._traces.get(trace_id)
         return result_page(await self._result_json(trace_id), offset, self._result_chars)
 
     async def answer(self, trace_id: str, answer: Answer, question_id: str | None) -> Question:
-        question = await self._store.approvals.answer(trace_id, answer, question_id)
-        trace = await self._store.traces.get(trace_id)
-        if trace.status == "waiting" and (history := await self._history(trace_id)):
-            trace.version += 1
-            approval = tracing.shortened(approval_record(question, answer, datetime.now(UTC), trace.total_duration_ms))
-            trace.approvals = [*(trace.approvals or ()), approval]
-            if not answer.approve:
-                error = refusal(question, answer)
-                trace.status, trace.error = "error", ErrorInfo(kind=error.kind, message=error.message, tool=error.tool)
-            trace = self._store.traces.redacted(trace, history.codes, history.raw_values())
-            self._store.traces.record(trace, all_calls=())
+        if answer.approve and answer.skip:
+            # Rows that cannot be struck must fail the answer before it is recorded.
+            for question in await self._approvals.waiting(trace_id):
+                if question_id in (None, question.question_id):
+                    struck_rows(question, answer.skip)
+                    question_id = question.question_id
+        question = await self._approvals.answer(trace_id, answer, question_id)
+        trace = await self._traces.get(trace_id)
+        async with self._state(trace_id) as state:
+            asked = state.open_question if state and trace.status == "waiting" else None
+            if state and asked and asked.question["question_id"] == question.question_id:
+                approval = approval_record(question, answer, datetime.now(UTC), trace.total_duration_ms)
+                trace.version, trace.approvals = trace.version + 1, [*(trace.approvals or ()), approval]
+                if not answer.approve:
+                    error = refusal(approval)
+                    trace.status, trace.error = (
+                        "error",
+                        ErrorInfo(kind=error.kind, message=error.message, tool=error.tool),
+                    )
+                self._traces.record(self._traces.redacted(trace, state.codes, state.known_values()), all_calls=())
         return question
 
     async def config_file(self, trace_id: str) -> str | None:
-        history = await self._history((await self._store.traces.get(trace_id)).trace_id)
-        return history.begun.config_file if history else None
+        async with self._state((await self._traces.get(trace_id)).trace_id) as state:
+            return state.begun.config_file if state else None
 
-    async def _history(self, trace_id: str) -> History | None:
-        pages = [page async for page in self._store.journal.pages(trace_id)]
-        return History.read(pages) if pages else None
+    @asynccontextmanager
+    async def _state(self, trace_id: str) -> AsyncIterator[RunState | None]:
+        journal = await Journal.read(self._journals.pages(trace_id))
+        try:
+            yield journal.state if journal else None
+        finally:
+            if journal:
+                journal.spool.close()
 
     async def _result_json(self, trace_id: str) -> str:
-        result_json = await self._store.traces.result_json(trace_id)
+        result_json = await self._traces.result_json(trace_id)
         if result_json is None:
             raise NotFoundError(f"Run {trace_id} has no stored result. Only a run that succeeded has one, for 7 days.")
         return result_json

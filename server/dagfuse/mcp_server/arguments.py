@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Mapping
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, ConfigDict, Field, NonNegativeInt, PositiveInt, ValidationError
 
@@ -49,12 +49,16 @@ class ExecuteArguments(Arguments):
     args: Annotated[dict[str, Any] | None, BeforeValidator(_parsed_if_text)] = None
     strategy: Strategy | None = None
     dry_run: bool = False
+    rehearse: bool = False
     timeout_ms: PositiveInt | None = None
 
 
 class ResumeArguments(Arguments):
     trace_id: str = Field(min_length=1)
     code: str | None = None
+    leftover: Literal["keep", "forget"] | None = None
+    fresh: bool | None = None
+    wait: bool = False
 
 
 class TraceArguments(Arguments):

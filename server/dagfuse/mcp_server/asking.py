@@ -38,6 +38,7 @@ _FORM = {
             "description": "Do not ask again during this run",
             "default": False,
         },
+        "skip": {"type": "string", "title": "Rows to skip", "description": 'Such as "2, 5-7". They are not sent'},
     },
     "required": ["approve"],
 }
@@ -70,9 +71,11 @@ def elicitation(context: Context) -> Asker | None:
 
 def input_required(context: Context, reply: Reply) -> InputRequiredResult | None:
     """A waiting run's question in the newer protocol's form, if this client takes that."""
-    if reply.approval is None or context.protocol_version not in MODERN_PROTOCOL_VERSIONS or not _shows_forms(context):
+    if reply.question is None or reply.approval is None:
         return None
-    form = ElicitRequestFormParams(message=reply.approval.message, requested_schema=_FORM)
+    if context.protocol_version not in MODERN_PROTOCOL_VERSIONS or not _shows_forms(context):
+        return None
+    form = ElicitRequestFormParams(message=reply.question.message, requested_schema=_FORM)
     return InputRequiredResult(
         input_requests={_REQUEST_KEY: ElicitRequest(params=form)},
         request_state=json.dumps([reply.trace_id, reply.approval.question_id]),
@@ -106,4 +109,6 @@ def _answer(context: Context, result: ElicitResult) -> Answer:
     """Only an explicit true is a yes: some clients accept an empty form by themselves."""
     form = (result.content if result.action == "accept" else None) or {}
     approve = form.get("approve") is True
-    return Answer(approve=approve, rest_of_run=approve and form.get("restOfRun") is True, by=client_name(context))
+    skip = None if form.get("skip") is None else str(form["skip"])
+    rest_of_run = approve and form.get("restOfRun") is True
+    return Answer(approve=approve, rest_of_run=rest_of_run, skip=skip, by=client_name(context))

@@ -16,27 +16,25 @@ INSTRUCTIONS = (
 _SERVER_NAMES_CHARS = 500
 
 _EXECUTE = """\
-Run a TypeScript program that calls the user's MCP tools. Only its result comes back, so do the whole job \
-(fetch, filter, join, loop, write) in one program and return just what you need. {servers}
+Run a TypeScript program that calls the user's MCP tools. Do the whole job in one program: dagfuse rehearses it, shows \
+the user every write in one question, and sends exactly those. Only the result comes back. {servers}
 
 The code is the body of an async function:
 const users = await mcp.db.query({{ sql: "SELECT * FROM users" }});
-const active = users.filter((u) => u.active);
-for (const u of active) await mcp.email.send({{ to: u.email }});
-return active.length;
+for (const u of users) if (u.active) await mcp.email.send({{ to: u.email }});
+return users.length;
 
-- Call mcp.<server>.<tool>({{...}}); write a hyphen as _. Get tool names and signatures from `discover`: don't guess.
-- A call gives the tool's data, with JSON already parsed and no `content` wrapper; other text is a string. \
-A failed call throws. If a signature's result is `unknown`, return a sample before you rely on its fields.
-- Independent reads overlap by themselves. Writes go in order, and may need the user's approval.
-- No import, require, fetch, files or eval. You have console.log, setTimeout, URL, crypto and `args`. \
-Nothing is kept between runs.
+- Call mcp.<server>.<tool>({{...}}); write a hyphen as _. Get names and signatures from `discover`: don't guess.
+- A call gives the tool's data, or else its text as a string; .json({{...}}) parses text that holds data. \
+A failed call throws. If a result's type is `unknown`, return a sample first.
+- Independent reads overlap by themselves. Writes go in order.
+- No import, fetch, files or eval. You have console.log, setTimeout, URL, crypto and `args`.
 
 The reply's status:
-- ok: `result` is the answer. If `truncated`, return less, or page it with `trace`.
-- error: `error` gives the line. If there are `writes`, they were already sent: mend the code and call `resume`, \
-as `execute` would send them again.
-- waiting: tell the user what `approval` says, and call `resume` once they have answered.
+- ok: `result` is the answer. Heed `warnings`. If `truncated`, return less.
+- error: `error` gives the line. Any `writes` were sent, and `execute` would send them again: call `resume` with \
+the whole program mended, leaving their arguments as they were.
+- waiting: tell the user what `approval` says, then call `resume` with wait: true.
 - running: call `resume` to wait for it."""
 
 _DISCOVER = """\
@@ -46,9 +44,10 @@ its TypeScript `signature`; ask for a tool by name to get all of its description
 `suggestedPath` is the sequence of steps that such jobs took. `servers` says which servers are up."""
 
 _RESUME = """\
-Go on with a run that is waiting, running, failed or interrupted; replies as `execute` does. Calls that already \
-finished are answered from the run's journal and are not sent again. To mend a failed run, give the whole corrected \
-program as `code`. """
+Go on with a run that is waiting, running, failed or interrupted; replies as `execute` does. To mend a failed run, \
+give the WHOLE corrected program as `code`. A call with the same tool and arguments as a finished one takes its \
+answer over and is not sent again, so do not change those arguments, nor add a Date.now() or random value before \
+them. If a new write comes while finished ones are left over, the user is asked, unless you set `leftover`. """
 
 _TRACE = """\
 Read past runs. With no traceId: the latest runs, waiting and interrupted ones too. With traceId: that run's code, \
@@ -68,6 +67,7 @@ def describe_tools(config: Config) -> list[dict[str, Any]]:
         args=_property("object", "The program's `args`"),
         strategy=_property("string", "How far operations are fused; the result is the same", enum=get_args(Strategy)),
         dryRun=_property("boolean", "Give the plan and run nothing"),
+        rehearse=_property("boolean", "List the writes that it would make, and send none"),
         timeoutMs=_property("integer", f"Default {config.limits.timeout_ms}", minimum=1),
     )
     discover = _tool(
@@ -84,6 +84,16 @@ def describe_tools(config: Config) -> list[dict[str, Any]]:
         required=["traceId"],
         traceId=_property("string", "From the reply of `execute`"),
         code=_property("string", "The mended program"),
+        leftover=_property(
+            "string",
+            "keep: the code adds or reorders calls, and finished ones are still taken over. "
+            "forget: the code does ONLY THE REST, and all of it is sent",
+            enum=["keep", "forget"],
+        ),
+        fresh=_property(
+            "boolean", "Make the reads since the last write again. Default: if a failed run's code is unchanged"
+        ),
+        wait=_property("boolean", "Wait for the user's answer"),
     )
     if trusted:
         resume["_meta"] = {"anthropic/requiresUserInteraction": True}

@@ -110,6 +110,7 @@ class _Tools:
                 given = ResumeArguments.read(params.arguments)
                 if fuse.config.policy.trust_client_prompt and not given.code:
                     await self._approve_what_was_shown(context, given.trace_id)
+                manner |= {"leftover": given.leftover, "fresh": given.fresh, "wait": given.wait}
                 reply = await fuse.resume(given.trace_id, given.code or None, **manner)
         logger.debug("Run %s: %s", reply.trace_id, reply.status, extra={"trace_id": reply.trace_id})
         return reply

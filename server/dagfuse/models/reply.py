@@ -5,11 +5,12 @@ from typing import Any, Literal
 from pydantic import Field
 
 from dagfuse.errors import ErrorKind
-from dagfuse.models.approval import AskedCall
+from dagfuse.models.approval import AskedCall, ForetoldFailure, Question
 from dagfuse.models.base import Model, optional
 from dagfuse.models.plan import PlanView
 
-Outcome = Literal["done", "failed", "unknown"]
+Outcome = Literal["done", "failed", "unknown", "skipped"]
+ReplyStatus = Literal["ok", "error", "waiting", "running", "planned", "rehearsed"]
 
 
 class ErrorInfo(Model):
@@ -30,12 +31,20 @@ class Truncated(Model):
     total_chars: int
 
 
-class ApprovalRequest(Model):
+class Rehearsal(Model):
+    """The model's copy of a list of calls: short, and with secrets masked."""
+
     calls: list[AskedCall]
+    call_count: int = 0
+    complete: bool = False
+    failure: ForetoldFailure | None = optional()
+    message: str
+
+
+class ApprovalRequest(Rehearsal):
     url: str | None = optional()
     command: str
     question_id: str
-    message: str
 
 
 class Image(Model):
@@ -44,19 +53,23 @@ class Image(Model):
 
 
 class Reply(Model):
-    status: Literal["ok", "error", "waiting", "running", "planned"]
+    status: ReplyStatus
     result: Any = None
     trace_id: str | None = optional()
     executed_path: list[str] = Field(default_factory=list)
     logs: list[str] | None = optional()
+    warnings: list[str] | None = optional()
     truncated: Truncated | None = optional()
     capability: str | None = optional()
     error: ErrorInfo | None = optional()
     writes: list[WriteCount] | None = optional()
     approval: ApprovalRequest | None = optional()
+    rehearsal: Rehearsal | None = optional()
     plan: PlanView | None = optional()
     next: str | None = optional()
     """What the model should do now, where that is not plain."""
+    question: Question | None = Field(default=None, exclude=True)
+    """The person's copy of `approval` or `rehearsal`: whole, and with nothing masked."""
     images: list[Image] = Field(default_factory=list, exclude=True)
     """Image blocks taken out of the result, to be sent to the client as images."""
 

@@ -10,7 +10,7 @@ from dagfuse.models.base import Model, optional
 from dagfuse.models.plan import PlanView
 from dagfuse.models.reply import ErrorInfo, Outcome
 
-TraceStatus = Literal["ok", "error", "waiting", "running", "interrupted"]
+TraceStatus = Literal["ok", "error", "waiting", "running", "interrupted", "rehearsed"]
 
 
 class LogicalOperation(Model):
@@ -55,6 +55,8 @@ class CallRecord(Model):
     """A write of an earlier attempt that this one did not take over, such as one that was tried again."""
     within: list[str] | None = optional()
     """The capabilities, outermost first, whose code made this call."""
+    rule: str | None = optional()
+    """Of a write: the policy's rule that let it through, or the row that a person approved."""
 
 
 class ApprovalRecord(Model):
@@ -62,6 +64,10 @@ class ApprovalRecord(Model):
     layer: int | None = optional()
     approved: bool
     rest_of_run: bool = False
+    call_count: int | None = optional()
+    """`calls` has the first 200."""
+    skipped: list[int] | None = optional()
+    """The rows that were struck, with those that they took with them."""
     by: str
     asked_at: datetime
     answered_at: datetime
@@ -100,6 +106,7 @@ class Trace(TraceSummary):
     args: Any = optional()
     result: Any = None
     logs: list[str] | None = optional()
+    warnings: list[str] | None = optional()
     physical_execution: PhysicalExecution | None = optional()
     task_results: list[TaskResult] = Field(default_factory=list)
     calls: list[CallRecord] = Field(default_factory=list)

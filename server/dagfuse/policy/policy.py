@@ -99,6 +99,10 @@ class Policy:
             return "it needs approval" if verdict == "ask" else "it is denied"
         if self.depends_on_arguments(tool):
             return "a rule looks at its arguments"
+        return self.why_kept_in_order(tool)
+
+    def why_kept_in_order(self, tool: Tool) -> str | None:
+        """None if the user has not said that its reads must wait for the calls before them."""
         if self._rules_of(tool.id).sequential:
             return "it is in policy.sequential"
         if not self._servers[tool.server].parallel:

@@ -76,6 +76,11 @@ class ApprovalStore:
             raise NotFoundError(f"Run {trace_id} has no such open question: it was answered, or the run has moved on.")
         return Question.model_validate(json.loads(question))
 
+    async def is_open(self, question: Question) -> bool:
+        async with self._database.connection() as conn:
+            query = f"SELECT EXISTS (SELECT {_OPEN} AND trace_id = $1 AND question_id = $2)"
+            return bool(await conn.fetchval(query, question.trace_id, question.question_id))
+
     async def note_shown(self, trace_id: str, question_id: str) -> None:
         async with self._database.connection() as conn:
             await conn.execute(

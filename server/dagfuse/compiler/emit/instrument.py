@@ -10,6 +10,7 @@ from typing import Any
 
 from dagfuse.compiler.build.nodes import CallNode, Invocation, LoopNode, Node, OperationNode
 from dagfuse.compiler.build.program import Program
+from dagfuse.compiler.emit.scout_hooks import watch_tests
 from dagfuse.compiler.emit.splice import Rank, Wrappers
 from dagfuse.compiler.optimize.dag import PhysicalTask
 from dagfuse.compiler.optimize.overlap import Overlaps
@@ -75,6 +76,10 @@ class Instrumenter:
         text = program.origin.javascript
         edits = [(0, 0, opening), *self._wrappers.edits(), (len(text), len(text), f"\n{self._appended()}}})()}})")]
         return Spliced(text, edits)
+
+    def watch_tests(self) -> None:
+        """Adds a scout's hooks. Call it before `script`."""
+        watch_tests(self._program, self._wrappers)
 
     def hooks(self) -> dict[str, Any]:
         """The table that sandbox/hooks/plan.ts describes. Complete once `script` has been made."""

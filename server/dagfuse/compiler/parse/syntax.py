@@ -184,3 +184,16 @@ def link_key(link: Syntax, text: str) -> str | None:
         return static_key(field(link, "index"), text)
     name = text[link.children[-1].start_byte : link.end_byte]
     return None if "\\" in name or name.startswith("#") else name
+
+
+def is_in_handler(node: Syntax) -> bool:
+    """In a `catch` or `finally` clause, or in the arguments of a method of either name."""
+    while (parent := node.parent) is not None:
+        if parent.type in ("catch_clause", "finally_clause"):
+            return True
+        if parent.type == "call_expression" and node.type == "arguments":
+            method = field(parent, "function").child_by_field_name("property")
+            if method is not None and method.text in (b"catch", b"finally"):
+                return True
+        node = parent
+    return False

@@ -56,13 +56,14 @@ class TraceStore:
         uses: Sequence[CapabilityUse] = (),
         all_calls: Iterable[CallRecord] | None = None,
         extra: Sequence[Entry] = (),
+        prepared: tuple[TraceRow, Redactor] | None = None,
     ) -> bool:
         """Redacts it and appends it to the outbox, with `extra`, in one write. The highest version wins.
 
         `all_calls` is for the tools' statistics, where the trace leaves some out. Gives whether the capability is
         kept: it is not if the run showed that something in its code is a secret.
         """
-        row, redactor = to_row(trace, self._redactor)
+        row, redactor = prepared or self.prepare(trace)
         row["settled"] = trace.status != "running"
         kept = without_secrets(capability, redactor) if capability else None
         if capability and not kept:
@@ -78,6 +79,10 @@ class TraceStore:
         )
         self._outbox.append(("trace", entry), *extra)
         return kept is not None
+
+    def prepare(self, trace: Trace) -> tuple[TraceRow, Redactor]:
+        """The slow part of `record`, which any thread may do."""
+        return to_row(trace, self._redactor)
 
     def redacted(self, trace: Trace, codes: Iterable[str] = (), values: Iterable[Any] = ()) -> Trace:
         """A copy, as it would be stored, and without the secrets that are in `codes` and `values` either."""

@@ -41,6 +41,11 @@ class ToolAnswer:
     """Of a write that timed out: waits, for a bounded time, for the answer that the server may yet give."""
 
     @property
+    def error_fields(self) -> Object | None:
+        """What the program's ToolError carries beside its message."""
+        return {name: value for name, value in (("code", self.code), ("data", self.data)) if value is not None} or None
+
+    @property
     def raw_json(self) -> str | None:
         return None if self.result is None else dump(self.result).decode()
 

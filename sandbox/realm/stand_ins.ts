@@ -1,0 +1,253 @@
+/**
+ * What a scout gets for an answer that it does not have: a proxy that remembers how it was reached from that answer.
+ *
+ * Made into text or JSON, a stand-in gives a token of 15 digits, which the host finds in later arguments. Where the
+ * program needs a real value, it gets what a real answer of that tool would give, or else a guess at success. The host
+ * tries other guesses in other passes. Nothing here is trusted, so unlike the rest of the realm it does not guard
+ * against a program that replaces built-ins.
+ */
+
+import type { Derivation, Scouting, Shape, StandIn } from "../protocol.ts";
+import { isObject, stringSlice } from "./intrinsics.ts";
+import { readJson } from "./values_in.ts";
+
+interface Known {
+  call: number;
+  derivations: Derivation[];
+  /** Its value in a real answer of the same tool. */
+  sample?: { value: unknown };
+  shape?: Shape;
+  token?: string;
+}
+
+type Method = (...values: unknown[]) => unknown;
+
+const MARK = "§";
+const MAX_TOKENS = 1_000_000;
+const FAILURE_KEY = /^(is_?)?(err|errors?|error_?message|fail(ed|ures?)|skipped|conflicts?|warnings?)$/i;
+const FAILURE_TEXT =
+  /err|fail|denied|invalid|unable|cannot|can't|not\b|no such|already|exist|duplicate|reject|conflict/i;
+const ZERO_FOR_SUCCESS = /code|status|err|fail/i;
+
+export const TESTS = "includes startsWith endsWith indexOf lastIndexOf search";
+export const DERIVING = "at concat flat join match padEnd padStart replace replaceAll slice split substr substring " +
+  "toFixed toLowerCase toString toUpperCase trim trimEnd trimStart";
+const ITERATING = "every filter find findIndex findLast flatMap forEach map reduce some sort toSorted reverse";
+const isAmong = (names: string, name: string) => ` ${names} `.indexOf(` ${name} `) >= 0;
+
+export class StandIns {
+  readonly #options: Scouting;
+  readonly #known = new WeakMap<object, Known>();
+  readonly #byToken = new Map<string, Known>();
+  #newTokens: [string, number, Derivation[]][] = [];
+  #guessed = false;
+  #computed = false;
+
+  constructor(options: Scouting) {
+    this.#options = options;
+  }
+
+  /** The value of some JSON, with stand-ins in place of their markers. */
+  read(json: string, standIns: StandIn[]): unknown {
+    const markers = new Map(standIns.map((standIn) => [standIn.marker, standIn]));
+    const revived = (value: unknown): unknown => {
+      const standIn = markers.get(value as string);
+      if (standIn) return this.#define(standIn);
+      if (isObject(value)) { for (const [key, item] of Object.entries(value)) Reflect.set(value, key, revived(item)); }
+      return value;
+    };
+    return revived(readJson(json));
+  }
+
+  /** A stand-in itself, or the one behind a text that is nothing but its token or its JSON. */
+  behind(value: unknown): Record<string, Method> | undefined {
+    if (typeof value !== "string") return this.has(value) ? value as Record<string, Method> : undefined;
+    const asText = value.length === 15 && this.#byToken.get(value);
+    const asJson = value.length === 18 && this.#byToken.get(stringSlice(value, 2, -1));
+    const known = asText || asJson;
+    const text = known && this.#derive(known, ["apply", asText ? "String" : "JSON.stringify", []]);
+    return this.has(text) ? text as Record<string, Method> : undefined;
+  }
+
+  has(value: unknown): boolean {
+    return this.#known.has(value as object);
+  }
+
+  applied(name: string, standIn: unknown, values: unknown[]): unknown {
+    return this.#derive(this.#known.get(standIn as object)!, ["apply", name, values.filter(isPlain).map(sendable)]);
+  }
+
+  /** For `typeof`, `switch` and `Array.isArray`: a real value that it is likely to resemble. */
+  likeness = (value: unknown): unknown => {
+    const known = this.#known.get(value as object);
+    if (!known) return value;
+    if (known.sample) return known.sample.value;
+    const type = typeOf(known.shape) ?? (this.#guessed = true, known.derivations.length ? "string" : "object");
+    return type === "array" ? [] : type === "string" ? "ok" : type === "number" || type === "integer" ? 1 : {};
+  };
+
+  /** What to compare with a literal, in place of `value`. */
+  compared = (value: unknown, literal: unknown): unknown => {
+    const known = this.#known.get(this.behind(value) ?? {});
+    if (!known) return value;
+    if (known.sample) return known.sample.value;
+    const meansSuccess = typeof literal === "string"
+      ? literal !== "" && !FAILURE_TEXT.test(literal)
+      : literal === 0
+      ? ZERO_FOR_SUCCESS.test(lastName(known))
+      : literal === true || literal === 1 || literal === 200 || literal === 201;
+    return this.#guess(meansSuccess) ? literal : NaN;
+  };
+
+  takeReport(): object {
+    const tokens = this.#newTokens;
+    this.#newTokens = [];
+    return { tokens, guessed: this.#guessed, computed: this.#computed };
+  }
+
+  #define({ call, derivations, sample, shape }: StandIn): unknown {
+    let value = this.#make({ call, derivations: [], sample: sample ? { value: readJson(sample) } : undefined, shape });
+    for (const derivation of derivations) {
+      const known = this.#known.get(value as object);
+      value = known && this.#derive(known, derivation);
+    }
+    return value;
+  }
+
+  /** A proxy is always truthy, so a value that is likely to be false, or to be tested for truth, is given as it is. */
+  #make(known: Known): unknown {
+    const { sample } = known;
+    if (sample && (!sample.value || sample.value === true)) return sample.value;
+    if (typeOf(known.shape) === "boolean") return this.#guess(!FAILURE_KEY.test(lastName(known)));
+    const standIn: object = new Proxy({}, {
+      get: (own, key) => Object.hasOwn(own, key) ? Reflect.get(own, key) : this.#get(standIn, known, key),
+      has: (_, key) => typeof key === "string" && this.#get(standIn, known, key) !== undefined,
+      ownKeys: (own) => [...new Set([...this.#keys(known), ...Reflect.ownKeys(own)])],
+      getOwnPropertyDescriptor: (own, key) => {
+        const value = typeof key === "string" ? this.#get(standIn, known, key) : undefined;
+        const found = { value, writable: true, enumerable: true, configurable: true };
+        return Reflect.getOwnPropertyDescriptor(own, key) ?? (value === undefined ? undefined : found);
+      },
+    });
+    this.#known.set(standIn, known);
+    return standIn;
+  }
+
+  #get(standIn: object, known: Known, key: string | symbol): unknown {
+    if (key === Symbol.toPrimitive) return (hint: string) => this.#primitive(known, hint);
+    if (key === Symbol.iterator) return () => this.#items(known).values();
+    if (typeof key === "symbol" || key === "then") return undefined;
+    if (key === "toJSON") return () => MARK + this.#token(known);
+    if (!isRecord(known) || key === "toString") {
+      if (isAmong(TESTS, key)) return (...values: unknown[]) => this.#test(known, key, values);
+      if (isAmong(DERIVING, key)) return (...values: unknown[]) => this.#call(known, key, values);
+      if (isAmong(ITERATING, key)) {
+        return (...values: unknown[]) => Reflect.apply(Reflect.get([], key), this.#items(known), values);
+      }
+    }
+    if (key in Object.prototype) return Reflect.get(Object.prototype, key, standIn);
+    if (known.sample) return this.#derive(known, ["get", key, []]);
+    const { properties, required } = known.shape ?? {};
+    const isListed = isObject(properties) && key in properties;
+    if (FAILURE_KEY.test(key) && !(isListed && required?.includes(key))) return void (this.#guessed = true);
+    if (isRecord(known) && !isListed && !known.shape?.additionalProperties) return undefined;
+    return this.#derive(known, ["get", key, []]);
+  }
+
+  #derive(from: Known, derivation: Derivation): unknown {
+    const [kind, name] = derivation;
+    const shape = kind === "get" ? from.shape?.properties?.[name] ?? from.shape?.items : undefined;
+    const sample = from.sample && { value: derived(from.sample.value, derivation) };
+    return this.#make({ call: from.call, derivations: [...from.derivations, derivation], sample, shape });
+  }
+
+  #call(known: Known, name: string, values: unknown[]): unknown {
+    if (!values.every(isPlain)) return this.#unknowable();
+    if (name === "match" && !known.sample && !this.#guess(!FAILURE_TEXT.test(String(values[0])))) return null;
+    return this.#derive(known, ["call", name, values.map(sendable)]);
+  }
+
+  #test(known: Known, name: string, values: unknown[]): unknown {
+    if (known.sample) return Reflect.apply(Reflect.get(Object(known.sample.value), name), known.sample.value, values);
+    const isFound = this.#guess(this.behind(values[0]) !== undefined || !FAILURE_TEXT.test(`${values[0]}`));
+    return /^(includes|startsWith|endsWith)$/.test(name) ? isFound : isFound ? 0 : -1;
+  }
+
+  #primitive(known: Known, hint: string): string | number {
+    this.#computed = true;
+    if (hint === "number") return (Number(known.sample?.value) || 1) + (this.#options.varied ? 1 : 0);
+    const isText = hint === "string" || (known.sample ? typeof known.sample.value : typeOf(known.shape)) === "string";
+    // As a number, a token comes through joining with text, and is spoilt by arithmetic, which the host then sees.
+    return isText ? this.#token(known) : +this.#token(known);
+  }
+
+  #items(known: Known): unknown[] {
+    this.#computed = true;
+    const length = known.sample ? (known.sample.value as unknown[]).length : FAILURE_KEY.test(lastName(known)) ? 0 : 1;
+    const count = length && length + (this.#options.varied ? 1 : 0);
+    return Array.from({ length: count }, (_, index) => this.#derive(known, ["get", `${index}`, []]));
+  }
+
+  #keys(known: Known): string[] {
+    if (known.sample) return Object.keys(known.sample.value as object);
+    if (isRecord(known)) return Object.keys(known.shape!.properties!);
+    this.#computed = true;
+    return this.#options.varied ? ["unknown"] : [];
+  }
+
+  /** It differs between passes, so no row that holds it is shown. */
+  #unknowable(): string {
+    this.#computed = true;
+    return this.#options.varied ? "unknown?" : "unknown";
+  }
+
+  #guess(success: boolean): boolean {
+    this.#guessed = true;
+    return success !== this.#options.flipped;
+  }
+
+  #token(known: Known): string {
+    if (known.token) return known.token;
+    if (this.#byToken.size >= MAX_TOKENS) return this.#unknowable();
+    known.token = `${this.#options.prefix}${`${MAX_TOKENS + this.#byToken.size}`.slice(1)}${this.#options.suffix}`;
+    this.#byToken.set(known.token, known);
+    this.#newTokens.push([known.token, known.call, known.derivations]);
+    return known.token;
+  }
+}
+
+/** What a derivation gives for a real value. An item past the end of a list is taken to be like its first. */
+function derived(value: unknown, [kind, name, given]: Derivation): unknown {
+  const values = given.map((one) => Array.isArray(one) ? new RegExp(one[0], one[1]) : one);
+  if (kind === "call") return Reflect.apply(Reflect.get(Object(value), name), value, values);
+  if (kind === "get") {
+    const isPastTheEnd = Array.isArray(value) && !("index" in value) && +name >= value.length;
+    return Reflect.get(Object(value), isPastTheEnd ? 0 : name);
+  }
+  if (name === "JSON.parse") return typeof value === "string" ? JSON.parse(value) : value;
+  return name === "JSON.stringify" ? JSON.stringify(value) : Reflect.get(globalThis, name)(value, ...values);
+}
+
+/** Known to be an object of named fields, which has no method of a text or a list. */
+function isRecord({ sample, shape }: Known): boolean {
+  if (sample) return isObject(sample.value) && !Array.isArray(sample.value);
+  return typeOf(shape) === "object" && isObject(shape!.properties);
+}
+
+function typeOf(shape: Shape | undefined): string | undefined {
+  const types = [shape?.type ?? []].flat().filter((type) => type !== "null");
+  return types.length === 1 ? types[0] : undefined;
+}
+
+function lastName({ derivations }: Known): string {
+  return derivations.at(-1)?.[1] ?? "";
+}
+
+function isPlain(value: unknown): boolean {
+  return value instanceof RegExp || typeof value === "string" || typeof value === "boolean" || Number.isFinite(value);
+}
+
+function sendable(value: unknown): Derivation[2][number] {
+  if (value instanceof RegExp) return [value.source.toWellFormed(), value.flags];
+  return typeof value === "string" ? value.toWellFormed() : value as number | boolean;
+}

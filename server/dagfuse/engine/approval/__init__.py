@@ -1,0 +1,1 @@
+"""The gate that every call passes, and the questions that it puts."""

@@ -1,0 +1,217 @@
+"""One attempt at a run: it puts the parts together, runs the program, and sees its last writes to their end."""
+
+import asyncio
+import logging
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
+
+import anyio
+
+from dagfuse.compiler import Plan
+from dagfuse.deno import SuddenDeathError
+from dagfuse.engine.approval.gate import Gate, MustWait
+from dagfuse.engine.approval.proposal import Proposal
+from dagfuse.engine.calls.checking import CallChecker, CheckedCall
+from dagfuse.engine.calls.clock import RunClock
+from dagfuse.engine.calls.dispatcher import Dispatcher
+from dagfuse.engine.calls.early_reads import EarlyReads
+from dagfuse.engine.calls.log import CallLog
+from dagfuse.engine.calls.resolver import Resolver
+from dagfuse.engine.calls.sender import Sender
+from dagfuse.engine.capabilities.saving import CapabilitySaver
+from dagfuse.engine.ending import Ending, Reporter
+from dagfuse.engine.executor import ControlledExecutor, ExecutorParts
+from dagfuse.engine.journal.committer import Committer
+from dagfuse.engine.journal.journal import Journal
+from dagfuse.engine.journal.matching import Matcher
+from dagfuse.engine.journal.rereads import Rereads
+from dagfuse.engine.listening import Listener, Waiter
+from dagfuse.engine.program.runner import RunnerParts, Scope
+from dagfuse.engine.reporting.tracer import Tracer
+from dagfuse.engine.scout.rehearsal import Rehearser
+from dagfuse.engine.services import Services
+from dagfuse.errors import RunError
+from dagfuse.models.approval import Answer, Question
+from dagfuse.models.reply import Reply
+from dagfuse.store.journal import JournalWriter
+
+log = logging.getLogger(__name__)
+
+# For this long a question keeps its sandbox, and what the run has read counts as current.
+FRESH_ANSWER_S = 10.0
+# For this long a write that the run gave up on keeps its server's turn, and its answer is still recorded.
+LATE_ANSWER_S = 30.0
+_SETTLING_READS_S = 1.0
+_TRIES_WITH_HOOKS = 3
+_NOBODY = Listener()
+
+
+@dataclass(frozen=True, slots=True)
+class Turns:
+    """What the attempts of one process compete for, beside sandboxes."""
+
+    to_write: Mapping[str, asyncio.Lock]
+    """By server: one that loses parallel writes loses them from any two runs."""
+    to_ask: asyncio.Semaphore
+    """To keep a sandbox while a person is asked."""
+
+
+class Attempt:
+    def __init__(
+        self,
+        services: Services,
+        saver: CapabilitySaver,
+        turns: Turns,
+        writer: JournalWriter,
+        journal: Journal,
+        rereads: Rereads,
+        *,
+        keeps_leftover: bool = False,
+    ) -> None:
+        self.trace_id, self.state = writer.trace_id, journal.state
+        self.waiters: list[Waiter] = []
+        self.reply: asyncio.Future[Reply] = asyncio.get_running_loop().create_future()
+        self._planner, self._turns, self._journal = services.planner, turns, journal
+        self._tasks = anyio.create_task_group()
+        self._executing = anyio.CancelScope()
+        self._cancelled: RunError | None = None
+        self._grace_s = 0.0
+        self._plan: Plan | None = None
+
+        config, policy, upstreams, state = services.config, services.policy, services.upstreams, journal.state
+        limits = config.limits
+        # A program may ask for less time than the user allows, never for more.
+        clock = RunClock(min(state.begun.timeout_ms or limits.timeout_ms, limits.timeout_ms))
+        calls = CallLog(state, clock)
+        self._resolver = Resolver(upstreams, services.store.capabilities)
+        self._tracer = Tracer(self.trace_id, writer.epoch, state, calls, clock, config)
+        self._committer = Committer(journal, writer, self._tasks, lambda: self.reporter.running_trace())
+        self.reporter: Reporter = Reporter(
+            journal, self._committer, self._tracer, services.store, saver, limits, is_resumed=writer.epoch > 1
+        )
+        self._parts = RunnerParts(
+            journal,
+            Matcher(state, keeps_leftover=keeps_leftover),
+            CallChecker(self._resolver, policy),
+            clock,
+            services.pool,
+            upstreams,
+            partial(self._planner.plan, strategy=state.begun.strategy, resolver=self._resolver, nested=True),
+        )
+        sender = Sender(upstreams, services.shapes, turns.to_write, lambda: self._listener().on_progress)
+        self._rehearser = Rehearser(self._parts, policy, sender, calls, services.shapes, limits.tool_calls)
+        self._dispatcher = Dispatcher(sender, journal, self._committer, calls, clock, self._tasks)
+        rehearses = config.policy.rehearse and not config.policy.validate_layers
+        self._live = ExecutorParts(
+            policy,
+            Gate(
+                self.trace_id,
+                self._parts,
+                rereads,
+                come_to_rest=self._come_to_rest,
+                rehearse=self._rehearse if rehearses else None,
+                ask=self._ask,
+            ),
+            self._dispatcher,
+            EarlyReads(sender, self._dispatcher, journal, calls, clock, self._tasks),
+            rereads,
+            calls,
+            config.policy.validate_layers,
+            limits.tool_calls,
+            capability_logs=self._tracer.capability_logs,
+        )
+
+    async def run(self) -> None:
+        """Whatever happens is in `reply`. It may go on for a while after that, for writes that are still in flight."""
+        try:
+            async with self._tasks:
+                ending = await self._execute_until_cancelled()
+                await self._dispatcher.stop()
+                self._live.early_reads.discard()
+                await self._dispatcher.wait_for_writes_in_flight(self._grace_s)
+                uses = self._live.capability_uses
+                self.reply.set_result(await self.reporter.report(ending, uses, is_heard=bool(self.waiters)))
+                if not self._grace_s and await self._dispatcher.wait_for_writes_in_flight(LATE_ANSWER_S):
+                    await self.reporter.report_late_answers()
+                self._committer.release()
+                self._tasks.cancel_scope.cancel()
+        except Exception as error:
+            log.exception("Run %s could not be put in order, through a fault in dagfuse", self.trace_id)
+            if not self.reply.done():
+                self.reply.set_exception(error)
+        finally:
+            self.reply.cancel()
+            self._committer.release()
+            self._journal.spool.close()
+
+    def cancel(self, reason: str, grace_s: float = 0) -> None:
+        """With a grace, writes in flight get that long before the reply, and no longer."""
+        self._cancelled, self._grace_s = self._cancelled or RunError("cancelled", reason), grace_s
+        self._executing.cancel()
+
+    async def running_reply(self) -> Reply:
+        await self._committer.commit_if_possible()  # so that any replica can find the run
+        return self.reply.result() if self.reply.done() else self.reporter.running_reply()
+
+    async def _execute_until_cancelled(self) -> Ending:
+        """Only this part can be cancelled. What follows it puts the run in order, and is short."""
+        with self._executing:
+            try:
+                return await self._execute_in_a_live_sandbox()
+            except (MustWait, RunError) as stop:
+                # Without a queue, the writes that the program had made would have left already.
+                if isinstance(stop, MustWait) or stop.kind not in ("timeout", "cancelled"):
+                    self._dispatcher.stop_capabilities()
+                    await self._dispatcher.settle(self._parts.clock.seconds_left())
+                return stop
+            except Exception as error:
+                log.exception("Run %s met a fault in dagfuse", self.trace_id)
+                return RunError("internal", f"A fault in dagfuse, not in the program: {error!r}")
+        assert self._cancelled is not None
+        return self._cancelled
+
+    async def _execute_in_a_live_sandbox(self) -> Ending:
+        """Until the program has taken a step, another try costs nothing.
+
+        A sandbox may have been killed while idle. If a third goes too, the hooks are to blame, and are left out.
+        """
+        for _ in range(_TRIES_WITH_HOOKS):
+            try:
+                return await self._plan_and_execute(with_hooks=True)
+            except SuddenDeathError:
+                if self._tracer.program and self._tracer.program[1].rounds:
+                    raise
+        return await self._plan_and_execute(with_hooks=False)
+
+    async def _plan_and_execute(self, *, with_hooks: bool) -> Ending:
+        begun = self.state.begun
+        plan = self._plan = await self._planner.plan(self.state.code, begun.strategy, self._resolver)
+        if begun.only_rehearses:
+            return await self._rehearse(())
+        executor = ControlledExecutor(self._parts, self._live, plan if with_hooks else plan.without_hooks(), Scope())
+        self._tracer.program = executor.plan, executor.probes
+        return await executor.execute(begun.args_json)
+
+    async def _come_to_rest(self) -> None:
+        """A rehearsal starts from the journal, so that should have the answers that are on their way."""
+        self._live.early_reads.discard()
+        await self._dispatcher.settle(self._parts.clock.seconds_left(), _SETTLING_READS_S)
+
+    async def _rehearse(self, pending: Sequence[CheckedCall]) -> Proposal:
+        assert self._plan is not None
+        if report := self._listener().on_progress:
+            report("Rehearsing the rest of the program")
+        return await self._rehearser.rehearse(self._plan, pending)
+
+    async def _ask(self, question: Question) -> Answer | None:
+        """A later answer still counts: the waiter then records it, and resumes the run."""
+        if not self.waiters or self._turns.to_ask.locked():
+            return None
+        async with self._turns.to_ask:
+            answer = self.waiters[-1].answer_to(question)
+            await asyncio.wait([answer], timeout=FRESH_ANSWER_S)
+        return answer.result() if answer.done() else None
+
+    def _listener(self) -> Listener:
+        return self.waiters[-1].listener if self.waiters else _NOBODY

@@ -1,0 +1,79 @@
+"""The calls of one attempt, in order, with what its trace shows of each beyond what the journal has."""
+
+import json
+from dataclasses import dataclass
+from typing import Any
+
+from dagfuse.deno import CallRequest
+from dagfuse.engine.calls.clock import RunClock
+from dagfuse.engine.journal.call import Call
+from dagfuse.engine.journal.state import RunState
+from dagfuse.models.trace import CallRecord
+from dagfuse.previews import preview
+from dagfuse.upstream import ToolAnswer
+
+# Later answers are alike, and would only make the trace large.
+_PREVIEWED_ANSWERS = 200
+
+
+@dataclass(slots=True)
+class LoggedCall:
+    number: int
+    site: CallRequest
+    """The root program's call: this very one, or the one that entered the outermost capability."""
+    within: list[str]
+    taken_over_at_ms: float | None = None
+    answer_preview: Any = None
+
+
+class CallLog:
+    def __init__(self, state: RunState, clock: RunClock) -> None:
+        self._state = state
+        self._clock = clock
+        self.entries: dict[int, LoggedCall | CallRecord] = {}
+        """By number. A read that the program has not made has a negative one, and its whole record."""
+        self.last_answer: tuple[str, Any] | None = None
+        self._unused = 0
+
+    def add(self, number: int, site: CallRequest, within: list[str]) -> None:
+        self.entries[number] = LoggedCall(number, site, within)
+
+    def add_taken_over(self, call: Call, site: CallRequest, within: list[str]) -> None:
+        for one in (call, *self._state.calls_within(call)):
+            around = within if one is call else list(one.made.within)
+            self.entries[one.number] = LoggedCall(one.number, site, around, self._clock.elapsed_ms())
+            if (answer_json := one.answer_json) is not None:
+                self.note_answer(one, parsed(answer_json))
+
+    def note_answer(self, call: Call, value: Any) -> None:
+        self.last_answer = call.tool, value
+        logged = self.entries[call.number]
+        if isinstance(logged, LoggedCall) and (len(self.entries) <= _PREVIEWED_ANSWERS or logged.site.loop is None):
+            logged.answer_preview = preview(value)
+
+    def add_unused(self, tool: str, args: dict[str, Any]) -> int:
+        """A read that is sent ahead of the program, or for a rehearsal."""
+        self._unused -= 1
+        self.entries[self._unused] = CallRecord(
+            tool=tool,
+            args=preview(args),
+            outcome="unknown",
+            start_ms=round(self._clock.elapsed_ms(), 3),
+            duration_ms=0,
+            read_only=True,
+            unused=True,
+        )
+        return self._unused
+
+    def finish_unused(self, number: int, answer: ToolAnswer) -> None:
+        if isinstance(record := self.entries.get(number), CallRecord):
+            record.outcome, record.duration_ms = answer.outcome, round(self._clock.elapsed_ms() - record.start_ms, 3)
+            if len(self.entries) <= _PREVIEWED_ANSWERS:
+                record.result = preview(answer.error or answer.value)
+
+
+def parsed(answer_json: str) -> Any:
+    try:
+        return json.loads(answer_json)
+    except (RecursionError, ValueError):  # nested too deeply, or a number with too many digits
+        return answer_json

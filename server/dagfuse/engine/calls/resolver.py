@@ -1,0 +1,65 @@
+"""Finds what a name in a program stands for: an upstream's tool, or else a capability."""
+
+import asyncio
+from collections.abc import Sequence
+
+from dagfuse.errors import RunError, StorageError
+from dagfuse.models.capability import Capability
+from dagfuse.store.capabilities import CapabilityStore
+from dagfuse.upstream import Target, Upstreams
+
+ToolPath = tuple[str, ...]
+Resolution = Target | Capability | RunError
+
+
+class Resolver:
+    """One for each attempt."""
+
+    def __init__(self, upstreams: Upstreams, saved: CapabilityStore) -> None:
+        self._upstreams = upstreams
+        self._saved = saved
+        self._capabilities: dict[ToolPath, Capability] = {}
+        self._failed_in_planning: dict[ToolPath, RunError] = {}
+
+    async def resolve(self, path: ToolPath) -> Resolution:
+        # Having waited for a silent server while planning, the first call need not wait for it again.
+        if known := self._capabilities.get(path) or self._failed_in_planning.pop(path, None):
+            return known
+        # A name that starts with no server would wait for every server, in case one of them has it.
+        names_a_server = self._upstreams.has_server(path[0])
+        saved = None if names_a_server else await self._find_capability(path)
+        if isinstance(saved, Capability):
+            return saved
+        try:
+            return await self._upstreams.resolve(path)
+        except RunError as error:
+            if error.kind != "unknown_tool":
+                return error
+            saved = await self._find_capability(path) if names_a_server else saved
+            if isinstance(saved, StorageError):
+                return StorageError(f"{error.message} It may be a capability, but those are out of reach. {saved}")
+            return saved or error
+
+    async def resolve_for_planning(self, paths: Sequence[ToolPath]) -> dict[ToolPath, Resolution]:
+        connected = self._upstreams.names()
+        if len(paths) < 2 or all(connected.get(path[0]) for path in paths):
+            found = [await self.resolve(path) for path in paths]
+        else:
+            found = await asyncio.gather(*map(self.resolve, paths))
+        resolutions = dict(zip(paths, found, strict=True))
+        for path, one in resolutions.items():
+            # A server that has answered may gain the tool before the call is made.
+            if isinstance(one, RunError) and not (one.kind == "unknown_tool" and self._upstreams.has_server(path[0])):
+                self._failed_in_planning[path] = one
+        return resolutions
+
+    async def _find_capability(self, path: ToolPath) -> Capability | StorageError | None:
+        if len(path) != 2 or path[1] == "raw":
+            return None
+        try:
+            capability = await self._saved.get(":".join(path))
+        except StorageError as error:
+            return error
+        if capability:
+            self._capabilities[path] = capability
+        return capability

@@ -1,0 +1,1 @@
+"""Saved programs: calling one, and deciding what is saved."""

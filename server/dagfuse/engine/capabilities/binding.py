@@ -1,0 +1,40 @@
+"""From a call of a capability to the program that it stands for."""
+
+import hashlib
+import json
+from typing import Any
+
+from dagfuse.compiler.saved.parameters import reads_other_args, with_constants
+from dagfuse.errors import RunError
+from dagfuse.models.capability import Capability
+from dagfuse.upstream import Tool, bind_arguments
+
+MAX_DEPTH = 8
+
+
+def bind_parameters(capability: Capability, values: list[Any], depth: int) -> dict[str, Any]:
+    """Checks the arguments as a tool's are checked."""
+    if depth >= MAX_DEPTH:
+        raise RunError("limit", f"{capability.name} was not run: capabilities nest at most {MAX_DEPTH} deep.")
+    properties: dict[str, Any] = {parameter.name: {} for parameter in capability.parameters}
+    schema = {
+        "type": "object",
+        "properties": properties,
+        "required": [parameter.name for parameter in capability.parameters if parameter.required],
+        "additionalProperties": reads_other_args(capability.code, properties),
+    }
+    return bind_arguments(Tool(capability.namespace, capability.action, capability.intent, schema), values)
+
+
+def bound_program(capability: Capability, given: dict[str, Any]) -> tuple[str, str]:
+    """The code with the given constants in it, and its `args` as JSON."""
+    constants = {parameter.name for parameter in capability.parameters if parameter.constant}
+    args = {name: value for name, value in given.items() if name not in constants}
+    code = with_constants(capability.code, {name: value for name, value in given.items() if name in constants})
+    return code, json.dumps(args)
+
+
+def scope_name(capability: Capability, given: dict[str, Any]) -> str:
+    """By what is asked, not by where, so that mended code finds the same course in the journal."""
+    asked = ascii((capability.hash, json.dumps(given, sort_keys=True)))
+    return hashlib.blake2b(asked.encode(), digest_size=8).hexdigest()

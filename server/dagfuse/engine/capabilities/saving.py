@@ -1,0 +1,77 @@
+"""Decides which runs become capabilities, and under what name."""
+
+import functools
+from typing import Any
+
+from dagfuse.compiler import Plan, offload
+from dagfuse.compiler.saved.identity import code_hash
+from dagfuse.compiler.saved.parameters import PortableProgram, make_portable
+from dagfuse.errors import DagfuseError
+from dagfuse.models.capability import Capability, Parameter
+from dagfuse.models.trace import Trace
+from dagfuse.redaction import Redactor
+from dagfuse.upstream import Upstreams
+from dagfuse.upstream.schema.shapes import shape_of
+from dagfuse.upstream.schema.signatures import type_text
+
+_REMEMBERED_PROGRAMS = 64
+
+
+class CapabilitySaver:
+    def __init__(self, upstreams: Upstreams, redactor: Redactor) -> None:
+        self._upstreams = upstreams
+        self._redactor = redactor
+        self._portable = functools.lru_cache(_REMEMBERED_PROGRAMS)(self._make_portable)
+
+    async def capability_of(self, trace: Trace, plan: Plan, code: str, args: Any) -> Capability | None:
+        """Of a run that succeeded. The store still refuses one with a secret in its code."""
+        used = list(dict.fromkeys(call.tool for call in trace.calls if not (call.earlier or call.unused)))
+        loop = next((node for node in plan.nodes if node.kind == "loop"), None)
+        if not used or not (trace.intent or loop):
+            return None
+        program, tools = await offload(code, self._portable, code), self._upstreams.known_tools()
+        # By the plan where it can tell, so that a program has one name whichever branch it takes.
+        first = next((node.tool for node in plan.nodes if node.tool in tools), None) or used[0]
+        server = tools[first].server if first in tools else first.rpartition(":")[0]
+        return Capability(
+            namespace="loop" if loop else server,
+            action=f"exec_{program.hash[:8]}",
+            hash=program.hash,
+            intent=trace.intent or f"Execute loop: {loop and loop.condition}",
+            intent_given=trace.intent is not None,
+            code=program.code,
+            executed_path=trace.executed_path,
+            tools_used=used,
+            parameters=self._parameters(program, args),
+            tool_schemas={tool: tools[tool].fingerprint for tool in used if tool in tools},
+            created_at=trace.started_at,
+        )
+
+    async def hash_of(self, code: str) -> str:
+        return (await offload(code, self._portable, code)).hash
+
+    def verify(self, capability: Capability) -> None:
+        if code_hash(capability.code) != capability.hash:
+            raise DagfuseError(
+                f"The code of {capability.name} does not match its hash. To change a capability, run the new code."
+            )
+
+    def _make_portable(self, code: str) -> PortableProgram:
+        return make_portable(code, self._redactor.is_secret)
+
+    def _parameters(self, program: PortableProgram, args: Any) -> list[Parameter]:
+        given = args if isinstance(args, dict) else {}
+        parameters = {name: self._parameter(name, value, program, constant=False) for name, value in given.items()}
+        for name, value in program.constants.items():
+            parameters.setdefault(name, self._parameter(name, value, program, constant=True))
+        for name in program.args_read:
+            parameters.setdefault(name, Parameter(name=name, type="unknown"))
+        return list(parameters.values())
+
+    def _parameter(self, name: str, value: Any, program: PortableProgram, *, constant: bool) -> Parameter:
+        """One run's `args` are no default for the next: a `force: true` must not linger."""
+        is_secret = name in program.secrets or self._redactor.is_secret(name, value)
+        default = value if constant and not is_secret else None
+        return Parameter(
+            name=name, type=type_text(shape_of(value)), default=default, required=is_secret, constant=constant
+        )

@@ -1,0 +1,151 @@
+"""Turns the way that an attempt ended into its reply, its stored trace, and what its journal must keep."""
+
+import logging
+from collections.abc import Sequence
+from typing import Any
+
+from dagfuse.compiler import offload
+from dagfuse.config.sections import LimitsConfig
+from dagfuse.deno import Step
+from dagfuse.engine.approval.gate import MustWait, new_question
+from dagfuse.engine.approval.proposal import Proposal
+from dagfuse.engine.capabilities.saving import CapabilitySaver
+from dagfuse.engine.journal import entries
+from dagfuse.engine.journal.committer import Committer
+from dagfuse.engine.journal.journal import Journal
+from dagfuse.engine.program.failures import ProgramFailed
+from dagfuse.engine.reporting import replies
+from dagfuse.engine.reporting.calls import count_writes
+from dagfuse.engine.reporting.tracer import Tracer
+from dagfuse.errors import RunError, StorageError
+from dagfuse.models.approval import Question
+from dagfuse.models.reply import ErrorInfo, Reply
+from dagfuse.models.trace import Trace
+from dagfuse.redaction import Redactor
+from dagfuse.store import CapabilityUse, Store
+from dagfuse.surrogates import well_formed
+
+log = logging.getLogger(__name__)
+
+Ending = Step | Proposal | MustWait | RunError
+"""It succeeded, was only rehearsed, waits, or failed."""
+
+
+class Reporter:
+    def __init__(
+        self,
+        journal: Journal,
+        committer: Committer,
+        tracer: Tracer,
+        store: Store,
+        saver: CapabilitySaver,
+        limits: LimitsConfig,
+        *,
+        is_resumed: bool,
+    ) -> None:
+        self._journal, self._state = journal, journal.state
+        self._committer = committer
+        self._tracer = tracer
+        self._traces, self._redactor = store.traces, store.redactor
+        self._saver = saver
+        self._result_chars = limits.result_chars
+        self._is_resumed = is_resumed
+        self.trace: Trace | None = None
+        """Set when the attempt has ended."""
+
+    def running_trace(self) -> Trace:
+        return self._for_storage(self._tracer.running())
+
+    def running_reply(self) -> Reply:
+        return replies.running_reply(self._tracer.running(), count_writes(self._state))
+
+    async def report(self, ending: Ending, uses: list[CapabilityUse], *, is_heard: bool) -> Reply:
+        match ending:
+            case Step():
+                return await self._succeed(ending, uses)
+            case Proposal():
+                return await self._list_rehearsal(ending)
+            case MustWait():
+                try:
+                    return await self._park(ending.question)
+                except StorageError as error:
+                    ending = StorageError(f"The run needs approval, but cannot be stored to wait. {error}")
+        return await self._fail(ending, uses, is_heard)
+
+    async def report_late_answers(self) -> None:
+        """Of writes that were still in flight at the reply. A run that waits has let go of its journal."""
+        if self.trace is None or self.trace.status == "waiting":
+            return
+        later = await self._tracer.stopped(self.trace.status)
+        trace = self.trace.model_copy(update={"calls": later.calls, "version": later.version + 1})
+        await self._store(trace, Reply(status="error"), all_calls=())
+
+    async def _succeed(self, step: Step, uses: list[CapabilityUse]) -> Reply:
+        assert self._tracer.program is not None
+        state, result_json = self._state, step.result_json or "null"
+        trace = await self._tracer.stopped("ok")
+        trace.result = step.result_preview
+        writes = count_writes(state)
+        if capability := await self._saver.capability_of(trace, self._tracer.program[0], state.code, state.args):
+            trace.capability = capability.name
+            uses.append(CapabilityUse(capability.hash, True, trace.total_duration_ms))
+        reply = replies.success_reply(trace, result_json, self._result_chars, writes)
+        if len(state.codes) > 1 and (taken := sum(not call.read_only and bool(call.replayed) for call in trace.calls)):
+            reply.next = reply.next or (
+                f"{taken} of the code's writes matched ones from before the mend, and were not sent again. "
+                "If the code was meant to do only the rest, that many are still to be done."
+            )
+        if not await self._store(trace, reply, result_json=result_json, capability=capability, uses=uses):
+            reply.capability = None
+        return reply
+
+    async def _list_rehearsal(self, proposal: Proposal) -> Reply:
+        trace = await self._tracer.stopped("rehearsed")
+        question = new_question(trace.trace_id, trace.intent, proposal, asks=False)
+        rehearsal = replies.models_copy(question, self._runs_redactor(), self._result_chars, asks=False)
+        trace.result = rehearsal.message
+        reply = replies.rehearsed_reply(trace, rehearsal, question)
+        await self._store(trace, reply, result_json=rehearsal.model_dump_json())
+        return reply
+
+    async def _park(self, question: Question) -> Reply:
+        trace = await self._tracer.stopped("waiting")
+        await self._committer.park(self._for_storage(trace), question)
+        self.trace = trace
+        return replies.waiting_reply(trace, count_writes(self._state), question, self._runs_redactor())
+
+    async def _fail(self, error: RunError, uses: list[CapabilityUse], is_heard: bool) -> Reply:
+        if isinstance(error, ProgramFailed):
+            self._journal.record(entries.SetAside([call.number for call in self._state.causes(error.cause)]))
+        if not is_heard and error.kind != "cancelled":
+            self._journal.record(entries.Unreported(True))
+        trace = await self._tracer.stopped("error")
+        trace.error = ErrorInfo(
+            kind=error.kind, message=well_formed(error.message), line=error.line, column=error.column, tool=error.tool
+        )
+        if self._tracer.program and trace.call_count and error.kind != "cancelled":
+            uses.append(CapabilityUse(await self._saver.hash_of(self._state.code), False, trace.total_duration_ms))
+        reply = replies.error_reply(trace, count_writes(self._state))
+        await self._store(trace, reply, uses=uses)
+        return reply
+
+    async def _store(self, trace: Trace, reply: Reply, **more: Any) -> bool:
+        """Whether its capability was kept. A trace that cannot be kept must not take the reply with it."""
+        self.trace, stored = trace, self._for_storage(trace)
+        prepared = await offload(trace.code, self._traces.prepare, stored)
+        closing: Sequence[tuple[str, object]] = await self._committer.close(keep=trace.status == "error")
+        try:
+            return self._traces.record(stored, extra=closing, prepared=prepared, **more)
+        except StorageError as error:
+            log.error("The trace of run %s is lost: %s", trace.trace_id, error)
+            reply.trace_id = None
+            reply.next = f"This run could not be traced, and cannot be resumed. {error}"
+            return False
+
+    def _for_storage(self, trace: Trace) -> Trace:
+        """Earlier code, or a call that the trace no longer shows, may be all that gives a secret away."""
+        state = self._state
+        return self._traces.redacted(trace, state.codes, state.known_values()) if self._is_resumed else trace
+
+    def _runs_redactor(self) -> Redactor:
+        return self._redactor.knowing_program("\n".join(self._state.codes), *self._state.known_values())

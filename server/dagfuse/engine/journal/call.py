@@ -1,0 +1,129 @@
+"""The life of a call, as a table of stages and moves. No I/O."""
+
+import hashlib
+import json
+from enum import Enum, auto
+from typing import Any, NamedTuple
+
+from dagfuse.engine.journal.entries import Called, Finished
+from dagfuse.engine.journal.spool import Spooled, loaded
+from dagfuse.models.reply import Outcome
+from dagfuse.previews import preview
+
+CallKey = tuple[str, str]
+"""A tool and the digest of its arguments: equal for calls that ask the same, however they were spelt."""
+
+
+def call_key(tool: str, args: dict[str, Any]) -> CallKey:
+    return tool, digest(json.dumps(args, sort_keys=True))
+
+
+def digest(text: str) -> str:
+    return hashlib.blake2b(text.encode(), digest_size=16).hexdigest()
+
+
+class Stage(Enum):
+    QUEUED = auto()
+    """The gate has let it through, and it waits for its turn."""
+    SENT = auto()
+    ANSWERED = auto()
+    """A later attempt that makes this call gets this answer."""
+    TO_RETRY = auto()
+    """A write that failed. To make it again is no new write."""
+    IN_DOUBT = auto()
+    """A write that may have taken effect. Only a person can have it sent again."""
+    VOID = auto()
+    """It means nothing to a later attempt."""
+
+
+class Move(Enum):
+    SEND = auto()
+    ANSWER = auto()
+    INTERRUPT = auto()
+    SET_ASIDE = auto()
+
+
+_MOVES = {
+    (Stage.QUEUED, Move.SEND): Stage.SENT,
+    (Stage.QUEUED, Move.ANSWER): Stage.ANSWERED,  # refused or struck
+    (Stage.QUEUED, Move.INTERRUPT): Stage.VOID,
+    (Stage.SENT, Move.ANSWER): Stage.ANSWERED,
+    (Stage.SENT, Move.INTERRUPT): Stage.VOID,
+    (Stage.ANSWERED, Move.SET_ASIDE): Stage.VOID,
+}
+# Where a write differs, by its outcome once the move is made.
+_WRITE_MOVES: dict[tuple[Stage, Move, Outcome], Stage] = {
+    (Stage.SENT, Move.INTERRUPT, "unknown"): Stage.IN_DOUBT,
+    (Stage.ANSWERED, Move.SET_ASIDE, "unknown"): Stage.IN_DOUBT,
+    (Stage.ANSWERED, Move.SET_ASIDE, "failed"): Stage.TO_RETRY,
+    (Stage.ANSWERED, Move.SET_ASIDE, "done"): Stage.ANSWERED,
+    (Stage.IN_DOUBT, Move.ANSWER, "done"): Stage.ANSWERED,  # its answer came late
+    (Stage.IN_DOUBT, Move.ANSWER, "failed"): Stage.TO_RETRY,
+}
+
+
+class Call(NamedTuple):
+    """All that the journal says of one call."""
+
+    made: Called
+    stage: Stage
+    was_sent: bool
+    start_ms: float
+    answer: Finished | None = None
+    place: int = 0
+    """Of its answer, in the order in which the run's answers came and its timers fired."""
+    was_delivered: bool = False
+
+    def after(self, move: Move) -> "Call":
+        """A move that the tables do not have changes nothing."""
+        stage = _MOVES.get((self.stage, move), self.stage)
+        if self.made.kind == "write":
+            stage = _WRITE_MOVES.get((self.stage, move, self.outcome), stage)
+        return Call(self.made, stage, *self[2:])
+
+    @property
+    def number(self) -> int:
+        return self.made.number
+
+    @property
+    def tool(self) -> str:
+        return self.made.tool or ""
+
+    @property
+    def args(self) -> dict[str, Any]:
+        return loaded(self.made.args)
+
+    @property
+    def args_preview(self) -> Any:
+        args = self.made.args
+        return args.preview if isinstance(args, Spooled) else preview(args)
+
+    @property
+    def key(self) -> CallKey:
+        return call_key(self.tool, self.args)
+
+    @property
+    def outcome(self) -> Outcome:
+        return self.answer.outcome if self.answer else "unknown"
+
+    @property
+    def answer_json(self) -> str | None:
+        held = self.answer.answer_json if self.answer else None
+        return None if held is None else loaded(held)
+
+    @property
+    def error(self) -> str | None:
+        return self.answer.error if self.answer else None
+
+    @property
+    def inner(self) -> tuple[int, ...]:
+        return tuple(self.answer.inner) if self.answer else ()
+
+    @property
+    def was_made(self) -> bool:
+        """It was sent, struck or run: not refused, nor stopped before it left."""
+        return self.was_sent or self.outcome == "skipped" or self.made.kind == "capability"
+
+    @property
+    def may_have_written(self) -> bool:
+        return self.made.kind == "write" and self.was_sent and self.outcome != "failed"

@@ -1,0 +1,104 @@
+"""Stores a journal's entries when they must outlive the process."""
+
+import asyncio
+import contextlib
+from collections.abc import Callable
+from itertools import islice
+
+from anyio.abc import TaskGroup
+
+from dagfuse.engine.journal.entries import write_page
+from dagfuse.engine.journal.journal import Journal
+from dagfuse.errors import StorageError
+from dagfuse.models.approval import Question
+from dagfuse.models.trace import Trace
+from dagfuse.store.journal import JournalWriter
+
+# Long enough that, in a loop, the next write's commit carries the last one's answer.
+_COMMIT_DELAY_S = 0.01
+_PAGE_CHARS = 4 * 2**20
+
+
+class Committer:
+    """A run that only reads, and succeeds, never touches the database."""
+
+    def __init__(
+        self, journal: Journal, writer: JournalWriter, tasks: TaskGroup, running_trace: Callable[[], Trace]
+    ) -> None:
+        self._entries = journal.uncommitted
+        self._writer = writer
+        self._tasks = tasks
+        self._running_trace = running_trace
+        self._is_announced = False
+        self._is_closed = False
+        self._turn = asyncio.Lock()
+        self._delayed: asyncio.TimerHandle | None = None
+
+    async def commit(self) -> None:
+        """The first commit also takes the run's lock, and shows the run as running."""
+        self._cancel_delayed()
+        async with self._turn:
+            if not self._is_closed and (self._entries or not self._is_announced):
+                await self._append_all_but_a_page()
+                await self._append(len(self._entries))
+
+    def commit_soon(self) -> None:
+        """For what is worth keeping through a crash, but not worth waiting for."""
+        if self._delayed is None and not self._is_closed:
+            loop = asyncio.get_running_loop()
+            self._delayed = loop.call_later(_COMMIT_DELAY_S, self._tasks.start_soon, self.commit_if_possible)
+
+    async def commit_if_possible(self) -> None:
+        # The entries stay, and the next write reports the trouble.
+        with contextlib.suppress(StorageError):
+            await self.commit()
+
+    async def park(self, trace: Trace, question: Question) -> None:
+        """Stores a waiting run, and lets go of it, before anybody is told to answer."""
+        async with self._turn:
+            await self._append_all_but_a_page()
+            await self._append(len(self._entries), trace, question)
+            self._close()
+            await self._writer.release()
+
+    async def close(self, *, keep: bool) -> list[tuple[str, object]]:
+        """What is left to store, as outbox records. If called again, it gives what has come since too."""
+        async with self._turn:
+            if keep and not self._is_closed:
+                with contextlib.suppress(StorageError):
+                    await self._append_all_but_a_page()
+            self._close()
+            return self._writer.closing(write_page(entry for entry, _ in self._entries) if keep else None)
+
+    def release(self) -> None:
+        """Call it once what `close` gave is in the outbox."""
+        self._close()
+        self._writer.release_when_stored()
+
+    async def _append_all_but_a_page(self) -> None:
+        while count := self._first_full_page():
+            await self._append(count)
+
+    def _first_full_page(self) -> int:
+        chars = 0
+        for count, (_, entry_chars) in enumerate(self._entries, 1):
+            if (chars := chars + entry_chars) > _PAGE_CHARS:
+                return count
+        return 0
+
+    async def _append(self, count: int, trace: Trace | None = None, question: Question | None = None) -> None:
+        page = write_page(entry for entry, _ in islice(self._entries, count))
+        trace = trace or (None if self._is_announced else self._running_trace())
+        await self._writer.append(page, trace=trace, question=question)
+        self._is_announced = True
+        for _ in range(count):
+            self._entries.popleft()
+
+    def _close(self) -> None:
+        self._is_closed = True
+        self._cancel_delayed()
+
+    def _cancel_delayed(self) -> None:
+        if self._delayed is not None:
+            self._delayed.cancel()
+            self._delayed = None

@@ -1,0 +1,78 @@
+"""Whoever waits for a run's reply, and the questions that are put to them meanwhile."""
+
+import asyncio
+import logging
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import anyio
+from anyio.abc import TaskGroup
+
+from dagfuse.errors import DagfuseError
+from dagfuse.models.approval import Answer, Asker, Question
+from dagfuse.models.reply import Reply
+from dagfuse.questions import struck_rows
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Listener:
+    approve: Asker | None = None
+    on_progress: Callable[[str], None] | None = None
+    reply_within_ms: int | None = None
+    on_cancelled: Callable[[Reply], None] | None = None
+
+
+class Waiter:
+    """A listener, for the length of one `execute` or `resume`.
+
+    It owns its questions, so one can stay open after the attempt that put it has stopped to wait.
+    """
+
+    def __init__(self, listener: Listener, tasks: TaskGroup) -> None:
+        self.listener = listener
+        self.unusable_answer: str | None = None
+        """Why an answer that was given does not count."""
+        self._tasks = tasks
+        self._deadline = listener.reply_within_ms and time.monotonic() + listener.reply_within_ms / 1000
+        self._answers: dict[str, asyncio.Future[Answer | None]] = {}
+        self._asking: list[anyio.TaskHandle[None]] = []
+
+    @property
+    def seconds_left(self) -> float | None:
+        return None if self._deadline is None else max(self._deadline - time.monotonic(), 0)
+
+    def answer_to(self, question: Question) -> asyncio.Future[Answer | None]:
+        """Asks once, however often it is called. None means that nobody answered."""
+        if question.question_id not in self._answers:
+            answer = self._answers[question.question_id] = asyncio.get_running_loop().create_future()
+            if self.listener.approve is None or self.seconds_left == 0:
+                answer.set_result(None)
+            else:
+                self._asking.append(self._tasks.create_task(self._ask(self.listener.approve, question, answer)))
+        return self._answers[question.question_id]
+
+    def close_questions(self) -> bool:
+        """Whether one was open."""
+        still_open = [answer for answer in self._answers.values() if not answer.done()]
+        for answer in still_open:
+            answer.set_result(None)
+        for task in self._asking:
+            task.cancel()
+        return bool(still_open)
+
+    async def _ask(self, approve: Asker, question: Question, answer: asyncio.Future[Answer | None]) -> None:
+        usable = None
+        try:
+            if (given := await approve(question)) is not None:
+                given = Answer.of(given)
+                struck_rows(question, given.skip if given.approve else None)
+                usable = given
+        except DagfuseError as error:
+            self.unusable_answer = f"The person's answer was not recorded. {error}"
+        except Exception as error:  # a way of asking that breaks must not count as a yes
+            log.warning("Could not ask for approval, so the run waits: %r", error)
+        if not answer.done():
+            answer.set_result(usable)

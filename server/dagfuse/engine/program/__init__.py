@@ -1,0 +1,1 @@
+"""One program in its sandbox: planning it, and handing it events."""

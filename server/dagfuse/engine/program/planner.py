@@ -1,0 +1,100 @@
+"""Turns code into a plan, with what is known of its tools now, and remembers recent ones."""
+
+import logging
+from collections import OrderedDict
+from dataclasses import dataclass, field
+
+from dagfuse.compiler import Plan, Program, Source, ToolFacts, analyse, build_plan, offload, read_source
+from dagfuse.config import Config, OptimizationConfig
+from dagfuse.deno import SandboxPool
+from dagfuse.engine.calls.resolver import Resolution, Resolver, ToolPath
+from dagfuse.errors import RunError
+from dagfuse.models.base import Strategy
+from dagfuse.models.capability import Capability
+from dagfuse.policy import Policy, denial
+from dagfuse.upstream import Target
+
+fusion_log = logging.getLogger("dagfuse.fusion")
+
+_CACHED_PROGRAMS = 128
+_CACHED_CODE_CHARS = 20_000
+
+
+@dataclass(slots=True)
+class _Analysed:
+    program: Program
+    made_for: object = None
+    plan: Plan | None = field(default=None, repr=False)
+
+
+class Planner:
+    def __init__(self, config: Config, policy: Policy, pool: SandboxPool) -> None:
+        self._config = config
+        self._policy = policy
+        self._pool = pool
+        self._recent: OrderedDict[str, _Analysed] = OrderedDict()
+
+    async def plan(self, code: str, strategy: Strategy | None, resolver: Resolver, *, nested: bool = False) -> Plan:
+        """Raises RunError for a program that cannot run, or that is sure to call a tool that it cannot have."""
+        analysed = await self._analyse(code, nested)
+        resolutions = await resolver.resolve_for_planning(analysed.program.tool_paths)
+        self._refuse_certain_failure(analysed.program, resolutions)
+        facts = {path: self._facts(found) for path, found in resolutions.items() if not isinstance(found, RunError)}
+        plan = analysed.plan
+        if plan is None or analysed.made_for != (facts, strategy):
+            plan = await offload(code, _plan_with_view, analysed.program, facts, self._options(strategy))
+            analysed.plan, analysed.made_for = plan, (facts, strategy)
+        if self._config.tracing.debug_mode:
+            for decision in plan.decisions:
+                verdict = "applied" if decision.applied else "not applied"
+                fusion_log.info("%s %s to %s: %s", decision.rule, verdict, ", ".join(decision.tasks), decision.reason)
+        return plan
+
+    async def _analyse(self, code: str, nested: bool) -> _Analysed:
+        if analysed := self._recent.get(code):
+            self._recent.move_to_end(code)
+            return analysed
+        source = await offload(code, read_source, code, self._config.limits.code_bytes)
+        async with self._pool.lease(nested) as sandbox:
+            try:
+                prepared = await sandbox.prepare(source.text)
+            except RunError as error:
+                raise _at_users_position(error, source) from None
+        analysed = _Analysed(await offload(code, analyse, source, prepared.javascript, prepared.source_map))
+        if len(code) <= _CACHED_CODE_CHARS:
+            self._recent[code] = analysed
+            if len(self._recent) > _CACHED_PROGRAMS:
+                self._recent.popitem(last=False)
+        return analysed
+
+    def _refuse_certain_failure(self, program: Program, resolutions: dict[ToolPath, Resolution]) -> None:
+        for site in program.certain_calls:
+            found = resolutions[site.path]
+            if isinstance(found, RunError) and found.kind == "unknown_tool":
+                raise RunError("unknown_tool", found.message, line=site.line, column=site.column)
+            if isinstance(found, Target) and self._policy.is_denied(found.tool):
+                raise RunError("denied", denial(found.tool), line=site.line, column=site.column, tool=found.tool.id)
+
+    def _facts(self, found: Target | Capability) -> ToolFacts:
+        if isinstance(found, Capability):
+            return ToolFacts(found.name, read_only=False, overlappable=False, why_not="it is a capability")
+        why_not = self._policy.why_not_overlapped(found.tool)
+        return ToolFacts(found.tool.id, self._policy.is_read_only(found.tool), why_not is None, why_not)
+
+    def _options(self, strategy: Strategy | None) -> OptimizationConfig:
+        options = self._config.optimization
+        return options if strategy in (None, options.strategy) else options.model_copy(update={"strategy": strategy})
+
+
+def _plan_with_view(program: Program, facts: dict[ToolPath, ToolFacts], options: OptimizationConfig) -> Plan:
+    """A plan keeps the view that its traces need, which is better made here than on the event loop as a run ends."""
+    plan = build_plan(program, facts, options)
+    plan.view(full=False)
+    return plan
+
+
+def _at_users_position(error: RunError, source: Source) -> RunError:
+    if error.line is None:
+        return error
+    line, column = source.locate(error.line, error.column or 1)
+    return RunError(error.kind, error.message, line=line, column=column)

@@ -1,0 +1,1 @@
+"""Replies, traces and spans."""

@@ -1,0 +1,101 @@
+"""Finds the long texts in rows that are mostly one that the run has read, and how they differ from it."""
+
+import difflib
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
+
+from dagfuse.engine.calls.log import parsed
+from dagfuse.models.approval import AskedCall, Difference
+from dagfuse.questions import shown
+
+_LONG_CHARS = 400
+_INDEXED_CHARS = 32 * 2**20
+# Past this, comparing line by line may take minutes.
+_MOST_LINE_PAIRS = 25_000_000
+_END_CHARS = 60
+_CONTEXT_LINES = 2
+
+_Path = list[str | int]
+
+
+def has_long_text(calls: Iterable[AskedCall]) -> bool:
+    return any(True for call in calls for _ in _long_texts(call.args, []))
+
+
+def add_differences(calls: Iterable[AskedCall], reads: Iterable[tuple[str, dict[str, Any], str]]) -> None:
+    """`reads` gives the tool, the arguments and the answer's JSON of each, oldest first."""
+    texts: list[tuple[str, str]] = []
+    holders: dict[str, int] = {}
+    for source, text in _texts_read(reads):
+        holders.update(dict.fromkeys(_pieces(text), len(texts)))
+        texts.append((source, text))
+    for call in calls:
+        differences = []
+        for path, text in _long_texts(call.args, []):
+            votes = Counter(holders[piece] for piece in _pieces(text) if piece in holders)
+            for index, _ in votes.most_common(1):
+                source, old = texts[index]
+                if (lines := _changes(old, text)) is not None and sum(map(len, lines)) < len(text):
+                    differences.append(Difference(path=path, source=source, lines=lines))
+        call.differences = differences or None
+
+
+def _texts_read(reads: Iterable[tuple[str, dict[str, Any], str]]) -> Iterator[tuple[str, str]]:
+    room = _INDEXED_CHARS
+    for tool, args, answer_json in reads:
+        if len(answer_json) > _LONG_CHARS and (room := room - len(answer_json)) > 0:
+            yield from ((f"{tool}({shown(args)})", text) for _, text in _long_texts(parsed(answer_json), []))
+
+
+def _long_texts(value: Any, path: _Path) -> Iterator[tuple[_Path, str]]:
+    if isinstance(value, str) and len(value) > _LONG_CHARS:
+        yield path, value
+    elif isinstance(value, dict | list):
+        for key, item in value.items() if isinstance(value, dict) else enumerate(value):
+            yield from _long_texts(item, [*path, key])
+
+
+def _pieces(text: str) -> set[str]:
+    """The two ends stand in for the lines of a text that has few."""
+    return {*text.split("\n"), text[:_END_CHARS], text[-_END_CHARS:]} - {""}
+
+
+def _changes(old: str, new: str) -> list[str] | None:
+    before, after = old.split("\n"), new.split("\n")
+    same_start = common_length(before, after)
+    same_end = common_length(before[same_start:][::-1], after[same_start:][::-1])
+    start, end = max(same_start - _CONTEXT_LINES, 0), max(same_end - _CONTEXT_LINES, 0)
+    before, after = before[start : len(before) - end], after[start : len(after) - end]
+    if len(before) * len(after) > _MOST_LINE_PAIRS:
+        return None
+    lines = []
+    for hunk in difflib.SequenceMatcher(None, before, after).get_grouped_opcodes(_CONTEXT_LINES):
+        lines.append(f"@@ line {start + hunk[0][1] + 1}")
+        for kind, old_from, old_to, new_from, new_to in hunk:
+            gone, come = before[old_from:old_to], after[new_from:new_to]
+            if kind == "equal":
+                lines += [f" {_start_of(line)}" for line in gone]
+                continue
+            if len(gone) == len(come) == 1:
+                gone, come = _changed_parts(gone[0], come[0])
+            lines += [*(f"-{line}" for line in gone), *(f"+{line}" for line in come)]
+    return lines
+
+
+def _changed_parts(old: str, new: str) -> tuple[list[str], list[str]]:
+    """Of a long line, only the part around the change."""
+    same_start = common_length(old, new)
+    same_end = common_length(old[same_start:][::-1], new[same_start:][::-1])
+    start, end = max(same_start - _END_CHARS, 0), max(same_end - _END_CHARS, 0)
+    old, new = (f"{'…' if start else ''}{line[start : len(line) - end]}{'…' if end else ''}" for line in (old, new))
+    return [old], [new]
+
+
+def _start_of(line: str) -> str:
+    return line if len(line) <= 2 * _END_CHARS else f"{line[: 2 * _END_CHARS]}…"
+
+
+def common_length(one: Sequence[str], other: Sequence[str]) -> int:
+    pairs = enumerate(zip(one, other, strict=False))
+    return next((index for index, (mine, theirs) in pairs if mine != theirs), min(len(one), len(other)))

@@ -1,0 +1,168 @@
+"""Rehearses the rest of a run, and says what a person should be asked.
+
+The first pass finds the rows. Further passes send nothing, and run only if the first gave cause: one with other guesses
+shows which rows would be made whatever the answers are, and one with another clock shows which hold the time.
+"""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import anyio
+
+from dagfuse.compiler import Plan
+from dagfuse.engine.approval.proposal import Proposal
+from dagfuse.engine.calls.checking import CheckedCall
+from dagfuse.engine.calls.clock import RunClock
+from dagfuse.engine.calls.log import CallLog
+from dagfuse.engine.calls.result_shapes import ResultShapes
+from dagfuse.engine.calls.sender import Sender
+from dagfuse.engine.journal import entries
+from dagfuse.engine.journal.matching import Matcher
+from dagfuse.engine.program.failures import ProgramFailed
+from dagfuse.engine.program.runner import RunnerParts, Scope
+from dagfuse.engine.scout.answers import RealReads, StandIns
+from dagfuse.engine.scout.differences import add_differences, common_length, has_long_text
+from dagfuse.engine.scout.rows import calls_and_grants, looks_of
+from dagfuse.engine.scout.scout import ScoutParts, scout_program
+from dagfuse.engine.scout.trial import CutShort, Guesses, Row, Trial
+from dagfuse.errors import RunError
+from dagfuse.models.approval import ForetoldFailure
+from dagfuse.policy import Policy
+
+# The first changes every field of a date. The second is for a program that gives up when so much time has passed.
+_CLOCK_DRIFTS_MS = (34_304_461_001, 1)
+_MOST_UNSURE_READS = 3
+_COMPUTES = "the program computes with an answer that is not there yet"
+
+
+@dataclass(frozen=True, slots=True)
+class Rehearser:
+    parts: RunnerParts
+    policy: Policy
+    sender: Sender
+    log: CallLog
+    shapes: ResultShapes
+    call_limit: int
+
+    async def rehearse(self, plan: Plan, pending: Sequence[CheckedCall]) -> Proposal:
+        """`pending` are the calls at the gate. They are among the rows whatever becomes of the rehearsal."""
+        journal = self.parts.journal
+        async with anyio.create_task_group() as tasks:
+            reads = RealReads(self.sender, self.log, journal, tasks)
+            scouting = ScoutParts(self.policy, reads, StandIns(iter(journal.state.calls.values()), self.shapes))
+            proposal = await _Rehearsal(self.parts, scouting, plan, pending, self.call_limit).propose()
+            tasks.cancel_scope.cancel()
+        if has_long_text(proposal.calls):
+            await anyio.to_thread.run_sync(add_differences, proposal.calls, self._answers_read(reads))
+        return proposal
+
+    def _answers_read(self, reads: RealReads) -> Iterator[tuple[str, dict[str, Any], str]]:
+        for call in list(self.parts.journal.state.calls.values()):
+            if call.made.kind == "read" and (answer_json := call.answer_json) is not None:
+                yield call.tool, call.args, answer_json
+        yield from reads.all()
+
+
+class _Rehearsal:
+    def __init__(
+        self, parts: RunnerParts, scouting: ScoutParts, plan: Plan, pending: Sequence[CheckedCall], call_limit: int
+    ) -> None:
+        self._parts = parts
+        self._scouting = scouting
+        self._plan = plan
+        self._pending = pending
+        self._call_limit = call_limit
+        self._journal = parts.journal.fork()  # other programs of the run may go on meanwhile
+        tools = {one.tool for one in pending}
+        sent = {call.key for call in self._journal.state.calls.values() if call.may_have_written and call.tool in tools}
+        self._expects_repeats = any(one.is_new_write and one.key in sent for one in pending)
+        self._notes: list[str] = []
+
+    async def propose(self) -> Proposal:
+        trial = await self._find_rows()
+        if trial.computed:
+            await self._keep_certain_rows(trial)
+        pinned = await self._readings_shown(trial) if trial.readings else []
+        self._add_missing_rows(trial)
+        if trial.cut:
+            self._notes.append(f"The rehearsal stops where {trial.cut}.")
+        failure = ForetoldFailure(message=trial.failure.message, line=trial.failure.line) if trial.failure else None
+        if failure and trial.guessed:
+            self._notes.append("The rehearsal had to guess what calls would answer, so the real run may not fail.")
+        calls, grants = calls_and_grants(trial.rows)
+        complete = not (trial.cut or failure)
+        return Proposal(calls, grants, self._notes, None, complete, failure, trial.leftover or (), pinned)
+
+    async def _find_rows(self) -> Trial:
+        trial = await self._try(Guesses())
+        while trial.failure and trial.failed_read and len(trial.guesses.unsure_reads) < _MOST_UNSURE_READS:
+            self._notes.append(
+                f"{trial.failed_read} fails for now ({trial.failure.message[:200]}). "
+                "If the rows before it do not change that, the run stops there."
+            )
+            trial = await self._try(Guesses(unsure_reads=trial.guesses.unsure_reads | {trial.failed_read}))
+        if trial.failure and trial.guessed:
+            other = await self._try(trial.guesses._replace(flipped=True))
+            if not other.failure and len(other.rows) >= len(trial.rows):
+                return other
+        return trial
+
+    async def _keep_certain_rows(self, trial: Trial) -> None:
+        limit = len(trial.rows) + (not trial.cut)
+        other = await self._try(trial.guesses._replace(varied=True), limit, trial.readings)
+        looks, other_looks = looks_of(trial.rows), looks_of(other.rows)
+        if looks != other_looks:
+            del trial.rows[common_length(looks, other_looks) :]
+            trial.cut, trial.failure = _COMPUTES, None
+
+    async def _readings_shown(self, trial: Trial) -> list[tuple[str, entries.Readings]]:
+        """The readings up to the last row that changes with the clock. Later ones stay real, so writes can be timed."""
+        looks, needed = looks_of(trial.rows), 0
+        for drift in _CLOCK_DRIFTS_MS if trial.rows and trial.rows[-1].readings else ():
+            other = looks_of((await self._try(trial.guesses._replace(drift=drift), len(looks))).rows)
+            differing = (row.readings for row, one, twin in zip(trial.rows, looks, other, strict=False) if one != twin)
+            needed = max(needed, *differing, 0)
+            if len(other) == len(looks):
+                return trial.readings[:needed]
+        return trial.readings[: trial.rows[-1].readings if trial.rows else 0]
+
+    def _add_missing_rows(self, trial: Trial) -> None:
+        """So that a yes always lets the run go on."""
+        found = Counter((row.call.key, bool(row.call.repeats)) for row in trial.rows if row.is_listed)
+        for one in self._pending:
+            found[one.key, bool(one.repeats)] -= 1
+            if found[one.key, bool(one.repeats)] < 0:
+                trial.rows.append(Row(one, {}, True, 0))
+                trial.cut, trial.failure = trial.cut or "the program goes another way than in the real run", None
+
+    async def _try(
+        self, guesses: Guesses, row_limit: int | None = None, readings: Sequence[tuple[str, entries.Readings]] = ()
+    ) -> Trial:
+        trial = Trial(guesses, self._call_limit, self._expects_repeats, row_limit)
+        journal, clock = self._journal.fork(), RunClock(self._parts.clock.timeout_ms)
+        for scope, values in readings:
+            journal.record(entries.Clock(scope, values))
+        matcher = Matcher(journal.state, keeps_leftover=self._parts.matcher.keeps_leftover)
+        parts = replace(self._parts, journal=journal, matcher=matcher, clock=clock)
+        begun = journal.state.begun
+        try:
+            with clock.limit():
+                await scout_program(
+                    parts, self._scouting, trial, self._plan, Scope(), begun.args_json, queues=begun.only_rehearses
+                )
+        except CutShort as reason:
+            trial.cut = str(reason)
+        except ProgramFailed as error:
+            if trial.tokens_in(error.message):
+                trial.cut = _COMPUTES
+            else:
+                trial.failure = error
+                causes = journal.state.causes(error.cause)
+                trial.failed_read = next((call.tool for call in causes if call.number in trial.doubtful_failures), None)
+        except RunError as error:
+            trial.cut = (
+                "the program would pass its time limit" if error.kind == "timeout" else f"it meets a limit: {error}"
+            )
+        return trial

@@ -1,0 +1,156 @@
+"""One pass of a rehearsal through the program: the rows that it finds, and why it stops. No I/O."""
+
+import json
+import random
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from dagfuse.deno import Derivation, Scouting, StandIn, Step
+from dagfuse.engine.approval.references import MARK, SUFFIX_DIGITS, token_pattern
+from dagfuse.engine.calls.checking import CheckedCall
+from dagfuse.engine.journal.call import Call, CallKey
+from dagfuse.engine.journal.entries import Readings
+from dagfuse.engine.program.failures import ProgramFailed
+from dagfuse.upstream import Target
+
+_COMPUTING_S = 3.0
+_MORE_FOR_EACH_CALL_S = 0.002
+_ARGUMENT_CHARS = 32 * 2**20
+_MOST_REPEATS = 100
+
+
+class CutShort(Exception):
+    """The rehearsal cannot know what comes next. The message says why, as the end of "It stops where …"."""
+
+
+class Guesses(NamedTuple):
+    """How a pass fills in what it does not know."""
+
+    flipped: bool = False
+    varied: bool = False
+    drift: int = 0
+    unsure_reads: frozenset[str] = frozenset()
+    """Tools whose failure may only be because an earlier row was not really sent."""
+
+
+@dataclass(slots=True)
+class Row:
+    """A call that gets a stand-in for its answer."""
+
+    call: CheckedCall
+    references: dict[str, tuple[int, Sequence[Derivation]]]
+    """By token: the index of the row whose answer it stands for, and the way from that answer."""
+    is_listed: bool
+    """An allowed read is not: it is here only because later rows may use its answer."""
+    readings: int
+    """How many of the pass's batches of clock readings came before it."""
+
+
+@dataclass(slots=True)
+class Trial:
+    guesses: Guesses
+    call_limit: int
+    expects_repeats: bool
+    """The run has shown that it really makes the same write again."""
+    row_limit: int | None = None
+    """Set for a pass that only checks another. It sends nothing."""
+
+    rows: list[Row] = field(default_factory=list)
+    readings: list[tuple[str, Readings]] = field(default_factory=list)
+    leftover: Sequence[Call] | None = None
+    cut: str | None = None
+    failure: ProgramFailed | None = None
+    doubtful_failures: set[int] = field(default_factory=set)
+    """Reads that failed after a row on their server."""
+    failed_read: str | None = None
+    """The tool, if `failure` came from one of those."""
+    guessed: bool = False
+    computed: bool = False
+    computing_left_s: float = _COMPUTING_S
+
+    _suffix: str = field(default_factory=lambda: f"{random.randrange(10**SUFFIX_DIGITS):0{SUFFIX_DIGITS}}")
+    _sandboxes: int = field(default_factory=lambda: random.randrange(9000))
+    _tokens: dict[str, tuple[int, Sequence[Derivation]]] = field(default_factory=dict)
+    _stand_ins: dict[int, tuple[int, StandIn]] = field(default_factory=dict)
+    """By call, with its row's index."""
+    _calls: int = 0
+    _chars: int = 0
+    _reads: int = 0
+    _reads_before: dict[CallKey, int] = field(default_factory=dict)
+    _repeats: Counter[CallKey] = field(default_factory=Counter)
+    _reads_since_row: Counter[CallKey] = field(default_factory=Counter)
+    _servers: set[str] = field(default_factory=set)
+
+    def scouting(self) -> Scouting:
+        """For the next sandbox, whose tokens must differ from those of the others."""
+        self._sandboxes += 1
+        guesses = self.guesses
+        return Scouting(
+            str(1000 + self._sandboxes % 8000), self._suffix, guesses.flipped, guesses.varied, guesses.drift
+        )
+
+    def note_step(self, scope: str, step: Step) -> None:
+        if step.clock:
+            self.readings.append((scope, step.clock))
+        if step.scouted:
+            self.guessed |= step.scouted.guessed
+            self.computed |= step.scouted.computed
+            self._tokens |= {token: (call, way) for token, call, way in step.scouted.tokens if call in self._stand_ins}
+        self._calls += len(step.calls)
+        self.computing_left_s += _MORE_FOR_EACH_CALL_S * len(step.calls)
+        if self._calls > self.call_limit:
+            raise CutShort(f"the program passes {self.call_limit:,} calls (limits.toolCalls), which fails the run")
+
+    def tokens_in(self, text: str) -> list[str]:
+        if not self._tokens or self._suffix not in text:
+            return []
+        found = (match["json"] or match["text"] for match in token_pattern(self._suffix).finditer(text))
+        return [token for token in dict.fromkeys(found) if token in self._tokens]
+
+    def stand_ins_in(self, text: str) -> list[StandIn]:
+        """For JSON that goes from one sandbox to another."""
+        stand_ins = []
+        for token in self.tokens_in(text):
+            call, way = self._tokens[token]
+            whole = self._stand_ins[call][1]
+            stand_ins.append(StandIn(MARK + token, call, way, whole.sample, whole.shape))
+        return stand_ins
+
+    def stand_in_for(self, number: int) -> StandIn | None:
+        return self._stand_ins[number][1] if number in self._stand_ins else None
+
+    def has_written_to(self, target: Target) -> bool:
+        return target.tool.server in self._servers
+
+    def note_read(self, one: CheckedCall) -> None:
+        self._reads += 1
+        self._reads_since_row[one.key] += 1
+        if self._reads_since_row[one.key] > _MOST_REPEATS:
+            raise CutShort(f"the program keeps calling {one.tool}, and waits for its answer to change")
+
+    def add_row(self, one: CheckedCall, stand_in: StandIn) -> None:
+        assert isinstance(one.found, Target)
+        if one.kind == "write":
+            self._refuse_repeat(one)
+            self._servers.add(one.found.tool.server)
+            self._reads_since_row.clear()
+        self._chars += len(one.request.args_json)
+        if self._chars > _ARGUMENT_CHARS:
+            raise CutShort(f"the arguments pass {_ARGUMENT_CHARS >> 20} MB")
+        ways = {token: self._tokens[token] for token in self.tokens_in(json.dumps(one.args, ensure_ascii=False))}
+        references = {token: (self._stand_ins[call][0], way) for token, (call, way) in ways.items()}
+        self._stand_ins[stand_in.call] = len(self.rows), stand_in
+        is_listed = one.kind == "write" or one.decision.verdict == "ask"
+        self.rows.append(Row(one, references, is_listed, len(self.readings)))
+        if self.row_limit is not None and len(self.rows) >= self.row_limit:
+            raise CutShort("there is no more to check")
+
+    def _refuse_repeat(self, one: CheckedCall) -> None:
+        """A loop that drains a list finds it as full as before, since nothing was sent."""
+        if self._reads_before.get(one.key, self._reads) < self._reads:
+            self._repeats[one.key] += 1
+            if not self.expects_repeats or self._repeats[one.key] >= _MOST_REPEATS:
+                raise CutShort(f"the program reads, and then repeats a call of {one.tool}: the real read may differ")
+        self._reads_before[one.key] = self._reads

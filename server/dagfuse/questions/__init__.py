@@ -1,0 +1,17 @@
+"""A question as a person reads it, and an answer as they give it. Every way to ask uses these. No I/O."""
+
+from dagfuse.questions.rows import RowGroup, group_rows, struck_rows
+from dagfuse.questions.values import printable, shown
+from dagfuse.questions.wording import FOR_A_FORM, FOR_A_MODEL, WHOLE, word_question
+
+__all__ = [
+    "FOR_A_FORM",
+    "FOR_A_MODEL",
+    "WHOLE",
+    "RowGroup",
+    "group_rows",
+    "printable",
+    "shown",
+    "struck_rows",
+    "word_question",
+]
