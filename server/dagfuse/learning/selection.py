@@ -17,7 +17,7 @@ _MOST_FOR_USE = 4.0
 
 _SAME_WORDS = 0.6
 _HASH_NAME = re.compile(r"exec_[0-9a-f]{8,}")
-_IDENTIFIER = re.compile(r"\w+(?:[_.:-]\w+)+|\b[A-Za-z][a-z0-9]*(?:[A-Z][a-z0-9]+)+")
+_IDENTIFIER = re.compile(r"\b\w+(?:[_.:-]\w+)+|\b[A-Za-z][a-z0-9]*(?:[A-Z][a-z0-9]+)+")
 _MAX_CHARS = 2000
 
 
