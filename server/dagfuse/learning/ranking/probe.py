@@ -11,7 +11,7 @@ import numpy as np
 from dagfuse.learning.arrays import Floats, Indices, unit
 from dagfuse.learning.ranking.tool_index import Query
 
-TEXT_TRUST = 0.62
+TEXT_TRUST = 0.55
 _MAX_WORDS = 2500
 
 Bag = tuple[Indices, Floats]

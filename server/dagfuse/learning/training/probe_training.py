@@ -12,7 +12,7 @@ from dagfuse.learning.training.descent import Replay, Weights, descend, info_nce
 from dagfuse.learning.training.examples import Sample, importance, targets
 
 STEPS = 100
-DECAY = 0.025
+DECAY = 0.015
 _BATCH = 256
 _RATE = 0.3
 _SHARED_BY_NAME = 1.5
