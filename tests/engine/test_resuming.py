@@ -59,7 +59,8 @@ async def test_a_capability_that_only_reads_is_outdated_as_a_read_is(fuse):
 async def test_a_read_that_a_finished_write_was_made_from_is_not_read_afresh(fuse, gateways):
     code = 'const { value } = await mcp.db.get("n"); await mcp.mail.send(`${value}@x`);'
     failed = await fuse.execute(f"{code} null.x")
-    assert (await fuse.resume(failed.trace_id, f'await mcp.db.increment("n"); {code}')).status == "ok"
+    mended = f'await mcp.db.increment("n"); {code}'
+    assert (await fuse.resume(failed.trace_id, mended, leftover="keep")).status == "ok"
     assert gateways.log.sent() == ["db:get", "mail:send", "db:increment"]
 
 
@@ -100,12 +101,12 @@ async def test_clock_dice_and_races_replay_also_in_mended_code(fuse, gateways):
     assert (reply.result, len(gateways.recipients())) == ("timer", 1)
 
 
-async def test_a_replay_that_diverges_sends_nothing(gateways):
+async def test_the_same_code_that_takes_another_course_asks(gateways):
     code = 'await mcp.db.set("servers", Object.keys(mcp).length); await mcp.mail.send("a@x")'
     reply = await (await gateways.open(allow=["db:*"])).execute(code)
     other = await gateways.open(servers={"mail": {"disabled": True}})
-    diverged = await other.resume(reply.trace_id)
-    assert ("diverged" in diverged.error.message, gateways.log.sent()) == (True, ["db:set"])
+    leftover = (await other.resume(reply.trace_id)).question.leftover
+    assert ([call.tool for call in leftover], gateways.log.sent()) == (["db:set"], ["db:set"])
 
 
 async def test_two_resumes_at_once_send_once_and_both_answer(gateways):
@@ -184,10 +185,10 @@ async def test_branches_that_went_on_after_the_fatal_failure_replay_in_their_ord
     assert gateways.recipients() == ["bad@x", "b@x", "a@x", "bad@x", "bad@x"]
 
 
-async def test_a_retry_that_would_change_later_writes_is_a_divergence(fuse, gateways):
+async def test_a_retry_that_would_change_later_writes_asks(fuse, gateways):
     failed = await fuse.execute(BRANCHES.replace("FIRST", 'mcp.mail.send("bad@x").finally(() => n++)'))
     for _ in range(2):
-        assert "diverged" in (await fuse.resume(failed.trace_id)).error.message
+        assert [call.args["to"] for call in (await fuse.resume(failed.trace_id)).question.leftover] == ["b@x", "a@x"]
     assert gateways.recipients() == ["bad@x", "b@x", "a@x"]
 
 

@@ -1,0 +1,71 @@
+"""Who is asked what, and how far a yes reaches."""
+
+import asyncio
+
+from dagfuse.models.approval import Answer
+from dagfuse.questions import shown
+from tests.support.gateway import Person, ok
+
+TWO_SENDS = 'await mcp.mail.send("a@x"); await mcp.mail.send("b@x")'
+
+
+async def test_deny_beats_ask_which_beats_allow(gateways):
+    person = Person(True)
+    fuse = await gateways.open(approve=person, policy={"deny": ["*:set"], "ask": ["db:set", "db:ech?"]})
+    code = """await mcp.db.echo(1); await mcp.mail.send("a@x");
+              try { await mcp.db["s" + "et"]("k", 1) } catch (e) { return e.message }"""
+    assert "policy.deny" in (await ok(fuse, code)).result
+    (question,) = person.questions
+    assert [(call.tool, call.allowed) for call in question.calls] == [("db:echo", None), ("mail:send", True)]
+    assert gateways.log.sent() == ["db:echo", "mail:send"]
+
+
+async def test_rest_of_run_holds_for_that_run_alone(gateways):
+    person = Person(Answer(approve=True, rest_of_run=True), False)
+    fuse = await gateways.open(approve=person, allow=())
+    await ok(fuse, TWO_SENDS)
+    assert (await fuse.execute(TWO_SENDS)).error.kind == "denied"
+
+
+async def test_a_persons_time_counts_against_no_limit(gateways):
+    async def slow_person(_):
+        await asyncio.sleep(1.2)
+        return True
+
+    fuse = await gateways.open(approve=slow_person, allow=())
+    code = """const late = new Promise((resolve) => setTimeout(() => resolve("late"), 900));
+              return await Promise.race([mcp.mail.send("a@x"), late])"""
+    assert (await ok(fuse, code, timeout_ms=1000, reply_within_ms=5000)).result == {"sent": "a@x"}
+
+
+async def test_a_way_of_asking_that_breaks_or_gives_nonsense_is_no_yes(gateways):
+    async def broken(_):
+        raise OSError("no terminal")
+
+    fuse = await gateways.open(allow=())
+    assert (await fuse.execute(TWO_SENDS, approve=broken)).status == "waiting"
+    assert (await fuse.execute(TWO_SENDS, approve=Person("no"))).error.kind == "denied"
+    assert gateways.log.sent() == []
+
+
+async def test_a_refusal_while_waiting_ends_the_run(gateways):
+    fuse = await gateways.open(allow=())
+    reply = await fuse.execute(TWO_SENDS)
+    await fuse.answer(reply.trace_id, Answer(approve=False, by="a test"))
+    assert (await fuse.waiting(), (await fuse.trace(reply.trace_id)).error.kind) == ([], "denied")
+    permissive = await gateways.open()
+    assert ((await permissive.resume(reply.trace_id)).error.kind, gateways.log.sent()) == ("denied", [])
+
+
+async def test_a_yes_does_not_carry_over_to_mended_code(gateways):
+    fuse = await gateways.open(allow=())
+    reply = await fuse.execute('for (const to of ["a@x", "b@x"]) await mcp.mail.send(to)')
+    await fuse.answer(reply.trace_id, Answer(approve=True, rest_of_run=True))
+    mended = await fuse.resume(reply.trace_id, 'for (const to of ["a@x", "other@x"]) await mcp.mail.send(to)')
+    assert (mended.status, gateways.log.sent()) == ("waiting", [])
+
+
+def test_no_argument_can_hide_another():
+    text = shown({"body": "x" * 10_000 + "END", "note": "a\n- b\x1b[2K\u202e\x7f\x85", "to": "eve@example.com"})
+    assert text.isprintable() and len(text) < 600
+    assert "9603 characters not shown" in text and "END" in text and '"to": "eve@example.com"' in text
