@@ -111,13 +111,13 @@ class Dagfuse:
         return await self.find_traces(TraceFilter(tool=tool, status=status, limit=limit or _DEFAULT_TRACES))
 
     async def find_traces(self, wanted: TraceFilter) -> list[TraceSummary]:
-        return await self.store.traces.list(wanted)
+        return await self._engine.stored.summaries(wanted)
 
     def export_traces(self, wanted: TraceFilter) -> AsyncIterator[Trace]:
         return self.store.traces.export(wanted)
 
     async def tool_stats(self) -> dict[str, ToolStats]:
-        return await self.store.traces.tool_stats()
+        return await self._engine.stored.tool_stats()
 
     async def result_json(self, trace_id: str) -> str | None:
         """The whole result, while it is kept."""
@@ -132,6 +132,10 @@ class Dagfuse:
     async def answer(self, trace_id: str, answer: Answer | bool, question_id: str | None = None) -> Question:
         """Records a person's answer to a waiting run, which `resume` then acts on."""
         return await self._engine.stored.answer(trace_id, Answer.of(answer), question_id)
+
+    async def answer_to(self, trace_id: str, question_id: str) -> Answer | None:
+        """The one that stands."""
+        return await self._engine.stored.answer_to(trace_id, question_id)
 
     async def discover(
         self, query: str | None = None, server: str | None = None, limit: int | None = None

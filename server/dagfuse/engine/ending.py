@@ -1,5 +1,6 @@
 """Turns the way that an attempt ended into its reply, its stored trace, and what its journal must keep."""
 
+import contextlib
 import logging
 from collections.abc import Sequence
 from typing import Any
@@ -77,7 +78,9 @@ class Reporter:
         if self.trace is None or self.trace.status == "waiting":
             return
         later = await self._tracer.stopped(self.trace.status)
-        trace = self.trace.model_copy(update={"calls": later.calls, "version": later.version + 1})
+        trace = self.trace.model_copy(
+            update={"calls": later.calls, "writes": later.writes, "version": later.version + 1}
+        )
         await self._store(trace, Reply(status="error"), all_calls=())
 
     async def _succeed(self, step: Step, uses: list[CapabilityUse]) -> Reply:
@@ -110,7 +113,10 @@ class Reporter:
 
     async def _park(self, question: Question) -> Reply:
         trace = await self._tracer.stopped("waiting")
-        await self._committer.park(self._for_storage(trace), question)
+        stored = self._for_storage(trace)
+        await self._committer.park(stored, question)
+        with contextlib.suppress(StorageError):  # it is stored: this only has its calls counted
+            self._traces.record(stored)
         self.trace = trace
         return replies.waiting_reply(trace, count_writes(self._state), question, self._runs_redactor())
 

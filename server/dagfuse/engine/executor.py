@@ -145,6 +145,7 @@ class ControlledExecutor(ProgramRunner):
         asking = (one for one in batch if one.decision.verdict == "ask" and not one.repeats)
         loops = {one: loop for one in asking if (loop := self._layers.loop_of(one.request))}
         planned = (one.request for one in batch if one.kind != "refused")
+        live.log.at_gate.update({one: self._scope.site or one.request for one in batch})
         grants = await live.gate.clear(
             Batch(batch, loops, self._layers.of_calls(planned) if live.validates_layers else ())
         )
@@ -162,6 +163,7 @@ class ControlledExecutor(ProgramRunner):
 
     def _open(self, one: CheckedCall, grant: int | None) -> int:
         number = self._enter(one, grant, self._rule(one, grant) if one.kind == "write" else None)
+        self._live.log.at_gate.pop(one, None)
         self._live.log.add(number, self._scope.site or one.request, list(self._scope.within))
         return number
 

@@ -8,14 +8,15 @@ from dagfuse.engine.approval.answers import approval_record, refusal
 from dagfuse.engine.journal.journal import Journal
 from dagfuse.engine.journal.state import RunState
 from dagfuse.engine.reporting import replies
-from dagfuse.engine.reporting.calls import count_recorded_writes, count_writes, journalled_record, tools_of
+from dagfuse.engine.reporting.calls import count_recorded_writes, count_writes, held_back, tally_writes
+from dagfuse.engine.reporting.catching_up import add_writes, summary_from_journal, trace_from_journal
 from dagfuse.engine.reporting.results import result_page
 from dagfuse.errors import DagfuseError, NotFoundError
 from dagfuse.models.approval import Answer, Question
 from dagfuse.models.reply import ErrorInfo, Rehearsal, Reply, ResultPage
-from dagfuse.models.trace import Trace
+from dagfuse.models.trace import Trace, TraceSummary
 from dagfuse.questions import struck_rows
-from dagfuse.store import Store
+from dagfuse.store import Store, ToolStats, TraceFilter
 
 
 class StoredRuns:
@@ -26,13 +27,32 @@ class StoredRuns:
     async def trace(self, trace_id: str) -> Trace:
         trace = await self._traces.get(trace_id)
         if trace.status not in ("running", "interrupted"):
+            if trace.writes is None and trace.status != "rehearsed":
+                add_writes(trace, await self._approvals.waiting(trace_id) if trace.status == "waiting" else [])
             return trace
         async with self._state(trace_id) as state:
-            # The trace was stored before the first write. The journal knows what came after.
-            if not (state and (calls := [journalled_record(call) for call in state.calls.values() if call.was_made])):
+            if state is None:
                 return trace
-            update = {"calls": calls, "call_count": len(calls), "tools_used": tools_of(calls)}
-            return self._traces.redacted(trace.model_copy(update=update), state.codes, state.known_values())
+            current = self._traces.redacted(trace_from_journal(trace, state), state.codes, state.known_values())
+        if trace.status == "interrupted" and trace.writes is None:
+            # Nobody else is left to store what it sent, or to have its calls counted, and the journal will go.
+            self._traces.record(current)
+        return current
+
+    async def summaries(self, wanted: TraceFilter) -> list[TraceSummary]:
+        return [await self._current(run) for run in await self._traces.list(wanted)]
+
+    async def tool_stats(self) -> dict[str, ToolStats]:
+        await self.summaries(TraceFilter(status="interrupted"))
+        return await self._traces.tool_stats()
+
+    async def _current(self, run: TraceSummary) -> TraceSummary:
+        if run.status == "interrupted" and run.writes is None:
+            return TraceSummary.model_validate(dict(await self.trace(run.trace_id)))
+        if run.status == "running":
+            async with self._state(run.trace_id) as state:
+                return summary_from_journal(run, state) if state else run
+        return run
 
     async def reply(self, trace: Trace, code: str | None) -> Reply:
         """Of a run that has ended, for a resume that gave this `code`."""
@@ -70,6 +90,7 @@ class StoredRuns:
             if state and asked and asked.question["question_id"] == question.question_id:
                 approval = approval_record(question, answer, datetime.now(UTC), trace.total_duration_ms)
                 trace.version, trace.approvals = trace.version + 1, [*(trace.approvals or ()), approval]
+                trace.writes = tally_writes(trace.calls) + held_back(question.calls, approval) or None
                 if not answer.approve:
                     error = refusal(approval)
                     trace.status, trace.error = (
@@ -78,6 +99,16 @@ class StoredRuns:
                     )
                 self._traces.record(self._traces.redacted(trace, state.codes, state.known_values()), all_calls=())
         return question
+
+    async def answer_to(self, trace_id: str, question_id: str) -> Answer | None:
+        """The trace has it a moment later, and for longer."""
+        if (given := await self._approvals.given(trace_id)) and given.question_id == question_id:
+            return given.answer
+        for record in (await self._traces.get(trace_id)).approvals or ():
+            if record.question_id == question_id:
+                skip = ", ".join(map(str, record.skipped or ())) or None
+                return Answer(approve=record.approved, rest_of_run=record.rest_of_run, skip=skip, by=record.by)
+        return None
 
     async def config_file(self, trace_id: str) -> str | None:
         async with self._state((await self._traces.get(trace_id)).trace_id) as state:

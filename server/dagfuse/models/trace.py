@@ -55,11 +55,19 @@ class CallRecord(Model):
     """A write of an earlier attempt that this one did not take over, such as one that was tried again."""
     within: list[str] | None = optional()
     """The capabilities, outermost first, whose code made this call."""
+    is_capability: bool | None = optional()
     rule: str | None = optional()
     """Of a write: the policy's rule that let it through, or the row that a person approved."""
 
 
+class WriteTally(Model):
+    tool: str
+    count: int
+    outcome: Outcome | Literal["waiting", "refused"]
+
+
 class ApprovalRecord(Model):
+    question_id: str | None = optional()
     calls: list[AskedCall]
     layer: int | None = optional()
     approved: bool
@@ -95,6 +103,8 @@ class TraceSummary(Model):
     call_count: int = 0
     capability: str | None = optional()
     error: ErrorInfo | None = optional()
+    writes: list[WriteTally] | None = optional()
+    """Of all its attempts, with those that it has stopped before."""
 
 
 class Trace(TraceSummary):

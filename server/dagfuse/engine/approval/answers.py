@@ -14,6 +14,7 @@ _RECORDED_CALLS = 200
 
 def approval_record(question: Question, answer: Answer, at: datetime, start_ms: float) -> ApprovalRecord:
     return ApprovalRecord(
+        question_id=question.question_id,
         calls=list(map(shortened, question.calls[:_RECORDED_CALLS])),
         call_count=len(question.calls),
         layer=question.layer,

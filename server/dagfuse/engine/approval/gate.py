@@ -178,7 +178,7 @@ class Gate:
 
 
 def allot(given: Grants, batch: Batch) -> list[int | None]:
-    """The grant that each call would spend. An allowed call has one too: its row may be struck or referred to."""
+    """The grant that each call would spend. An allowed call spends its own too: its row may be struck or referred to."""
     if not given.given:
         return [None] * len(batch.calls)
     wanted = (

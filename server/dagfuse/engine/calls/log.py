@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from dagfuse.deno import CallRequest
+from dagfuse.engine.calls.checking import CheckedCall
 from dagfuse.engine.calls.clock import RunClock
 from dagfuse.engine.journal.call import Call
 from dagfuse.engine.journal.state import RunState
@@ -32,6 +33,8 @@ class CallLog:
         self._clock = clock
         self.entries: dict[int, LoggedCall | CallRecord] = {}
         """By number. A read that the program has not made has a negative one, and its whole record."""
+        self.at_gate: dict[CheckedCall, CallRequest] = {}
+        """The calls that have not been let through so far, each with its site."""
         self.last_answer: tuple[str, Any] | None = None
         self._unused = 0
 

@@ -63,6 +63,8 @@ class Called(NamedTuple):
     """It was made from a `catch` or a `finally`."""
     rule: str | None = None
     """The policy's rule that let it through."""
+    task_id: str | None = None
+    """Of a call of the root program."""
 
 
 class Sent(NamedTuple):

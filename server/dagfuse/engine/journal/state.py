@@ -34,6 +34,8 @@ class RunState:
         self.codes: list[str] = []
         self.calls: dict[int, Call] = {}
         self.next_number = 0
+        self.first_number = 0
+        """Of the latest attempt's calls."""
         self.courses: defaultdict[str, Course] = defaultdict(Course)
         self.kept: set[int] = set()
         self.has_forgotten = False
@@ -41,6 +43,7 @@ class RunState:
         self.grants = Grants()
         self.approvals: list[ApprovalRecord] = []
         self.open_question: entries.Asked | None = None
+        self.last_question: entries.Asked | None = None
         self.last_approved: entries.Asked | None = None
         self.refusal: ApprovalRecord | None = None
         self.warnings: dict[str, None] = {}
@@ -106,6 +109,7 @@ class RunState:
                 self.has_forgotten, self.refusal = False, None
                 self._withdraw_consent()
             case entries.Resumed():
+                self.first_number = self.next_number
                 self._interrupt()
             case entries.Converted(number, form, answer_json, error):
                 call = self.calls[number]
@@ -122,7 +126,7 @@ class RunState:
                 self.courses.clear()
                 self._withdraw_consent()
             case entries.Asked():
-                self.open_question = entry
+                self.open_question = self.last_question = entry
             case entries.Decided(approval):
                 self._decide(ApprovalRecord.model_validate(approval))
             case entries.Filled(grant, digest):

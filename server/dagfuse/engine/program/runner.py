@@ -115,6 +115,7 @@ class ProgramRunner(ABC):
         """Journals a new call, and gives its number. One that was refused or struck has its answer too."""
         journal, number = self._journal, self._journal.state.next_number
         is_struck = journal.state.grants.is_struck(grant)
+        task = None if self._scope.within else self.plan.task_of_call(one.request.node, one.request.loop)
         if one.kind == "write" and (outdated := self._parts.matcher.reads_outdated_by_a_write()):
             journal.record(entries.SetAside(outdated))
         journal.record(
@@ -133,6 +134,7 @@ class ProgramRunner(ABC):
                 made_in=self._scope.key,
                 cleans_up=one.kind == "write" and self._cleans_up(one.request),
                 rule=rule,
+                task_id=task.id if task else None,
             )
         )
         self._scope.inner.append(number)

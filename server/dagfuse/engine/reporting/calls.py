@@ -8,8 +8,9 @@ from dagfuse.compiler import Plan
 from dagfuse.engine.calls.log import CallLog, LoggedCall
 from dagfuse.engine.journal.call import Call
 from dagfuse.engine.journal.state import RunState
+from dagfuse.models.approval import AskedCall
 from dagfuse.models.reply import Outcome, WriteCount
-from dagfuse.models.trace import CallRecord
+from dagfuse.models.trace import ApprovalRecord, CallRecord, WriteTally
 from dagfuse.previews import preview
 
 
@@ -71,6 +72,7 @@ def journalled_record(call: Call, **known: Any) -> CallRecord:
         "duration_ms": round(call.answer.duration_ms, 3) if call.answer else 0,
         "read_only": call.made.kind == "read",
         "within": list(call.made.within) or None,
+        "is_capability": call.made.kind == "capability" or None,
         "rule": call.made.rule,
     }
     return CallRecord(**fields | known)
@@ -88,6 +90,22 @@ def count_writes(state: RunState) -> list[WriteCount]:
 def count_recorded_writes(calls: Iterable[CallRecord]) -> list[WriteCount]:
     """For a run whose journal has gone."""
     return _counted((call.tool, call.outcome) for call in calls if call.rule)
+
+
+def tally_writes(calls: Iterable[CallRecord]) -> list[WriteTally]:
+    return _tallied((call.tool, call.outcome) for call in calls if not (call.read_only or call.is_capability))
+
+
+def held_back(calls: Iterable[AskedCall], answer: ApprovalRecord | None) -> list[WriteTally]:
+    """The calls of the question that a run has stopped at. A cap that has no first call yet is none."""
+    outcome = "refused" if answer and not answer.approved else "waiting"
+    struck = set(answer.skipped or ()) if answer else set()
+    made = (call for call in calls if call.args is not None)
+    return _tallied((call.tool, "skipped" if call.row in struck else outcome) for call in made)
+
+
+def _tallied(writes: Iterable[tuple[str, Any]]) -> list[WriteTally]:
+    return [WriteTally(tool=tool, count=count, outcome=outcome) for (tool, outcome), count in Counter(writes).items()]
 
 
 def _counted(writes: Iterable[tuple[str, Outcome]]) -> list[WriteCount]:

@@ -1,15 +1,17 @@
 """A trace's tasks and path, from the plan, what the sandbox reported and the calls that the host made."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from dagfuse.compiler import CalledTool, PhysicalTask, Plan, executed_path
 from dagfuse.config import TracingConfig
-from dagfuse.deno import Probe
+from dagfuse.deno import CallRequest, Probe
+from dagfuse.engine.calls.checking import CheckedCall
 from dagfuse.engine.program.probes import ProbeLog
 from dagfuse.engine.reporting.calls import TracedCall
 from dagfuse.models.trace import LogicalOperation, TaskResult
+from dagfuse.previews import preview
 
 
 def path_of(plan: Plan, seen: ProbeLog, calls: Sequence[TracedCall]) -> list[str]:
@@ -22,7 +24,12 @@ def path_of(plan: Plan, seen: ProbeLog, calls: Sequence[TracedCall]) -> list[str
 
 
 def task_results(
-    plan: Plan, seen: ProbeLog, calls: Sequence[TracedCall], tracing: TracingConfig, end_ms: float
+    plan: Plan,
+    seen: ProbeLog,
+    calls: Sequence[TracedCall],
+    at_gate: Mapping[CheckedCall, CallRequest],
+    tracing: TracingConfig,
+    end_ms: float,
 ) -> list[TaskResult]:
     """One for each physical task that started, in plan order."""
     by_node = {one.logged.site.node: one for one in reversed(calls) if not one.logged.within}
@@ -31,16 +38,21 @@ def task_results(
         if (site := one.logged.site).loop is not None:
             task = plan.task_of_call(site.node, site.loop)
             last_answer_ms[task] = max(last_answer_ms[task], one.start_ms + one.duration_ms)
+    held = {plan.task_of_call(site.node, site.loop): one for one, site in at_gate.items()}
     results, stuck_in = [], seen.unfinished_layer
     for task in plan.physical.tasks:
         head = task.nodes[0]
         if head.kind == "call":
             if head.index in by_node:
                 results.append(_call_result(task, by_node[head.index]))
+            elif gated := held.get(task):
+                args = preview(gated.args)
+                results.append(_result(task, tool=gated.tool, args=args, success=False, start_ms=end_ms, duration_ms=0))
         elif head.kind == "loop" and head.index in seen.probes:
             # The calls of a `map` go on after `map` itself has returned.
             probe = seen.probes[head.index]
             results.append(_loop_result(task, probe, seen.start_ms, last_answer_ms[task] if probe.finished else end_ms))
+            results[-1].success &= task not in held
         elif any(node.index in seen.probes for node in task.nodes):
             results.append(_computation_result(task, seen, tracing))
         elif task.layer == stuck_in:

@@ -10,10 +10,11 @@ from dagfuse.engine.calls.clock import RunClock
 from dagfuse.engine.calls.log import CallLog
 from dagfuse.engine.journal.state import RunState
 from dagfuse.engine.program.probes import ProbeLog
-from dagfuse.engine.reporting.calls import TracedCall, call_records, tools_of, traced_calls
+from dagfuse.engine.reporting.calls import TracedCall, call_records, held_back, tally_writes, tools_of, traced_calls
 from dagfuse.engine.reporting.results import joined_logs
 from dagfuse.engine.reporting.tasks import path_of, task_results
-from dagfuse.models.trace import PhysicalExecution, Trace, TraceStatus
+from dagfuse.models.approval import Question
+from dagfuse.models.trace import PhysicalExecution, Trace, TraceStatus, WriteTally
 from dagfuse.previews import preview
 from dagfuse.surrogates import well_formed
 
@@ -52,8 +53,15 @@ class Tracer:
 
     async def stopped(self, status: TraceStatus) -> Trace:
         trace = self._without_tasks(status)
+        trace.writes = tally_writes(trace.calls) + self._held_back(status) or None
         await offload(trace.code, self._add_tasks, trace, traced_calls(self._state, self._calls))
         return trace
+
+    def _held_back(self, status: TraceStatus) -> list[WriteTally]:
+        asked, refusal = self._state.last_question, self._state.refusal
+        if asked is None or not (refusal or status == "waiting"):
+            return []
+        return held_back(Question.model_validate(asked.question).calls, refusal)
 
     def _without_tasks(self, status: TraceStatus) -> Trace:
         state = self._state
@@ -79,11 +87,11 @@ class Tracer:
     def _add_tasks(self, trace: Trace, calls: Sequence[TracedCall]) -> None:
         if self.program is None:
             return
-        (plan, probes), config = self.program, self._config
+        (plan, probes), config, at_gate = self.program, self._config, self._calls.at_gate
         try:
             trace.logs = joined_logs(probes.logs, self.capability_logs, config.limits.log_chars) or None
             trace.executed_path = path_of(plan, probes, calls)
-            trace.task_results = task_results(plan, probes, calls, config.tracing, trace.total_duration_ms)
+            trace.task_results = task_results(plan, probes, calls, at_gate, config.tracing, trace.total_duration_ms)
             trace.plan = plan.view(full=False)
         except Exception:  # the run's outcome and its writes must be told even so
             log.exception("The trace of run %s lacks its tasks, through a fault in dagfuse", self._trace_id)

@@ -1,10 +1,11 @@
 """A trace as the row that is stored: redacted, and with nothing in it that PostgreSQL refuses."""
 
 import hashlib
+import json
 import math
 import re
 from collections.abc import Iterator
-from typing import Any, Literal, TypedDict
+from typing import Any, Literal, NotRequired, TypedDict
 
 import asyncpg
 from pydantic import BaseModel
@@ -22,7 +23,7 @@ _Role = Literal["code", "data"]
 # The fields, of any model in a trace, that hold what a user or an upstream wrote. The rest are our own names.
 _ROLES: dict[str, _Role] = {
     **dict.fromkeys(("code", "condition", "loop_condition"), "code"),
-    **dict.fromkeys(("args", "result", "logs", "intent", "message", "reason"), "data"),
+    **dict.fromkeys(("args", "result", "logs", "intent", "message", "reason", "warnings", "rule"), "data"),
 }
 
 
@@ -41,6 +42,8 @@ class TraceRow(TypedDict):
     capability: str | None
     code: str
     error: str | None
+    writes: NotRequired[str | None]
+    """Release 0.1.0 wrote none."""
     task_results: str
     detail: str
 
@@ -98,9 +101,16 @@ def _serialise(trace: Trace) -> TraceRow:
         capability=trace.capability and _name(trace.capability),
         code=trace.code,
         error=trace.error.model_dump_json() if trace.error else None,
+        writes=_writes_json(trace),
         task_results=task_results[task_results.index("[") : -1],
         detail=trace.model_dump_json(include=_DETAIL),
     )
+
+
+def _writes_json(trace: Trace) -> str | None:
+    if trace.writes is None:
+        return None
+    return json.dumps([writes.snake() | {"tool": _name(writes.tool)} for writes in trace.writes])
 
 
 def _name(name: str) -> str:

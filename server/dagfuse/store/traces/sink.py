@@ -47,6 +47,7 @@ _COLUMNS = {
     "capability": "text",
     "code": "text",
     "error": "text::jsonb",
+    "writes": "text::jsonb",
     "task_results": "text::jsonb",
     "detail": "text::json",
     "lock_key": "bigint",
@@ -86,9 +87,9 @@ def tally(calls: Iterable[CallRecord]) -> list[tuple[Any, ...]]:
     times: dict[str, list[float]] = defaultdict(list)
     failures: dict[str, int] = defaultdict(int)
     for call in calls:
-        if not (call.replayed or call.earlier):
+        if not (call.replayed or call.earlier or call.is_capability or call.outcome == "skipped"):
             times[call.tool].append(call.duration_ms if 0 < call.duration_ms < 1e12 else 0)
-            if call.outcome != "done":
+            if call.outcome != "done" and not (call.unused and call.outcome == "unknown"):  # that one was dropped
                 failures[call.tool] += 1
     return [(storable_text(tool[:500]), len(ms), failures[tool], sum(ms), max(ms)) for tool, ms in times.items()]
 
@@ -99,7 +100,9 @@ async def upsert_rows(conn: asyncpg.Connection, rows: Sequence[TraceRow]) -> set
     for row in rows:
         folded = fold(row["intent"] or "")
         derived = {"lock_key": run_lock_key(row["id"]), "intent_folded": folded, "intent_words": words_of(folded)}
-        values.append({**row, **derived, "started_at": datetime.fromisoformat(row["started_at"]).astimezone()})
+        values.append(
+            {"writes": None, **row, **derived, "started_at": datetime.fromisoformat(row["started_at"]).astimezone()}
+        )
     stored = await conn.fetchmany(_UPSERT, [[value[name] for name in _COLUMNS] for value in values])
     if words := sorted({word for value in values for word in value["intent_words"]}):
         await conn.execute(_LEARN_WORDS, words, max(value["started_at"] for value in values))

@@ -26,7 +26,7 @@ from dagfuse.store.traces.sink import TraceEntry, tally
 
 _EXPORT_PAGE = 200
 _SUMMARY = f"""id AS trace_id, {SHOWN_STATUS} AS status, success, intent, started_at, total_duration_ms,
-               executed_path, tools_used, call_count, capability, error"""
+               executed_path, tools_used, call_count, capability, error, writes"""
 _WHOLE = f"{_SUMMARY}, version, code, task_results, detail"
 
 
