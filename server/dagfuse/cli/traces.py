@@ -22,11 +22,17 @@ def _local_time(_context: click.Context, _option: click.Parameter, text: str | N
 
 
 def _filters(command: Callable[..., None]) -> Callable[..., None]:
-    statuses = click.Choice(["ok", "error", "waiting", "running", "interrupted"])
+    statuses = click.Choice(["ok", "error", "waiting", "running", "interrupted", "rehearsed"])
     options = (
-        click.option("--tool", metavar="SERVER:TOOL", help="Only runs that called this tool."),
+        click.option(
+            "--tool",
+            metavar="SERVER:TOOL",
+            help="Only runs that called or wait on this tool, or one with this in its name.",
+        ),
         click.option("--status", type=statuses, help="Only runs in this state."),
-        click.option("--search", metavar="TEXT", help="Only runs with this in their intent."),
+        click.option(
+            "--search", metavar="TEXT", help="Only runs with this in their intent, their id or a tool's name."
+        ),
         click.option("--since", metavar="TIME", callback=_local_time, help="Only runs from this ISO date or time on."),
         click.option("--until", metavar="TIME", callback=_local_time, help="Only runs before this ISO date or time."),
     )

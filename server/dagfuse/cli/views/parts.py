@@ -10,7 +10,8 @@ from rich.text import Text
 
 from dagfuse.cli.output import json_text, safe
 
-_STATUS_STYLES = {"ok": "green", "done": "green", "error": "red", "failed": "red"}
+_STATUS_STYLES = {"ok": "green", "done": "green", "sent": "green", "error": "red", "failed": "red", "unknown": "red"}
+_STATUS_STYLES |= dict.fromkeys(("rehearsed", "skipped"), "cyan")
 
 
 def line(text: str, style: str = "", *, chars: int = 200) -> Text:

@@ -1,6 +1,6 @@
 """A run, and a list of runs."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from rich.console import Group, RenderableType
 from rich.table import Column, Table
@@ -8,7 +8,8 @@ from rich.text import Text
 
 from dagfuse.cli.output import safe
 from dagfuse.cli.views import parts
-from dagfuse.models.trace import ApprovalRecord, CallRecord, TaskResult, Trace, TraceSummary
+from dagfuse.models.trace import ApprovalRecord, TaskResult, Trace, TraceSummary
+from dagfuse.outcomes import State, call_state, run_state, task_states, writes_by_state
 
 _BAR_CELLS = 20
 _MOST_CALLS = 40
@@ -16,13 +17,14 @@ _MOST_CALLS = 40
 
 def runs_view(runs: Sequence[TraceSummary]) -> RenderableType:
     """One line a run. Its end is what a narrow terminal loses."""
-    status_width = max(len(run.status) for run in runs)
+    status_width = max(len(_state(run)) for run in runs)
     lines = [
         Text("  ").join(
             [
                 Text(run.trace_id),
                 Text(f"{run.started_at.astimezone():%b %d %H:%M}", "dim"),
-                parts.status(run.status) + " " * (status_width - len(run.status)),
+                parts.status(_state(run)) + " " * (status_width - len(_state(run))),
+                *([_write_counts(run)] if run.writes else []),
                 parts.line(run.intent or " → ".join(run.executed_path) or (run.error.message if run.error else "")),
             ]
         )
@@ -31,18 +33,39 @@ def runs_view(runs: Sequence[TraceSummary]) -> RenderableType:
     return Group(Text("\n", no_wrap=True, overflow="ellipsis").join(lines))
 
 
+def _state(run: TraceSummary) -> str:
+    """A failure keeps the word that `--status` takes."""
+    return "error" if (state := run_state(run)) == "failed" else state
+
+
+def _write_counts(run: TraceSummary) -> Text:
+    by_state = writes_by_state(run).items()
+    counts = (Text.assemble(f"{sum(tools.values()):,} ", parts.status(state)) for state, tools in by_state)
+    return Text.assemble("[", Text(", ").join(counts), "]")
+
+
+def _writes(trace: Trace) -> Text:
+    lines = []
+    for state, tools in writes_by_state(trace).items():
+        each = Text(", ").join(Text.assemble(f"{count:,} × ", parts.tool(tool)) for tool, count in tools.items())
+        lines.append(Text.assemble(f"{sum(tools.values()):,} ", parts.status(state), ": ", each))
+    return Text("\n").join(lines)
+
+
 def trace_view(trace: Trace) -> RenderableType:
     error = trace.error
     summary = parts.fields(
         [
             ("run", trace.trace_id),
-            ("status", parts.status(trace.status) + _after_status(trace)),
+            ("status", parts.status(_state(trace)) + _after_status(trace)),
             ("started", parts.moment(trace.started_at)),
             ("intent", parts.line(trace.intent or "")),
             ("capability", parts.line(trace.capability or "")),
             ("args", None if trace.args is None else parts.value(trace.args, 400)),
-            ("result", parts.value(trace.result, 400) if trace.success else None),
+            ("result", parts.value(trace.result, 400) if trace.status == "ok" else None),
             ("error", parts.line(f"{error.kind}: {error.message}", "red", chars=2000) if error else None),
+            ("writes", _writes(trace) if trace.writes else None),
+            *(("warning", parts.line(warning, "yellow", chars=2000)) for warning in trace.warnings or ()),
         ]
     )
     shown = [summary, parts.section("Code", parts.code(trace.code, error.line if error else None)), steps_view(trace)]
@@ -59,6 +82,8 @@ def _after_status(trace: Trace) -> str:
             return "; `dagfuse approve` shows what for"
         case "interrupted":
             return "; `dagfuse resume` goes on with it"
+        case "rehearsed":
+            return "; no write was sent"
         case "running":
             return ""
         case _:
@@ -71,14 +96,14 @@ def steps_view(trace: Trace) -> RenderableType:
     if trace.executed_path:
         shown.append(parts.section("Executed path", parts.path(trace.executed_path)))
     if trace.task_results:
-        title = "Tasks, when it was last stored" if trace.status in ("running", "interrupted") else "Tasks"
-        shown.append(parts.section(title, _tasks(trace.task_results, has_ended=trace.status in ("ok", "error"))))
+        title = "Tasks, as far as they are known" if trace.status in ("running", "interrupted") else "Tasks"
+        shown.append(parts.section(title, _tasks(trace.task_results, task_states(trace))))
     if trace.calls:
-        shown.append(parts.section("Calls", _calls(trace.calls, trace.call_count)))
+        shown.append(parts.section("Calls", _calls(trace)))
     return Group(*shown)
 
 
-def _tasks(tasks: Sequence[TaskResult], *, has_ended: bool) -> Table:
+def _tasks(tasks: Sequence[TaskResult], states: Mapping[str, State]) -> Table:
     rows = parts.table(Column("layer", justify="right"), Column("task", no_wrap=True), "tool", _time_column(), "value")
     for task in tasks:
         name = parts.task_name(task.task_id)
@@ -87,7 +112,7 @@ def _tasks(tasks: Sequence[TaskResult], *, has_ended: bool) -> Table:
             name,
             parts.tool(task.tool),
             parts.duration(task.duration_ms),
-            _outcome(task, has_ended),
+            _outcome(task, states[task.task_id]),
         )
         for step in task.logical_operations or ():
             rows.add_row(
@@ -102,18 +127,17 @@ def _tasks(tasks: Sequence[TaskResult], *, has_ended: bool) -> Table:
     return rows
 
 
-def _outcome(task: TaskResult, run_has_ended: bool) -> Text:
+def _outcome(task: TaskResult, state: State) -> Text:
     if task.loop_condition:
-        shown = parts.line(f"{task.loop_condition}, {parts.count(task.iterations or 0, 'iteration')}")
+        iterations = "" if task.iterations is None else f", {parts.count(task.iterations, 'iteration')}"
+        shown = parts.line(task.loop_condition + iterations)
     else:
-        shown = parts.glimpse(task.result)
-    if task.success:
-        return shown
-    is_cut_short = not run_has_ended and (task.loop_id or task.result is None)
-    return parts.status("unfinished" if is_cut_short else "failed") + " " + shown
+        shown = parts.glimpse(task.result) if task.success or task.result is not None else Text()
+    return shown if state in ("done", "sent") else parts.status(state) + " " + shown
 
 
-def _calls(calls: Sequence[CallRecord], total: int) -> Table:
+def _calls(trace: Trace) -> Table:
+    calls, total = trace.calls, trace.call_count
     rows = parts.table("tool", Column("", no_wrap=True), _time_column(), "outcome", "arguments")
     shown = calls if len(calls) <= _MOST_CALLS else [*calls[: _MOST_CALLS // 2], *calls[-_MOST_CALLS // 2 :]]
     timed = [call for call in shown if not call.earlier] or shown  # an earlier attempt had another clock
@@ -128,7 +152,7 @@ def _calls(calls: Sequence[CallRecord], total: int) -> Table:
             parts.tool(call.tool),
             Text("" if call.earlier else bar, "cyan" if call.read_only else "magenta"),
             parts.duration(call.duration_ms),
-            parts.status(call.outcome) + notes,
+            parts.status(call_state(trace, call)) + notes,
             parts.glimpse(call.args),
         )
     if total > len(shown):
@@ -140,6 +164,7 @@ def _approvals(records: Sequence[ApprovalRecord]) -> Table:
     rows = parts.table("answered", "answer", "by", "calls")
     for record in records:
         answer = ("yes, to the rest of the run" if record.rest_of_run else "yes") if record.approved else "no"
+        answer += f", less {parts.count(len(record.skipped), 'row')}" if record.skipped else ""
         tools = ", ".join(dict.fromkeys(call.tool for call in record.calls)) or f"layer {record.layer}"
         rows.add_row(parts.moment(record.answered_at), answer, parts.line(record.by), parts.line(tools))
     return rows
