@@ -30,6 +30,8 @@ LISTS = [
     "/?tool=vault:rotate",
     "/?search=users+invoices",
     "/?search=zeppelin",
+    "/?search=0badc0de",
+    "/?tool=rotat",
     "/?search=quarterly&status=error&tool=git:audit",
     "/?status=error&tool=cache:get",
     "/approvals",
@@ -49,6 +51,7 @@ PROGRAMS = {
     "a run of 60 tasks": steps(20),
     "a run of 3,000 tasks": steps(1000),
     "a loop of 5,000 calls": "for (let i = 0; i < 5000; i++) await mcp.db.echo({ value: i });",
+    "a question of 10,000 rows": "for (let i = 0; i < 10_000; i++) await mcp.db.send({ to: `u${i}@example.com` });",
 }
 
 
@@ -56,9 +59,10 @@ async def pages(fuse: Dagfuse) -> dict[str, str]:
     [old] = await fuse.store.traces.list(TraceFilter(until=datetime.now(UTC) - timedelta(days=200), limit=1))
     found = {path: path for path in LISTS}
     found |= {"the list, 200 days back": f"/?before={old.trace_id}", "a run, 200 days back": f"/traces/{old.trace_id}"}
+    found["the list, paged to newer runs"] = f"/?after={old.trace_id}&status=error"
     for label, code in PROGRAMS.items():
         reply = await fuse.execute(code)
-        assert reply.status == "ok", reply.error
+        assert reply.status in ("ok", "waiting"), reply.error
         found[label] = f"/traces/{reply.trace_id}"
     return found
 

@@ -2,10 +2,12 @@
 
 import html
 import re
+import shutil
 from dataclasses import dataclass
 
 import httpx2
 import pytest
+from playwright.async_api import async_playwright, expect
 
 import dagfuse
 from dagfuse.web import serve_dashboard
@@ -41,15 +43,35 @@ class Site:
         assert reply.status == status, reply
         return reply
 
+    async def cut_off_its_runs(self):
+        """All that PostgreSQL sees of an owner's death."""
+        async with self.fuse.store.database.connection() as conn:
+            await conn.execute(
+                """SELECT pg_terminate_backend(pid, 5000) FROM pg_locks JOIN pg_database ON database = pg_database.oid
+                   WHERE locktype = 'advisory' AND datname = current_database()"""
+            )
+
 
 @pytest.fixture
-async def site(home, database_url, tmp_path, monkeypatch):
+async def site(request, home, database_url, tmp_path, monkeypatch):
     monkeypatch.setenv("DAGFUSE_DATABASE_URL", database_url)
     log = CallLog(tmp_path / "calls.log")
-    servers = {"db": log.server("db"), "broken": log.server("broken", needs_file=tmp_path / "absent")}
-    config = {"mcpServers": servers, "policy": {"deny": ["db:crash"]}, "learning": {"enabled": False}}
+    unmarked = [{"name": "list_notes", "description": "List the notes.", "inputSchema": {"type": "object"}}]
+    db = log.server("db", extra_tools=unmarked) | getattr(request, "param", {}).get("db", {})
+    servers = {"db": db, "broken": log.server("broken", needs_file=tmp_path / "absent")}
+    policy = {"deny": ["db:crash"], "allow": ["db:increment"]} | getattr(request, "param", {}).get("policy", {})
+    config = {"mcpServers": servers, "policy": policy, "learning": {"enabled": False}}
     async with dagfuse.open(config) as fuse, serve_dashboard(fuse) as dashboard:
         yield Site(fuse, dashboard, log)
+
+
+def configured(**changes):
+    """To `policy`, or to the entry of the server `db`."""
+    return pytest.mark.parametrize("site", [changes], indirect=True, ids=[""])
+
+
+async def yes(question):
+    return True
 
 
 def client_of(url):
@@ -73,5 +95,49 @@ def hidden_fields(page):
     return {name: html.unescape(value) for name, value in re.findall(r'"hidden" name="(\w+)" value="(.*?)"', page.text)}
 
 
+def untouched_form(page):
+    """What a browser sends of it: the hidden fields, and the boxes that are ticked."""
+    return hidden_fields(page) | dict.fromkeys(re.findall(r'"checkbox" name="([\w-]+)"[^>]* checked', page.text), "on")
+
+
 def text_of(page):
     return " ".join(html.unescape(re.sub("<[^>]*>", "", page.text)).split())
+
+
+CHROMIUM = next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None)
+OFFLINE = ["--disable-quic", "--disable-background-networking", "--disable-component-update", "--disable-sync"]
+
+expect.set_options(timeout=30_000)
+
+
+@pytest.fixture(scope="package")
+async def browser():
+    if CHROMIUM is None:
+        pytest.skip("needs Chromium or Chrome on PATH")
+    async with async_playwright() as playwright:
+        yield await playwright.chromium.launch(executable_path=CHROMIUM, args=[*OFFLINE, "--disable-gpu"])
+
+
+def is_fault(message):
+    """Chromium also logs the status of a page that turns a request down."""
+    return message.type == "error" and not re.search("status of (400|401|409)", message.text)
+
+
+@pytest.fixture
+async def visit(browser, site):
+    """Opens a signed-in page. A script error, or anything that the content security policy blocks, fails the test."""
+    complaints = []
+
+    async def open_page(path, **options):
+        page = await browser.new_page(base_url=site.dashboard.url, **options)
+        page.on("pageerror", complaints.append)
+        page.on("console", lambda message: is_fault(message) and complaints.append(message.text))
+        await page.request.get(site.dashboard.sign_in_link)
+        await page.clock.install()
+        await page.goto(path)
+        return page
+
+    yield open_page
+    for context in browser.contexts:
+        await context.close()
+    assert complaints == []

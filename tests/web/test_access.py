@@ -11,7 +11,7 @@ import pytest
 from dagfuse.errors import DagfuseError
 from dagfuse.web import create_app, serve_dashboard, sign_in_link
 from dagfuse.web.credentials import LIFETIME, Credentials
-from tests.web.conftest import SENDING, client_of, hidden_fields
+from tests.web.conftest import SENDING, client_of, hidden_fields, untouched_form
 
 TOKEN = "a token for the whole team"
 
@@ -55,7 +55,7 @@ def test_a_ticket_serves_one_purpose_for_a_limited_time(monkeypatch):
 async def test_an_answer_needs_our_host_our_origin_and_the_forms_token(site, owner):
     waiting = await site.run(SENDING, "waiting", args={"to": "ada"})
     page = await owner.get(f"/traces/{waiting.trace_id}")
-    form, action = hidden_fields(page) | {"approve": "true"}, f"/traces/{waiting.trace_id}/answer"
+    form, action = untouched_form(page) | {"approve": "true"}, f"/traces/{waiting.trace_id}/answer"
     assert "default-src 'none'" in page.headers["content-security-policy"]
     assert "unsafe" not in page.headers["content-security-policy"]
 
@@ -65,7 +65,7 @@ async def test_an_answer_needs_our_host_our_origin_and_the_forms_token(site, own
         ({}, {"Origin": "null"}, 403),
         ({"csrf": ""}, {}, 403),
         ({"question_id": ""}, {}, 400),
-        ({"padding": "x" * 100_000}, {}, 413),
+        ({"padding": "x" * 1_100_000}, {}, 413),
     ]:
         assert (await owner.post(action, data=form | changes, headers=headers)).status_code == status
     assert len(await site.fuse.waiting()) == 1

@@ -1,43 +1,8 @@
 """The dashboard in Chromium."""
 
-import shutil
-
-import pytest
-from playwright.async_api import async_playwright, expect
+from playwright.async_api import expect
 
 from tests.web.conftest import AVERAGE, FAILING, LOOP, SENDING
-
-CHROMIUM = next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None)
-OFFLINE = ["--disable-quic", "--disable-background-networking", "--disable-component-update", "--disable-sync"]
-
-pytestmark = pytest.mark.skipif(CHROMIUM is None, reason="needs Chromium or Chrome on PATH")
-expect.set_options(timeout=30_000)
-
-
-@pytest.fixture(scope="module")
-async def browser():
-    async with async_playwright() as playwright:
-        yield await playwright.chromium.launch(executable_path=CHROMIUM, args=[*OFFLINE, "--disable-gpu"])
-
-
-@pytest.fixture
-async def visit(browser, site):
-    """Opens a signed-in page. A script error, or anything that the content security policy blocks, fails the test."""
-    complaints = []
-
-    async def open_page(path, **options):
-        page = await browser.new_page(base_url=site.dashboard.url, **options)
-        page.on("pageerror", complaints.append)
-        page.on("console", lambda message: message.type == "error" and complaints.append(message.text))
-        await page.request.get(site.dashboard.sign_in_link)
-        await page.clock.install()
-        await page.goto(path)
-        return page
-
-    yield open_page
-    for context in browser.contexts:
-        await context.close()
-    assert complaints == []
 
 
 async def marked_source(page):
@@ -92,3 +57,79 @@ async def test_a_question_is_not_swapped_under_the_reader(site, visit):
     await page.clock.fast_forward(2_000)
     await expect(page.get_by_role("link", name="Reload")).to_be_visible()
     await expect(page.locator(".asked .value")).to_have_text(['{to: "ada"}'])
+
+
+async def test_search_finds_ids_titles_and_tools_and_the_pager_goes_both_ways(site, visit):
+    runs = [await site.run(code) for code in ("1", AVERAGE, "3", "4")] + [
+        await site.run(SENDING, "waiting", args={"to": "ada"})
+    ]
+    page, titles = await visit("/"), [f"Run {run.trace_id[-8:]}" for run in runs]
+    for label, text, found in [
+        ("Search", runs[0].trace_id.upper(), 0),
+        ("Search", titles[2], 2),
+        ("Search", "QUER", 1),
+        ("Tool", "quer", 1),
+        ("Tool", "db:send", 4),
+        ("Search", "sen", 4),
+    ]:
+        await page.goto("/")
+        await page.get_by_label(label).fill(text)
+        await page.keyboard.press("Enter")
+        await expect(page.locator(".list .main a")).to_have_text([titles[found]])
+
+    await page.goto("/?limit=2")
+    for link, shown in [("Older", (2, 1)), ("Older", (0,)), ("Newer", (2, 1)), ("Newer", (4, 3))]:
+        await page.get_by_role("link", name=link).click()
+        await expect(page.locator(".list .main a")).to_have_text([titles[index] for index in shown])
+    await expect(page.get_by_role("link", name="Newer")).to_have_count(0)
+
+
+async def test_an_open_page_follows_a_failed_run_and_an_answer_given_elsewhere(site, visit):
+    run = await site.run(FAILING, "error")
+    page = await visit(f"/traces/{run.trace_id}")
+    await site.fuse.resume(run.trace_id, 'await mcp.db.send({ to: "ada" })')
+    await page.clock.fast_forward(2_000)
+    await expect(page.get_by_role("button", name="Approve 1 call")).to_be_visible()
+    await site.fuse.answer(run.trace_id, True)
+    await site.fuse.resume(run.trace_id)
+    await page.clock.fast_forward(2_000)
+    await expect(page.locator(".heading .status")).to_have_text("OK")
+
+
+async def test_a_capability_can_be_deleted_twice_and_its_links_still_lead_somewhere(site, visit):
+    run = await site.run(LOOP, intent="read three keys")
+    for page in [await visit(f"/capabilities/{run.capability}") for _ in range(2)]:
+        await page.get_by_text("Delete…").click()
+        await page.get_by_role("button", name="Delete for good").click()
+        await expect(page.get_by_text("No capabilities yet")).to_be_visible()
+    await page.goto(f"/traces/{run.trace_id}")
+    await page.get_by_role("link", name=run.capability).click()
+    await expect(page.get_by_text("This capability was deleted")).to_be_visible()
+    await expect(page.get_by_role("link", name="read three keys")).to_be_visible()
+
+
+async def test_signing_out_ends_that_cookie_and_no_other(visit):
+    page, other = await visit("/"), await visit("/")
+    cookies = await page.context.cookies()
+    await page.get_by_role("button", name="Sign out").click()
+    await expect(page.get_by_text("dagfuse ui")).to_be_visible()
+    await page.context.add_cookies(cookies)
+    assert ((await page.goto("/")).status, (await other.goto("/")).status) == (401, 200)
+
+
+CUT_OFF = """() => [...document.querySelectorAll("nav a, td, .tag, .name, .value, button:not(.unseen)")]
+    .filter((element) => element.checkVisibility())
+    .filter((element) => element.scrollWidth > element.clientWidth + 1 && element.clientWidth
+        || element.getBoundingClientRect().right > 320)
+    .map((element) => element.textContent.trim())"""
+
+
+async def test_nothing_is_cut_off_on_the_narrowest_phone(site, visit):
+    fused, loop = await site.run(AVERAGE), await site.run(LOOP)
+    await site.run('for (let i = 0; i < 9; i++) await mcp.db.send({ to: "x".repeat(90) + i })', "waiting")
+    page = await visit("/", viewport={"width": 320, "height": 600})
+    runs = (f"/traces/{run.trace_id}" for run in (fused, loop))
+    for path in ("/", *runs, "/approvals", "/servers", "/rules", "/capabilities", f"/capabilities/{loop.capability}"):
+        await page.goto(path)
+        await page.evaluate("document.querySelectorAll('details').forEach((details) => details.open = true)")
+        assert (await page.evaluate(CUT_OFF), await page.evaluate("document.documentElement.scrollWidth")) == ([], 320)

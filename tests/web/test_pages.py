@@ -1,11 +1,10 @@
 """Pages and the JSON API, as a client without JavaScript gets them."""
 
-import asyncio
 import re
 import uuid
 
 from tests.support.servers import until
-from tests.web.conftest import AVERAGE, FAILING, LOOP, SENDING, hidden_fields, text_of
+from tests.web.conftest import AVERAGE, FAILING, LOOP, SENDING, configured, hidden_fields, text_of, untouched_form
 
 
 async def test_runs_are_listed_filtered_and_paged(site, owner):
@@ -67,38 +66,16 @@ async def test_a_run_shows_its_cards_plan_and_values(site, owner):
     assert fused["logical_operations"][0]["tool_id"] == "code:filter"
 
 
-async def test_a_write_in_flight_is_no_failure_until_its_run_is_interrupted(site, owner):
-    async def yes(question):
-        return True
-
-    code = 'await mcp.db.set({ key: "a", value: 1 }); await mcp.db.slow_write({ ms: 60_000 })'
-    running = asyncio.create_task(site.fuse.execute(code, approve=yes))
-    await until(lambda: "db:slow_write" in site.log.sent())
-    [run] = (await owner.get("/api/traces?status=running")).json()["traces"]
-    text = text_of(await owner.get(f"/traces/{run['trace_id']}"))
-    assert "Running" in text and "unfinished" in text and "failed" not in text
-
-    async with site.fuse.store.database.connection() as conn:  # All that PostgreSQL sees of an owner's death.
-        await conn.execute(
-            """SELECT pg_terminate_backend(pid, 5000) FROM pg_locks JOIN pg_database ON database = pg_database.oid
-               WHERE locktype = 'advisory' AND datname = current_database()"""
-        )
-    text = text_of(await owner.get(f"/traces/{run['trace_id']}"))
-    running.cancel()
-    await asyncio.wait([running])
-    assert "Interrupted" in text and "only up to the write at which it was stored" in text
-    assert 'db:slow_write {"ms": 60000} write unknown' in text and "did not run" not in text
-
-
 async def test_many_calls_come_a_page_at_a_time(site, owner):
     run = await site.run("for (let i = 0; i < 100; i++) await mcp.db[i == 50 ? 'fail' : 'echo']().catch(() => {});")
     first, last = [text_of(await owner.get(f"/traces/{run.trace_id}?calls={page}")) for page in (1, 999)]
-    assert "1–30 of 100" in first and "Show the 1 that failed" in first
+    assert "1–30 of 100" in first and "Failures (1)" in first
     assert "91–100 of 100" in last
     failures = await owner.get(f"/traces/{run.trace_id}?failures=1")
     assert failures.text.count('id="call-') == 1 and "db:fail failed" in text_of(failures)
 
 
+@configured(policy={"rehearse": False})
 async def test_an_answer_counts_only_for_the_question_that_was_shown(site, owner):
     run = await site.run('await mcp.db.send({ to: "ada\\u202e" }); await mcp.db.send({ to: "bob" });', "waiting")
     page = await owner.get("/approvals")
@@ -123,17 +100,10 @@ async def test_an_answer_counts_only_for_the_question_that_was_shown(site, owner
     assert "Approved by dashboard" in text and "Refused by dashboard API" in text and "replayed" in text
 
 
-async def test_a_loop_s_question_counts_each_call_under_one_cap(site, owner):
-    await site.run(
-        'for (const to of ["a", "b"]) await Promise.all([to, "c"].map((to) => mcp.db.send({ to })))', "waiting"
-    )
-    text = text_of(await owner.get("/approvals"))
-    assert text.count("up to") == 1 and 'counted among those above {to: "c"}' in text
-
-
 async def test_the_rest_of_a_run_can_be_approved_at_once(site, owner):
-    run = await site.run(f'await mcp.db.set({{ key: "a", value: 1 }}); {SENDING}', "waiting", args={"to": "ada"})
-    form = hidden_fields(await owner.get("/approvals")) | {"approve": "true", "rest_of_run": "true"}
+    code = f'const set = await mcp.db.set({{ key: "a", value: 1 }}); args.to += JSON.stringify(set).length; {SENDING}'
+    run = await site.run(code, "waiting", args={"to": "ada"})
+    form = untouched_form(await owner.get("/approvals")) | {"approve": "true", "rest_of_run": "true"}
     await owner.post(f"/traces/{run.trace_id}/answer", data=form)
     assert (await site.fuse.resume(run.trace_id)).result == "sent"
 

@@ -20,7 +20,7 @@ from dagfuse.web.guard import LOOPBACK_HOSTS, Guard
 if TYPE_CHECKING:
     from dagfuse.app import Dagfuse
 
-_MAX_BODY_BYTES = 64 * 1024
+_MAX_BODY_BYTES = 2**20  # a form lists the ticked rows of a long question
 
 
 def create_app(

@@ -4,14 +4,19 @@ import contextlib
 
 from pydantic import BaseModel, Field
 from starlette.requests import Request
-from starlette.responses import RedirectResponse, Response
+from starlette.responses import PlainTextResponse, RedirectResponse, Response
 from starlette.routing import Route
 
 from dagfuse.errors import NotFoundError
-from dagfuse.models.approval import Answer
-from dagfuse.web.exchange import as_json, fuse_of, problem, read_body, read_query, render, signed, wants_json
+from dagfuse.models.approval import Answer, Question
+from dagfuse.questions import WHOLE, struck_rows, word_question
+from dagfuse.web.exchange import as_json, fuse_of, read_body, read_form, read_query, render, signed, wants_json
+from dagfuse.web.runs import run_page
+from dagfuse.web.templating import environment
 from dagfuse.web.views.paging import page_of
+from dagfuse.web.views.question import ROWS_PER_PAGE, QuestionView
 from dagfuse.web.views.run import RunView
+from dagfuse.web.views.ticks import ranges, unticked_rows
 
 _QUESTIONS_PER_PAGE = 10
 
@@ -20,11 +25,15 @@ class PageQuery(BaseModel):
     page: int = 1
 
 
-class Decision(BaseModel):
+class Named(BaseModel):
     question_id: str = Field(pattern=r"^[\w-]+$")
     """Required, so that an answer counts only for the question that was read."""
+
+
+class Decision(Named):
     approve: bool
     rest_of_run: bool = False
+    skip: str | None = None
 
 
 async def list_page(request: Request) -> Response:
@@ -32,34 +41,85 @@ async def list_page(request: Request) -> Response:
     page = page_of(await fuse.waiting(), read_query(request, PageQuery).page, _QUESTIONS_PER_PAGE)
     runs = {}
     for question in page.entries:
-        # A question can be answered without its plan.
-        with contextlib.suppress(NotFoundError):
-            runs[question.trace_id] = RunView(await fuse.trace(question.trace_id), [question])
-    return await render(request, "approvals.html", page=page, runs=runs)
+        if question.layer is not None:
+            with contextlib.suppress(NotFoundError):  # a question can be answered without its plan
+                runs[question.trace_id] = RunView(await fuse.trace(question.trace_id), [question])
+    views = [QuestionView(question) for question in page.entries]
+    return await render(request, "approvals.html", page=page, views=views, runs=runs)
 
 
 async def list_json(request: Request) -> Response:
     return as_json({"questions": [question.snake() for question in await fuse_of(request).waiting()]})
 
 
+async def draw_again(request: Request) -> Response:
+    """A search, or another page of rows."""
+    question_id = (await read_body(request, Named)).question_id
+    if await _open_question(request, question_id) is None:
+        return await _not_open(request, question_id)
+    return await run_page(request)
+
+
+async def as_text(request: Request) -> Response:
+    question_id = request.path_params["question_id"]
+    if (question := await _open_question(request, question_id)) is None:
+        return await _not_open(request, question_id)
+    return PlainTextResponse(word_question(question, WHOLE))
+
+
+async def style_sheet(_: Request) -> Response:
+    sheet = environment().get_template("question/uses.css").render(slots=range(ROWS_PER_PAGE))
+    return Response(sheet, media_type="text/css")
+
+
 async def answer(request: Request) -> Response:
     decision = await read_body(request, Decision)
-    given = Answer(
-        approve=decision.approve,
-        rest_of_run=decision.approve and decision.rest_of_run,
-        by=signed(request),
-    )
+    if (question := await _open_question(request, decision.question_id)) is None:
+        return await _not_open(request, decision.question_id)
+    given = Answer(approve=False, by=signed(request))
+    if decision.approve:
+        given = Answer(**decision.model_dump(exclude={"question_id"}), by=given.by)
+    if decision.approve and not wants_json(request):
+        form = await read_form(request)
+        given.skip = ", ".join(filter(None, (ranges(unticked_rows(question, form)), given.skip))) or None
+        if given.skip and len(struck_rows(question, given.skip)) == len(question.calls):
+            return await run_page(request, 400, "No row would be sent, so nothing was recorded. Tick one, or refuse.")
     try:
-        question = await fuse_of(request).answer(request.path_params["id"], given, decision.question_id)
-    except NotFoundError as error:
-        return await problem(request, 409, f"This answer was not recorded. {error}")
+        await fuse_of(request).answer(question.trace_id, given, question.question_id)
+    except NotFoundError:
+        return await _not_open(request, question.question_id)
     if wants_json(request):
         return as_json({"question": question.snake(), "answer": given.snake()})
-    return RedirectResponse(f"/traces/{question.trace_id}", 303)
+    return RedirectResponse(f"/traces/{question.trace_id}#", 303)
+
+
+async def _open_question(request: Request, question_id: str) -> Question | None:
+    waiting = await fuse_of(request).waiting(request.path_params["id"])
+    return next((question for question in waiting if question.question_id == question_id), None)
+
+
+async def _not_open(request: Request, question_id: str) -> Response:
+    """After a second click or another tab's, what matters is the answer that stands."""
+    fuse, trace_id = fuse_of(request), request.path_params["id"]
+    standing = await fuse.answer_to(trace_id, question_id)
+    if wants_json(request):
+        why = "It has this answer, which stands." if standing else "The run has moved on."
+        return as_json(
+            {"error": f"The question is no longer open. {why}", "answer": standing and standing.snake()}, 409
+        )
+    pressed = (await read_form(request)).get("approve")
+    agrees = standing is not None and pressed in (None, str(standing.approve).lower())
+    trace = await fuse.trace(trace_id)
+    return await render(
+        request, "question/answered.html", 200 if agrees else 409, answer=standing, agrees=agrees, trace=trace
+    )
 
 
 ROUTES = [
     Route("/approvals", list_page),
+    Route("/question.css", style_sheet),
+    Route("/traces/{id}", draw_again, methods=["POST"]),
+    Route("/traces/{id}/questions/{question_id}", as_text),
     Route("/traces/{id}/answer", answer, methods=["POST"]),
     Route("/api/approvals", list_json),
     Route("/api/traces/{id}/answer", answer, methods=["POST"]),

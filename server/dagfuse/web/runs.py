@@ -11,7 +11,8 @@ from starlette.routing import Route
 
 from dagfuse.app import TraceFilter
 from dagfuse.models.trace import TraceStatus, TraceSummary
-from dagfuse.web.exchange import as_json, fuse_of, read_query, render
+from dagfuse.web.exchange import as_json, fuse_of, read_form, read_query, render
+from dagfuse.web.views.question import QuestionView
 from dagfuse.web.views.run import Position, RunView
 
 Period = Literal["hour", "day", "week", "month"]
@@ -97,11 +98,13 @@ async def list_json(request: Request) -> Response:
     return as_json({"traces": runs, "next_before": found.next_before, "previous_after": found.previous_after})
 
 
-async def run_page(request: Request) -> Response:
+async def run_page(request: Request, status: int = 200, complaint: str = "") -> Response:
     fuse, position = fuse_of(request), read_query(request, Position)
     trace = await fuse.trace(request.path_params["id"])
     run = RunView(trace, await fuse.waiting(trace.trace_id), position)
-    return await render(request, "run/page.html", run=run)
+    form = await read_form(request)
+    views = [QuestionView(question, form) for question in run.questions]
+    return await render(request, "run/page.html", status, run=run, views=views, complaint=complaint)
 
 
 async def run_json(request: Request) -> Response:

@@ -1,15 +1,19 @@
 """The Jinja environment."""
 
 import functools
+from collections.abc import Collection
 from urllib.parse import quote, urlencode
 
 import jinja2
 from markupsafe import Markup
 from starlette.requests import Request
 
+from dagfuse import outcomes
+from dagfuse.models.approval import Question
 from dagfuse.models.capability import Capability
+from dagfuse.models.trace import TraceSummary
 from dagfuse.upstream import call_text
-from dagfuse.web.views import text, values
+from dagfuse.web.views import text, ticks, values
 from dagfuse.web.views.run import RunView
 
 
@@ -34,9 +38,15 @@ def environment() -> jinja2.Environment:
         line_link=_line_link,
         percent=text.percent,
         pretty=values.pretty,
+        rows=_rows,
+        run_state=outcomes.run_state,
         segment=segment,
         spelt_out=values.spelt_out,
         timestamp=text.timestamp,
+        title_of=_title,
+        tools_of=_tools,
+        whole_text=values.whole_text,
+        writes_by_state=outcomes.writes_by_state,
     )
     return env
 
@@ -59,6 +69,19 @@ def _changed(request: Request, **changes: object) -> str:
 
 def _line_link(request: Request, run: RunView, line: int) -> str:
     return f"{'' if run.listing.shows(line) else _changed(request, line=line)}#L{line}"
+
+
+def _title(run: TraceSummary | Question) -> str:
+    return run.intent or f"Run {run.trace_id[-8:]}"
+
+
+def _tools(run: TraceSummary) -> list[str]:
+    """With those that it stopped before."""
+    return list(dict.fromkeys([*run.tools_used, *(writes.tool for writes in run.writes or ())]))
+
+
+def _rows(numbers: Collection[int]) -> str:
+    return f"{'row' if len(numbers) == 1 else 'rows'} {text.clip(ticks.ranges(numbers), 60)}"
 
 
 def _call(capability: Capability) -> str:

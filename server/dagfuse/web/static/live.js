@@ -14,11 +14,14 @@ function replace(region, fresh) {
   region.replaceWith(fresh);
   for (const id of opened) document.getElementById(id)?.setAttribute("open", "");
   const again = focused && document.getElementById(focused);
+  dispatchEvent(new Event("replaced"));
   if (again) (again.querySelector(":scope > summary") ?? again).focus({ preventScroll: true });
 }
 
 async function refresh() {
-  const response = await fetch(location.href);
+  // A question on the page is never replaced, so the server need not draw any.
+  const headers = document.querySelector(".question") ? { "X-Keeps-Questions": "1" } : {};
+  const response = await fetch(location.href, { headers });
   if (!response.ok) throw new Error(response.statusText);
   const page = new DOMParser().parseFromString(await response.text(), "text/html");
   const selection = getSelection();
@@ -26,7 +29,7 @@ async function refresh() {
     const fresh = page.getElementById(region.id);
     if (!fresh || versionOf(fresh) === shown.get(region.id)) continue;
     // A question never changes under the pointer: the click would approve what nobody has read.
-    if (region.querySelector(".question")) document.getElementById("outdated").hidden = false;
+    if (headers["X-Keeps-Questions"] && fresh.querySelector(".question")) document.getElementById("outdated").hidden = false;
     else if (region.querySelector("details[open] > form")) continue; // it would lose what was unticked
     else if (selection.isCollapsed || !region.contains(selection.anchorNode)) replace(region, fresh);
   }

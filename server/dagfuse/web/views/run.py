@@ -3,17 +3,19 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import Literal
 
 from pydantic import BaseModel
 
 from dagfuse.models.approval import Question
 from dagfuse.models.plan import NodeView
-from dagfuse.models.trace import Trace
+from dagfuse.models.trace import CallRecord, Trace
+from dagfuse.outcomes import State, call_state
 from dagfuse.web.views import graph, source, timeline
 from dagfuse.web.views.paging import Page, page_of
 from dagfuse.web.views.palette import server_of
 from dagfuse.web.views.scale import TimeScale
-from dagfuse.web.views.states import TaskState, task_states
+from dagfuse.web.views.states import node_states
 from dagfuse.web.views.waterfall import Waterfall, waterfall
 
 _CARDS_PER_PAGE = 60
@@ -25,7 +27,13 @@ class Position(BaseModel):
     tasks: int = 1
     calls: int = 1
     failures: bool = False
+    only: Literal["writes", "failures"] | State | None = None
+    """A state leaves the writes that are in it."""
     line: int | None = None
+
+    @property
+    def filter(self) -> str | None:
+        return "failures" if self.failures else self.only
 
 
 @dataclass(frozen=True)
@@ -36,7 +44,7 @@ class RunView:
 
     @property
     def is_snapshot(self) -> bool:
-        """Its tasks are as they stood when it was last stored. Only its calls, from the journal, are up to date."""
+        """Only its calls, from the journal, are up to date. Its other tasks are as at its first write."""
         return self.trace.status in ("running", "interrupted")
 
     @cached_property
@@ -51,11 +59,19 @@ class RunView:
 
     @cached_property
     def waterfall(self) -> Waterfall:
-        return waterfall(self.trace, self.scale, self.position.calls, self.position.failures)
+        return waterfall(self.trace, self.scale, self.position.calls, self.position.filter)
 
     @cached_property
-    def states(self) -> dict[str, TaskState]:
-        return task_states(self.trace, self.questions)
+    def states(self) -> dict[str, State]:
+        return node_states(self.trace, self.questions)
+
+    def state_of(self, call: CallRecord) -> State:
+        return call_state(self.trace, call)
+
+    @property
+    def progress(self) -> str:
+        """Changes as a run goes on within one version of its trace."""
+        return f"{self.trace.call_count} {sum(call.outcome == 'unknown' for call in self.trace.calls)}"
 
     @cached_property
     def servers(self) -> list[str]:

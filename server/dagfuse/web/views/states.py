@@ -1,33 +1,21 @@
-"""How far each task of a run got."""
+"""How far each task of a run's plan got."""
 
 from collections.abc import Sequence
-from typing import Literal
 
 from dagfuse.models.approval import Question
 from dagfuse.models.trace import Trace
-from dagfuse.web.views.palette import server_of
-
-TaskState = Literal["ran", "failed", "waiting", "unfinished"]
+from dagfuse.outcomes import State, task_states
 
 
-def task_states(trace: Trace, questions: Sequence[Question]) -> dict[str, TaskState]:
+def node_states(trace: Trace, questions: Sequence[Question]) -> dict[str, State]:
     """By logical or physical id. A task that never started is left out."""
-    has_ended = trace.status in ("ok", "error")
-    failed_calls = {call.task_id for call in trace.calls if call.outcome == "failed"}
     parts = {task.id: task.fused_from or [] for task in trace.plan.physical.tasks} if trace.plan else {}
-
-    states: dict[str, TaskState] = {}
+    states = task_states(trace)
     for task in trace.task_results:
-        if task.success:
-            states[task.task_id] = "ran"
-        elif not has_ended and (task.loop_id or (server_of(task.tool) and task.task_id not in failed_calls)):
-            states[task.task_id] = "waiting" if trace.status == "waiting" else "unfinished"
-        else:
-            states[task.task_id] = "failed"
         if task.logical_operations is None:
             states.update(dict.fromkeys(parts.get(task.task_id, ()), states[task.task_id]))
         else:
-            states.update({step.task_id: "ran" if step.success else "failed" for step in task.logical_operations})
+            states.update({step.task_id: "done" if step.success else "failed" for step in task.logical_operations})
 
     if "waiting" not in states.values():
         for question in questions:

@@ -1,11 +1,12 @@
 """A run's tasks by layer, and the time axis that they are drawn on."""
 
 import statistics
-from collections import defaultdict
-from collections.abc import Sequence
+from collections import Counter, defaultdict
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from dagfuse.models.trace import ApprovalRecord, CallRecord, TaskResult, Trace
+from dagfuse.outcomes import State, call_state
 from dagfuse.web.views.palette import server_of
 from dagfuse.web.views.scale import TimeScale
 
@@ -15,7 +16,8 @@ class BodyTool:
     tool: str
     ran: bool
     calls: int
-    failures: int
+    states: Mapping[State, int]
+    """How many of its calls are in each state, reads that went well aside."""
     median_ms: float | None
 
 
@@ -27,6 +29,10 @@ class Card:
     calls: Sequence[CallRecord]
     body: Sequence[BodyTool]
     operation_count: int
+
+    @property
+    def states(self) -> Mapping[State, int]:
+        return sum((Counter(entry.states) for entry in self.body), Counter[State]())
 
     @property
     def replayed(self) -> bool:
@@ -67,19 +73,20 @@ def cards(trace: Trace, tasks: Sequence[TaskResult]) -> list[Card]:
             task,
             colour_of=next((tool for tool in tools if server_of(tool)), task.tool),
             calls=calls,
-            body=[_body_tool(tool, tool in ran, calls) for tool in tools],
+            body=[_body_tool(trace, tool, tool in ran, calls) for tool in tools],
             operation_count=sizes.get(task.task_id) or len(task.logical_operations or ()),
         )
 
     return [card(task) for task in tasks]
 
 
-def _body_tool(tool: str, in_path: bool, calls: Sequence[CallRecord]) -> BodyTool:
-    own = [call for call in calls if call.tool == tool and not call.unused]
+def _body_tool(trace: Trace, tool: str, in_path: bool, calls: Sequence[CallRecord]) -> BodyTool:
+    made = [call for call in calls if call.tool == tool and not call.unused]
+    own = [call for call in made if call.outcome != "skipped"]
     return BodyTool(
         tool,
         ran=in_path or bool(own),
         calls=len(own),
-        failures=sum(call.outcome != "done" for call in own),
+        states=Counter(state for call in made if (state := call_state(trace, call)) != "done"),
         median_ms=statistics.median(call.duration_ms for call in own) if own else None,
     )

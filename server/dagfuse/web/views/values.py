@@ -67,6 +67,18 @@ def spelt_out(text: str) -> Markup:
     return Markup(replace_hidden(escape(text, quote=False), _mark))
 
 
+def whole_text(text: str) -> Markup:
+    """With its line breaks."""
+    return spelt_out(text[:_FOLDED_CHARS]) + Markup(_left_out(text))
+
+
+def _left_out(text: str) -> str:
+    if len(text) <= _FOLDED_CHARS:
+        return ""
+    left_out = count(len(text) - _FOLDED_CHARS, "character")
+    return f'<mark class="hidden-character">{left_out} not shown: the plain text has them all</mark>'
+
+
 def _mark(character: str) -> str:
     return f'<mark class="hidden-character">{escape_sequence(character)}</mark>'
 
@@ -105,7 +117,4 @@ def _string(text: str) -> str:
 
 def _fold(label: str, text: str) -> str:
     body = escape(replace_hidden(text[:_FOLDED_CHARS], escape_sequence), quote=False)
-    if len(text) > _FOLDED_CHARS:
-        left_out = count(len(text) - _FOLDED_CHARS, "character")
-        body += f'<mark class="hidden-character">{left_out} not shown: the JSON API has them all</mark>'
-    return f'<details class="fold"><summary>{label}</summary>{body}</details>'
+    return f'<details class="fold"><summary>{label}</summary>{body}{_left_out(text)}</details>'

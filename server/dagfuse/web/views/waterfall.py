@@ -2,10 +2,11 @@
 
 import heapq
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 from dagfuse.models.trace import ApprovalRecord, CallRecord, Trace
+from dagfuse.outcomes import TROUBLE, call_state
 from dagfuse.web.views.paging import Page, page_of
 from dagfuse.web.views.scale import Bar, TimeScale
 from dagfuse.web.views.timeline import waits
@@ -33,25 +34,34 @@ class Waterfall:
     scale: TimeScale
     overview: Overview | None
     """Set when the page shows only some of the calls, and its scale is zoomed in on them."""
-    failure_count: int
-    capabilities: set[str]
+    counts: dict[str, int]
+    """How many calls each filter would leave, if any."""
+    total: int
+
+    @property
+    def filters(self) -> dict[str, int]:
+        """Those worth offering."""
+        return {name: self.counts[name] for name in ("writes", "failures") if 0 < self.counts.get(name, 0) < self.total}
 
 
-def waterfall(trace: Trace, scale: TimeScale, page_number: int = 1, only_failures: bool = False) -> Waterfall:
+def waterfall(trace: Trace, scale: TimeScale, page_number: int = 1, only: str | None = None) -> Waterfall:
     # A write left over from an earlier attempt has no place on this one's clock.
     calls = [call for call in trace.calls if not call.earlier]
     timed: list[Event] = [*waits(trace), *calls]
     events = [*(call for call in trace.calls if call.earlier), *sorted(timed, key=lambda event: event.start_ms)]
-    failures: list[Event] = [event for event in events if isinstance(event, CallRecord) and _has_failed(event)]
-    page = page_of(failures if only_failures else events, page_number, _ROWS_PER_PAGE)
-    capabilities = {name for call in trace.calls for name in call.within or ()}
+    passing: dict[str | None, list[Event]] = defaultdict(list)
+    for event in events:
+        for name in _filters_passed(trace, event) if isinstance(event, CallRecord) else ():
+            passing[name].append(event)
+    counts = {name: len(found) for name, found in passing.items() if name}
+    page = page_of(passing[only] if only else events, page_number, _ROWS_PER_PAGE)
     if len(page.entries) == len(events):
-        return Waterfall(page, scale, None, len(failures), capabilities)
+        return Waterfall(page, scale, None, counts, len(events))
 
     shown = [event for event in page.entries if isinstance(event, ApprovalRecord) or not event.earlier]
     start = min((event.start_ms for event in shown), default=0)
     end = max((event.start_ms + event.duration_ms for event in shown), default=0)
-    return Waterfall(page, scale.zoomed(start, end), overview(calls, scale, start, end), len(failures), capabilities)
+    return Waterfall(page, scale.zoomed(start, end), overview(calls, scale, start, end), counts, len(events))
 
 
 def overview(calls: Iterable[CallRecord], scale: TimeScale, start_ms: float, end_ms: float) -> Overview:
@@ -80,4 +90,12 @@ def overview(calls: Iterable[CallRecord], scale: TimeScale, start_ms: float, end
 
 
 def _has_failed(call: CallRecord) -> bool:
-    return call.outcome != "done" and not call.unused
+    return call.outcome in TROUBLE and not call.unused and not (call.is_capability and call.outcome == "unknown")
+
+
+def _filters_passed(trace: Trace, call: CallRecord) -> Iterator[str]:
+    state = call_state(trace, call)
+    if not (call.read_only or call.is_capability):
+        yield from ("writes", state)
+    if state in TROUBLE and not call.unused:
+        yield "failures"
