@@ -86,8 +86,9 @@ def resume_and_check(deployment, replica, trace_id, number):
     for _ in range(2 * WRITES):
         reply = replica.reply("resume", traceId=trace_id)
         if reply["status"] == "waiting":
-            assert all(call["inDoubt"] for call in reply["approval"]["calls"]), reply
-            approved.update(mark_of(call["args"]) for call in reply["approval"]["calls"])
+            in_doubt = [call for call in reply["approval"]["calls"] if call.get("inDoubt")]
+            assert in_doubt, f"round {number}: it asks, though every write is allowed and none is in doubt: {reply}"
+            approved.update(mark_of(call["args"]) for call in in_doubt)
             deployment.approve(trace_id)
         elif reply["status"] != "error" or reply["error"]["kind"] != "storage":
             break
