@@ -118,6 +118,11 @@ async def browser():
         yield await playwright.chromium.launch(executable_path=CHROMIUM, args=[*OFFLINE, "--disable-gpu"])
 
 
+async def press(page, name):
+    async with page.expect_navigation():
+        await page.get_by_role("button", name=name).click()
+
+
 def is_fault(message):
     """Chromium also logs the status of a page that turns a request down."""
     return message.type == "error" and not re.search("status of (400|401|409)", message.text)

@@ -3,7 +3,7 @@
 import pytest
 from playwright.async_api import expect
 
-from tests.web.conftest import SENDING, configured, hidden_fields, text_of
+from tests.web.conftest import SENDING, configured, hidden_fields, press, text_of
 
 MAILS = 'for (let i = 1; i <= args.count; i++) await mcp.db.send({ to: `user${i}@example.com`, subject: "Hello" });'
 
@@ -12,11 +12,6 @@ with_and_without_scripts = pytest.mark.parametrize("scripts", [True, False], ids
 
 def box(page, row):
     return page.locator(f"[name=row-{row}]")
-
-
-async def press(page, name):
-    async with page.expect_navigation():
-        await page.get_by_role("button", name=name).click()
 
 
 @with_and_without_scripts

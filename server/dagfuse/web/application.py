@@ -47,6 +47,7 @@ def create_app(
         max_body_size=_MAX_BODY_BYTES,
     )
     app.state.fuse = fuse
+    app.state.own_runs = set()
     return app
 
 

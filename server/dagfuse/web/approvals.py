@@ -10,6 +10,7 @@ from starlette.routing import Route
 from dagfuse.errors import NotFoundError
 from dagfuse.models.approval import Answer, Question
 from dagfuse.questions import WHOLE, struck_rows, word_question
+from dagfuse.web import own_runs
 from dagfuse.web.exchange import as_json, fuse_of, read_body, read_form, read_query, render, signed, wants_json
 from dagfuse.web.runs import run_page
 from dagfuse.web.templating import environment
@@ -88,6 +89,7 @@ async def answer(request: Request) -> Response:
         await fuse_of(request).answer(question.trace_id, given, question.question_id)
     except NotFoundError:
         return await _not_open(request, question.question_id)
+    await own_runs.go_on(request, question.trace_id)
     if wants_json(request):
         return as_json({"question": question.snake(), "answer": given.snake()})
     return RedirectResponse(f"/traces/{question.trace_id}#", 303)

@@ -1,4 +1,7 @@
-"""Saved programs: the list, one of them, renaming and deleting, and a try of `discover`."""
+"""Saved programs: the list, one of them, running, renaming and deleting, and a try of `discover`."""
+
+import secrets
+from typing import Any
 
 from pydantic import BaseModel, Field
 from starlette.requests import Request
@@ -7,9 +10,12 @@ from starlette.routing import Route
 
 from dagfuse.errors import DagfuseError, NotFoundError, StorageError
 from dagfuse.models.capability import Capability
-from dagfuse.web.exchange import as_json, fuse_of, read_body, read_query, render, wants_json
+from dagfuse.web import own_runs
+from dagfuse.web.exchange import as_json, fuse_of, read_body, read_form, read_query, render, wants_json
 from dagfuse.web.runs import RunQuery, find_runs
 from dagfuse.web.templating import segment
+from dagfuse.web.views.parameters import arguments_of, fields_of
+from dagfuse.web.views.question import QuestionView
 from dagfuse.web.views.source import listing
 
 _PER_PAGE = 50
@@ -30,6 +36,12 @@ class DiscoverQuery(BaseModel):
 
 class Renaming(BaseModel):
     name: str
+
+
+class Launch(BaseModel):
+    form_id: str
+    """Starts one run, however often it is sent."""
+    start: bool = False
 
 
 async def list_page(request: Request) -> Response:
@@ -55,7 +67,8 @@ async def discover_json(request: Request) -> Response:
     return as_json((await fuse_of(request).discover(asked.query, asked.server, asked.limit)).snake())
 
 
-async def capability_page(request: Request, status: int = 200, new_name: str = "", complaint: str = "") -> Response:
+async def capability_page(request: Request, status: int = 200, **outcome: Any) -> Response:
+    """`outcome` is that of a form on it."""
     name = request.path_params["name"]
     found = await find_runs(request, RunQuery(capability=name, limit=_LATEST_RUNS))
     try:
@@ -64,6 +77,7 @@ async def capability_page(request: Request, status: int = 200, new_name: str = "
         if not found.runs:
             raise
         return await render(request, "deleted_capability.html", name=name, found=found)
+    form = await read_form(request)
     return await render(
         request,
         "capability.html",
@@ -71,9 +85,28 @@ async def capability_page(request: Request, status: int = 200, new_name: str = "
         capability=capability,
         listing=listing(capability.code),
         found=found,
-        new_name=new_name,
-        complaint=complaint,
+        fields=fields_of(capability.parameters, form if "form_id" in form else None),
+        form_id=secrets.token_hex(16),
+        **outcome,
     )
+
+
+async def rehearse_or_run(request: Request) -> Response:
+    capability, launch = await _named(request), await read_body(request, Launch)
+    try:
+        args = arguments_of(fields_of(capability.parameters, await read_form(request)))
+        if not launch.start:
+            reply = await own_runs.rehearse(request, capability, args)
+            rehearsal = reply.question and QuestionView(reply.question, asks=False)
+            return await capability_page(request, rehearsed=reply, rehearsal=rehearsal)
+        trace_id = await own_runs.start(request, capability, args, launch.form_id)
+    except StorageError:
+        raise
+    except DagfuseError as error:
+        return await capability_page(request, 400, not_run=str(error))
+    if trace_id is None:
+        return await capability_page(request, has_started=True)
+    return RedirectResponse(f"/traces/{trace_id}#", 303)
 
 
 async def capability_json(request: Request) -> Response:
@@ -87,7 +120,7 @@ async def rename(request: Request) -> Response:
     except DagfuseError as error:
         if wants_json(request) or isinstance(error, StorageError):
             raise
-        return await capability_page(request, 400, new_name, str(error))
+        return await capability_page(request, 400, new_name=new_name, not_renamed=str(error))
     if wants_json(request):
         return as_json(_json(renamed))
     return RedirectResponse(f"/capabilities/{segment(renamed.name)}", 303)
@@ -118,6 +151,7 @@ ROUTES = [
     Route("/capabilities/{name:path}/rename", rename, methods=["POST"]),
     Route("/capabilities/{name:path}/delete", delete, methods=["POST"]),
     Route("/capabilities/{name:path}", capability_page),
+    Route("/capabilities/{name:path}", rehearse_or_run, methods=["POST"]),
     Route("/api/discover", discover_json),
     Route("/api/capabilities", list_json),
     Route("/api/capabilities/{name:path}/rename", rename, methods=["POST"]),

@@ -10,6 +10,7 @@ from starlette.responses import PlainTextResponse, Response
 from starlette.routing import Route
 
 from dagfuse.app import TraceFilter
+from dagfuse.models.reply import Rehearsal
 from dagfuse.models.trace import TraceStatus, TraceSummary
 from dagfuse.web.exchange import as_json, fuse_of, read_form, read_query, render
 from dagfuse.web.views.question import QuestionView
@@ -104,7 +105,12 @@ async def run_page(request: Request, status: int = 200, complaint: str = "") -> 
     run = RunView(trace, await fuse.waiting(trace.trace_id), position)
     form = await read_form(request)
     views = [QuestionView(question, form) for question in run.questions]
-    return await render(request, "run/page.html", status, run=run, views=views, complaint=complaint)
+    rehearsal = None
+    if trace.status == "rehearsed" and (stored := await fuse.result_json(trace.trace_id)):
+        rehearsal = QuestionView.of_rehearsal(trace, Rehearsal.model_validate_json(stored))
+    return await render(
+        request, "run/page.html", status, run=run, views=views, rehearsal=rehearsal, complaint=complaint
+    )
 
 
 async def run_json(request: Request) -> Response:

@@ -20,8 +20,9 @@ function replace(region, fresh) {
 
 async function refresh() {
   // A question on the page is never replaced, so the server need not draw any.
-  const headers = document.querySelector(".question") ? { "X-Keeps-Questions": "1" } : {};
+  const headers = document.querySelector("form.question") ? { "X-Keeps-Questions": "1" } : {};
   const response = await fetch(location.href, { headers });
+  if ([404, 405].includes(response.status)) return; // the page is a form's answer, and has no address of its own
   if (!response.ok) throw new Error(response.statusText);
   const page = new DOMParser().parseFromString(await response.text(), "text/html");
   const selection = getSelection();
@@ -29,7 +30,7 @@ async function refresh() {
     const fresh = page.getElementById(region.id);
     if (!fresh || versionOf(fresh) === shown.get(region.id)) continue;
     // A question never changes under the pointer: the click would approve what nobody has read.
-    if (headers["X-Keeps-Questions"] && fresh.querySelector(".question")) document.getElementById("outdated").hidden = false;
+    if (headers["X-Keeps-Questions"] && fresh.querySelector(".question:not(.rehearsal)")) document.getElementById("outdated").hidden = false;
     else if (region.querySelector("details[open] > form")) continue; // it would lose what was unticked
     else if (selection.isCollapsed || !region.contains(selection.anchorNode)) replace(region, fresh);
   }

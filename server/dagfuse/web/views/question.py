@@ -5,9 +5,11 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 from dagfuse.models.approval import AskedCall, Difference, Question
+from dagfuse.models.reply import Rehearsal
+from dagfuse.models.trace import Trace
 from dagfuse.questions import RowGroup, group_rows, struck_rows
 from dagfuse.web.views.paging import Page, page_of
 from dagfuse.web.views.ticks import ranges, unticked_rows
@@ -57,11 +59,13 @@ class Section(NamedTuple):
 
 
 class QuestionView:
-    def __init__(self, question: Question, form: Mapping[str, str] | None = None) -> None:
+    def __init__(self, question: Question, form: Mapping[str, str] | None = None, *, asks: bool = True) -> None:
         """`form` is what the last page of it sent, with the button that was pressed."""
         self.question = question
+        self.call_count = len(question.calls)
         self.form = form = form if form and form.get("question_id") == question.question_id else {}
-        self.has_boxes = any(call.row for call in question.calls)
+        self._is_rehearsed = any(call.row for call in question.calls)
+        self.has_boxes = asks and self._is_rehearsed
         self.is_searchable = len(question.calls) >= _SEARCHED_FROM_ROWS
         self.unticked = unticked_rows(question, form)
         self.search = form.get("only", form.get("search" if "find" in form else "searched", "")).strip()
@@ -72,11 +76,19 @@ class QuestionView:
             self.unticked = self.unticked - found if "tick" in form else self.unticked | found
         self.struck = self._struck()
 
+    @classmethod
+    def of_rehearsal(cls, trace: Trace, rehearsal: Rehearsal) -> Self:
+        """From the copy that is stored, which may have only the first calls."""
+        fields = {name: getattr(rehearsal, name) for name in ("message", "calls", "complete", "failure")}
+        view = cls(Question(question_id="", trace_id=trace.trace_id, asked_at=trace.started_at, **fields), asks=False)
+        view.call_count = rehearsal.call_count
+        return view
+
     @cached_property
     def groups(self) -> list[RowGroup]:
         groups = group_rows(self.question.calls)
         # In a question by layer, arguments may be only those of a loop's first call.
-        return groups if self.has_boxes else [group._replace(common={}) for group in groups]
+        return groups if self._is_rehearsed else [group._replace(common={}) for group in groups]
 
     @cached_property
     def leftover(self) -> list[RowGroup]:

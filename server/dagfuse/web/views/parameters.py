@@ -1,0 +1,72 @@
+"""A capability's parameters as the fields of a form, and back."""
+
+import json
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from dagfuse.errors import DagfuseError
+from dagfuse.models.capability import Parameter
+from dagfuse.web.views.text import prose
+
+_ONE_LINE_CHARS = 60
+
+
+@dataclass(frozen=True)
+class ParameterField:
+    name: str
+    parameter: Parameter
+    sent: Mapping[str, str] | None
+    """The form, once it has been sent."""
+
+    @property
+    def has_default(self) -> bool:
+        return self.parameter.constant and not self.parameter.required
+
+    @property
+    def is_text(self) -> bool:
+        """Any other takes JSON, as does a text that a browser would alter or that hides characters."""
+        default = self.parameter.default or ""
+        return self.parameter.type == "string" and prose(default) == default and "\r" not in default
+
+    @property
+    def first_text(self) -> str:
+        if not self.has_default:
+            return ""
+        return str(self.parameter.default) if self.is_text else _as_json(self.parameter.default)
+
+    @property
+    def text(self) -> str:
+        return self.first_text if self.sent is None else self.sent.get(self.name, "").replace("\r\n", "\n")
+
+    @property
+    def line_count(self) -> int:
+        is_short = self.parameter.type in ("number", "boolean", "unknown") or self.is_text
+        return max(self.text.count("\n") + 1, len(self.text) // _ONE_LINE_CHARS + 1, 1 if is_short else 2)
+
+    def value(self) -> Any:
+        if self.is_text:
+            return self.text
+        try:
+            return json.loads(self.text)
+        except (ValueError, RecursionError) as error:
+            if self.parameter.type == "unknown":
+                return self.text
+            expected = f"{self.parameter.name} takes {self.parameter.type}, written as JSON"
+            raise DagfuseError(f"{expected}. {error if self.text else 'It is empty'}.") from None
+
+
+def fields_of(parameters: Sequence[Parameter], sent: Mapping[str, str] | None = None) -> list[ParameterField]:
+    return [ParameterField(f"parameter-{one.name}", one, sent) for one in parameters]
+
+
+def arguments_of(fields: Sequence[ParameterField]) -> dict[str, Any]:
+    """Of the fields that were changed. One whose default was cleared is empty, not left out."""
+    return {field.parameter.name: field.value() for field in fields if field.text != field.first_text}
+
+
+def _as_json(value: Any) -> str:
+    text = json.dumps(value, ensure_ascii=False)
+    if len(text) > _ONE_LINE_CHARS:
+        text = json.dumps(value, ensure_ascii=False, indent=2)
+    return text if prose(text) == text else json.dumps(value)
