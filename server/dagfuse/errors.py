@@ -13,6 +13,7 @@ ErrorKind = Literal[
     "limit",
     "cancelled",
     "storage",
+    "conflict",
     "internal",
 ]
 

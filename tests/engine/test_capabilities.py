@@ -92,7 +92,7 @@ async def test_a_run_waits_fails_and_resumes_inside_a_capability(fuse, gateways)
     gateways.log.clear()
     careful = await gateways.open(allow=())
     code = f"{call(name, '{ people: [`a@x`] }')}; {call(name, '{ people: [`b@x`, `bad@x`] }')}"
-    failed = await approve_and_resume(careful, await approve_and_resume(careful, await careful.execute(code)))
+    failed = await approve_and_resume(careful, await careful.execute(code))
     assert (failed.error.kind, gateways.recipients()) == ("tool", ["a@x", "b@x", "bad@x"])
 
     await fuse.resume(failed.trace_id)
@@ -124,13 +124,13 @@ async def test_old_and_new_names_work_and_an_edited_export_is_refused(fuse):
     assert (await ok(fuse, call(name))).result == 1
 
 
-async def test_the_same_call_twice_keeps_two_tapes(fuse, gateways):
+async def test_the_same_call_twice_takes_two_courses(fuse, gateways):
     code = 'await mcp.db.set(crypto.randomUUID(), Date.now()); await mcp.mail.send("a@x")'
     name = (await ok(fuse, code, intent="note and send")).capability
     gateways.log.clear()
     careful = await gateways.open(allow=["db:*"])
     reply = await careful.execute(f"{call(name)}; {call(name)}")
-    assert (await approve_and_resume(careful, await approve_and_resume(careful, reply))).status == "ok"
+    assert (await approve_and_resume(careful, reply)).status == "ok"
     assert gateways.log.sent() == ["db:set", "mail:send"] * 2
     assert len({args["key"] for tool, args in gateways.log.calls() if tool == "db:set"}) == 2
 
@@ -141,8 +141,7 @@ async def test_concurrent_calls_keep_their_order_and_each_answer_counts(fuse, ga
     calls = [f"mcp.{name.replace(':', '.')}({{ to: '{i}@x', subject: 's' }})" for i in range(5)]
     careful = await gateways.open(allow=())
     reply = await careful.execute(f"await Promise.all([{', '.join(calls)}, mcp.mail.send('5@x')])")
-    for _ in range(6):
-        reply = await approve_and_resume(careful, reply)
+    reply = await approve_and_resume(careful, reply)
     assert (reply.status, gateways.recipients()) == ("ok", [f"{i}@x" for i in range(6)])
 
 

@@ -10,6 +10,7 @@ from anyio.abc import TaskGroup
 from dagfuse.app.capabilities import Capabilities
 from dagfuse.app.questions import Questions
 from dagfuse.app.rules import Rules
+from dagfuse.app.state import SharedState
 from dagfuse.engine import Engine, Leftover, Listener, Mend, Services
 from dagfuse.errors import DagfuseError, StorageError
 from dagfuse.learning import Finder, LearnReport
@@ -42,6 +43,7 @@ class Dagfuse:
         self.capabilities = Capabilities(self.store.capabilities, self.upstreams, self._engine.saver.verify)
         self.questions = Questions(self.store.approvals)
         self.rules = Rules(self.config, self.policy, self.store, self.upstreams)
+        self.state = SharedState(self.store)
         self._finder = Finder(
             self.config,
             self.upstreams,

@@ -21,6 +21,7 @@ COMMANDS = (
     "explain",
     "traces",
     "capabilities",
+    "state",
     "learn",
     "ui",
     "db",

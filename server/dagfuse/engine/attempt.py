@@ -12,6 +12,8 @@ from dagfuse.compiler import Plan
 from dagfuse.deno import SuddenDeathError
 from dagfuse.engine.approval.gate import Gate, MustWait
 from dagfuse.engine.approval.proposal import Proposal
+from dagfuse.engine.built_ins.draft import StateDraft
+from dagfuse.engine.built_ins.stored import StoredData
 from dagfuse.engine.calls.checking import CallChecker, CheckedCall
 from dagfuse.engine.calls.clock import RunClock
 from dagfuse.engine.calls.dispatcher import Dispatcher
@@ -87,8 +89,17 @@ class Attempt:
         self._resolver = Resolver(upstreams, services.store.capabilities)
         self._tracer = Tracer(self.trace_id, writer.epoch, state, calls, clock, config)
         self._committer = Committer(journal, writer, self._tasks, lambda: self.reporter.running_trace())
+        draft = StateDraft()
+        stored = StoredData(
+            services.store,
+            writer,
+            draft,
+            may_change_state=lambda: self._resolver.may_change_state,
+            announce=self._committer.commit,
+            seconds_left=clock.seconds_left,
+        )
         self.reporter: Reporter = Reporter(
-            journal, self._committer, self._tracer, services.store, saver, limits, is_resumed=writer.epoch > 1
+            journal, self._committer, self._tracer, services.store, stored, saver, limits, is_resumed=writer.epoch > 1
         )
         self._parts = RunnerParts(
             journal,
@@ -98,6 +109,8 @@ class Attempt:
             services.pool,
             upstreams,
             partial(self._planner.plan, strategy=state.begun.strategy, resolver=self._resolver, nested=True),
+            stored,
+            draft,
         )
         sender = Sender(upstreams, services.shapes, turns.to_write, lambda: self._listener().on_progress)
         self._rehearser = Rehearser(self._parts, policy, sender, calls, services.shapes, limits.tool_calls)
@@ -191,7 +204,9 @@ class Attempt:
             return await self._rehearse(())
         executor = ControlledExecutor(self._parts, self._live, plan if with_hooks else plan.without_hooks(), Scope())
         self._tracer.program = executor.plan, executor.probes
-        return await executor.execute(begun.args_json)
+        step = await executor.execute(begun.args_json)
+        await self._parts.stored.wait_to_commit()
+        return step
 
     async def _come_to_rest(self) -> None:
         """A rehearsal starts from the journal, so that should have the answers that are on their way."""

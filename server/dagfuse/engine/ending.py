@@ -10,6 +10,7 @@ from dagfuse.config.sections import LimitsConfig
 from dagfuse.deno import Step
 from dagfuse.engine.approval.gate import MustWait, new_question
 from dagfuse.engine.approval.proposal import Proposal
+from dagfuse.engine.built_ins.stored import StoredData
 from dagfuse.engine.capabilities.saving import CapabilitySaver
 from dagfuse.engine.journal import entries
 from dagfuse.engine.journal.committer import Committer
@@ -39,6 +40,7 @@ class Reporter:
         committer: Committer,
         tracer: Tracer,
         store: Store,
+        stored: StoredData,
         saver: CapabilitySaver,
         limits: LimitsConfig,
         *,
@@ -48,6 +50,7 @@ class Reporter:
         self._committer = committer
         self._tracer = tracer
         self._traces, self._redactor = store.traces, store.redactor
+        self._stored = stored
         self._saver = saver
         self._result_chars = limits.result_chars
         self._is_resumed = is_resumed
@@ -63,7 +66,10 @@ class Reporter:
     async def report(self, ending: Ending, uses: list[CapabilityUse], *, is_heard: bool) -> Reply:
         match ending:
             case Step():
-                return await self._succeed(ending, uses)
+                try:
+                    return await self._succeed(ending, uses.copy())
+                except RunError as error:  # its changes to mcp.state were refused
+                    ending = error
             case Proposal():
                 return await self._list_rehearsal(ending)
             case MustWait():
@@ -140,6 +146,10 @@ class Reporter:
         self.trace, stored = trace, self._for_storage(trace)
         prepared = await offload(trace.code, self._traces.prepare, stored)
         closing: Sequence[tuple[str, object]] = await self._committer.close(keep=trace.status == "error")
+        if trace.success and self._stored.has_changes:
+            entry = self._traces.entry(stored, prepared=prepared, **more)
+            await self._stored.commit([("trace", entry), *closing])
+            return entry["capability"] is not None
         try:
             return self._traces.record(stored, extra=closing, prepared=prepared, **more)
         except StorageError as error:

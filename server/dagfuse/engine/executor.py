@@ -7,8 +7,9 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
+from dagfuse.built_ins import BUILT_INS, BuiltIn
 from dagfuse.compiler import Plan
-from dagfuse.deno import CallRequest, Event, Prefetch, Sandbox, Start, Step, TimerFired
+from dagfuse.deno import CallRequest, Event, Prefetch, Resolved, Sandbox, Start, Step, TimerFired
 from dagfuse.engine.approval.gate import Batch, Gate
 from dagfuse.engine.approval.layers import Layers, RunningLoop
 from dagfuse.engine.calls.checking import CheckedCall
@@ -16,6 +17,7 @@ from dagfuse.engine.calls.dispatcher import Dispatcher
 from dagfuse.engine.calls.early_reads import EarlyReads
 from dagfuse.engine.calls.log import CallLog, LoggedCall, parsed
 from dagfuse.engine.journal.call import Call, call_key
+from dagfuse.engine.journal.entries import Sent
 from dagfuse.engine.journal.replay import Answered
 from dagfuse.engine.journal.rereads import Rereads
 from dagfuse.engine.program.probes import ProbeLog
@@ -96,6 +98,7 @@ class ControlledExecutor(ProgramRunner):
     async def _live_event(self, batch: Sequence[CheckedCall], step: Step) -> Answered | TimerFired:
         if batch:
             await self._inbox.catch_up()
+        if batch := [one for one in batch if not await self._answer_if_built_in(one)]:
             if len(batch) == 1 and not step.prefetches and self._is_lone_read(batch[0]):
                 return await self._read(batch[0])
             await self._send(batch)
@@ -105,10 +108,13 @@ class ControlledExecutor(ProgramRunner):
         return await self._inbox.next(settled=step.settled)
 
     def _answer(self, event: Answered) -> Event:
-        self._live.rereads.note_answer(self._calls[event.number])
+        call, answer = self._calls[event.number], super()._answer(event)
+        self._live.rereads.note_answer(call)
+        if call.tool in BUILT_INS and isinstance(answer, Resolved):
+            self._live.log.note_answer(call, parsed(answer.json))
         if isinstance(logged := self._live.log.entries[event.number], LoggedCall):
             self.probes.last_value = logged.answer_preview
-        return super()._answer(event)
+        return answer
 
     def _note_taken_over(self, request: CallRequest, call: Call) -> None:
         self._live.log.add_taken_over(call, self._scope.site or request, list(self._scope.within))
@@ -124,6 +130,19 @@ class ControlledExecutor(ProgramRunner):
                 f"The program makes more than {self._live.call_limit} tool calls (limits.toolCalls). "
                 "Ask for more in each call, or split the work over several runs.",
             )
+
+    async def _answer_if_built_in(self, one: CheckedCall) -> bool:
+        """Nothing leaves dagfuse, so it does not pass the gate."""
+        if not isinstance(one.found, BuiltIn):
+            return False
+        clock = self._parts.clock
+        start_ms, answer = clock.elapsed_ms(), await self._parts.stored.answer(one.found, one.args)
+        number = self._open(one, None)
+        self._live.rereads.earlier_place(self._calls[number])
+        self._journal.record(Sent(number, start_ms))
+        self._journal.record(answer._replace(number=number, duration_ms=clock.elapsed_ms() - start_ms))
+        self._inbox.expect(Answered(one.request.id, number))
+        return True
 
     def _is_lone_read(self, one: CheckedCall) -> bool:
         """Nothing else can happen meanwhile, so the commonest call needs no task and no queue."""
@@ -142,6 +161,8 @@ class ControlledExecutor(ProgramRunner):
     async def _send(self, batch: Sequence[CheckedCall]) -> None:
         """Sends nothing until all of the batch is cleared."""
         live = self._live
+        if any(one.kind == "write" for one in batch):
+            await self._parts.stored.hold()
         asking = (one for one in batch if one.decision.verdict == "ask" and not one.repeats)
         loops = {one: loop for one in asking if (loop := self._layers.loop_of(one.request))}
         planned = (one.request for one in batch if one.kind != "refused")

@@ -3,6 +3,7 @@
 import secrets
 from typing import Literal, NamedTuple
 
+from dagfuse.built_ins import STATE_CALLS
 from dagfuse.engine.approval.answers import decided
 from dagfuse.engine.journal import entries
 from dagfuse.engine.journal.call import Stage
@@ -53,5 +54,8 @@ def prepare_resume(journal: Journal, trace: Trace, given: GivenAnswer | None, me
     may_blame_input = has_failed and trace.error is not None and trace.error.kind not in _STOPPED_FROM_OUTSIDE
     is_fresh = may_blame_input and not is_mended if mend.fresh is None else mend.fresh
     reads = reads_since_last_write(state) if is_fresh or (was_just_approved and not is_mended) else []
+    if trace.error and trace.error.kind == "conflict":
+        standing = (call for call in state.calls.values() if call.stage is Stage.ANSWERED)
+        journal.record(entries.SetAside([call.number for call in standing if call.tool in STATE_CALLS]))
     journal.record(entries.SetAside([call.number for call in reads]))
     return Rereads(reads)

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
+from dagfuse.built_ins import BUILT_INS
 from dagfuse.learning.ranking.steps import Path, Steps
 from dagfuse.models.capability import Capability
 from dagfuse.models.discovery import ServerState
@@ -66,7 +67,7 @@ class AvailableCapabilities:
         self._steps_met.update(path, saved.tools_used)
         called = [self._by_name[step] for step in steps.within(path) if steps.is_capability(step)]
         tools = list(dict.fromkeys([*steps.tools_of(path), *saved.tools_used]))
-        tools = [tool for tool in tools if not steps.is_capability(tool)]
+        tools = [tool for tool in tools if not (steps.is_capability(tool) or tool in BUILT_INS)]
         # A caller that has succeeded since a schema changed has the later word on it.
         schemas = {tool: schema for one in (*called, saved) for tool, schema in one.tool_schemas.items()}
         stale = _staleness(saved, [tool for tool in tools if not steps.is_operation(tool)], schemas, self._known)

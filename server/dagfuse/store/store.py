@@ -19,6 +19,7 @@ from dagfuse.store.outbox import Outbox, Sink
 from dagfuse.store.retention import purge_rejected, purge_rows
 from dagfuse.store.rules import RuleStore
 from dagfuse.store.shapes import ShapeStore, store_shapes
+from dagfuse.store.shared_state import SharedStateStore
 from dagfuse.store.tickets import TicketStore
 from dagfuse.store.traces import TraceStore
 from dagfuse.store.traces.sink import store_traces
@@ -55,6 +56,7 @@ class Store:
         self.journal = JournalStore(self.database, self.outbox, self.traces)
         self.rules = RuleStore(self.database)
         self.approvals = ApprovalStore(self.database)
+        self.shared_state = SharedStateStore(self.database)
         self.tickets = TicketStore(self.database)
         self._retention_days = retention_days
         self._stack = AsyncExitStack()

@@ -91,6 +91,10 @@ class Upstreams:
     def has_server(self, name: str) -> bool:
         return bool(self._servers.find(name))
 
+    async def has_tool(self, name: str) -> bool:
+        """Whether any server has one of that very name."""
+        return any(tool.name == name for tool in await self.catalogue())
+
     def known_tools(self) -> Mapping[str, Tool]:
         return self._snapshot.tools
 

@@ -5,7 +5,9 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
+from dagfuse.built_ins import STATE_CALLS, BuiltIn
 from dagfuse.deno import CallRequest
+from dagfuse.engine.built_ins.binding import bind_built_in
 from dagfuse.engine.calls.resolver import Resolver
 from dagfuse.engine.capabilities.binding import bind_parameters
 from dagfuse.engine.journal.call import Call, CallKey, call_key
@@ -25,7 +27,7 @@ class CheckedCall:
     kind: CallKind
     tool: str | None
     args: dict[str, Any]
-    found: Target | Capability | RunError
+    found: Target | Capability | BuiltIn | RunError
     decision: Decision = _UNJUDGED
     earlier: Match | None = None
     """The write of an earlier attempt that this one would send again."""
@@ -60,14 +62,25 @@ class CallChecker:
         found = await self._resolver.resolve(request.path)
         if isinstance(found, RunError):
             return CheckedCall(request, "refused", found.tool, {}, found)
-        tool = found.name if isinstance(found, Capability) else found.tool.id
+        tool = id_of(found)
         try:
+            if isinstance(found, BuiltIn):
+                return CheckedCall(request, "read", tool, bind_built_in(found, values_of(request.args_json)), found)
             if isinstance(found, Capability):
                 args = bind_parameters(found, values_of(request.args_json), depth)
                 return CheckedCall(request, "capability", tool, args, found)
             return self._judge(request, found, knows_args)
         except RunError as error:
             return CheckedCall(request, "refused", tool, {}, error)
+
+    def state_call(self, request: CallRequest) -> tuple[BuiltIn, dict[str, Any]] | None:
+        """None unless it is a call of `mcp.state` that `check` will not refuse."""
+        if (built_in := self._resolver.find_built_in(request.path)) is None or built_in not in STATE_CALLS:
+            return None
+        try:
+            return built_in, bind_built_in(built_in, values_of(request.args_json))
+        except RunError:
+            return None
 
     async def check_early_read(self, path: tuple[str, ...], args_json: str) -> tuple[Target, dict[str, Any]] | None:
         """None unless it may be sent before the program reaches it."""
@@ -88,6 +101,12 @@ class CallChecker:
         if decision.verdict == "deny":
             raise RunError("denied", decision.message or denial(tool))
         return CheckedCall(request, "read" if policy.is_read_only(tool) else "write", tool.id, args, target, decision)
+
+
+def id_of(found: Target | Capability | BuiltIn) -> str:
+    if isinstance(found, BuiltIn):
+        return found.value
+    return found.name if isinstance(found, Capability) else found.tool.id
 
 
 def values_of(args_json: str) -> list[Any]:

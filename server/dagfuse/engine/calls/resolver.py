@@ -1,15 +1,17 @@
-"""Finds what a name in a program stands for: an upstream's tool, or else a capability."""
+"""Finds what a name in a program stands for: a built-in, an upstream's tool, or else a capability."""
 
 import asyncio
 from collections.abc import Sequence
 
+from dagfuse.built_ins import NAMES, NAMESPACE, STATE_CHANGES, BuiltIn
+from dagfuse.engine.built_ins.binding import find_built_in
 from dagfuse.errors import RunError, StorageError
 from dagfuse.models.capability import Capability
 from dagfuse.store.capabilities import CapabilityStore
 from dagfuse.upstream import Target, Upstreams
 
 ToolPath = tuple[str, ...]
-Resolution = Target | Capability | RunError
+Resolution = Target | Capability | BuiltIn | RunError
 
 
 class Resolver:
@@ -18,13 +20,24 @@ class Resolver:
     def __init__(self, upstreams: Upstreams, saved: CapabilityStore) -> None:
         self._upstreams = upstreams
         self._saved = saved
-        self._capabilities: dict[ToolPath, Capability] = {}
+        self._found: dict[ToolPath, Capability | BuiltIn] = {}
         self._failed_in_planning: dict[ToolPath, RunError] = {}
+
+    @property
+    def may_change_state(self) -> bool:
+        """By the names met so far, which include those in the program's text."""
+        used = (one.tools_used if isinstance(one, Capability) else [one] for one in self._found.values())
+        return not all(map(STATE_CHANGES.isdisjoint, used))
+
+    def find_built_in(self, path: ToolPath) -> BuiltIn | None:
+        return find_built_in(path, self._upstreams.has_server)
 
     async def resolve(self, path: ToolPath) -> Resolution:
         # Having waited for a silent server while planning, the first call need not wait for it again.
-        if known := self._capabilities.get(path) or self._failed_in_planning.pop(path, None):
+        if known := self._found.get(path) or self._failed_in_planning.pop(path, None):
             return known
+        if (built_in := self.find_built_in(path)) and not (len(path) == 1 and await self._upstreams.has_tool(path[0])):
+            return self._found.setdefault(path, built_in)
         # A name that starts with no server would wait for every server, in case one of them has it.
         names_a_server = self._upstreams.has_server(path[0])
         saved = None if names_a_server else await self._find_capability(path)
@@ -38,6 +51,9 @@ class Resolver:
             saved = await self._find_capability(path) if names_a_server else saved
             if isinstance(saved, StorageError):
                 return StorageError(f"{error.message} It may be a capability, but those are out of reach. {saved}")
+            if not saved and path and path[0] in NAMES:
+                listed = ", ".join(one.usage for one in BuiltIn)
+                return RunError(error.kind, f"{error.message} Built in, also under mcp.{NAMESPACE}: {listed}.")
             return saved or error
 
     async def resolve_for_planning(self, paths: Sequence[ToolPath]) -> dict[ToolPath, Resolution]:
@@ -61,5 +77,5 @@ class Resolver:
         except StorageError as error:
             return error
         if capability:
-            self._capabilities[path] = capability
+            self._found[path] = capability
         return capability

@@ -3,6 +3,7 @@
 import functools
 from typing import Any
 
+from dagfuse.built_ins import BUILT_INS
 from dagfuse.compiler import Plan, offload
 from dagfuse.compiler.saved.identity import code_hash
 from dagfuse.compiler.saved.parameters import PortableProgram, make_portable
@@ -31,7 +32,8 @@ class CapabilitySaver:
             return None
         program, tools = await offload(code, self._portable, code), self._upstreams.known_tools()
         # By the plan where it can tell, so that a program has one name whichever branch it takes.
-        first = next((node.tool for node in plan.nodes if node.tool in tools), None) or used[0]
+        planned = (node.tool for node in plan.nodes if node.tool in tools)
+        first = next(planned, None) or min(used, key=BUILT_INS.__contains__)
         server = tools[first].server if first in tools else first.rpartition(":")[0]
         return Capability(
             namespace="loop" if loop else server,

@@ -4,6 +4,7 @@ import itertools
 from collections import deque
 from typing import Literal, NamedTuple
 
+from dagfuse.built_ins import STATE_CALLS
 from dagfuse.engine.journal.call import Call, CallKey, Stage
 from dagfuse.engine.journal.state import RunState
 
@@ -26,7 +27,9 @@ class Matcher:
         calls = sorted(state.calls.values(), key=lambda call: call.number)
         replaced = {call.made.replaces for call in calls if call.was_made}
         self._unmatched = {
-            call.number for call in calls if call.stage in _MATCHED_STAGES and call.number not in replaced
+            call.number
+            for call in calls
+            if call.stage in _MATCHED_STAGES and call.number not in replaced and not self._must_run_again(call)
         }
         unmatched = (call for call in calls if call.number in self._unmatched)
         candidates = [call for call in unmatched if call.was_made or call.stage is Stage.TO_RETRY]
@@ -119,6 +122,10 @@ class Matcher:
         """A capability does not, once another call has taken over one of its writes."""
         inner_writes = (one.number for one in self._state.calls_within(call) if one.may_have_written)
         return call.stage in _MATCHED_STAGES and self._unmatched.issuperset((call.number, *inner_writes))
+
+    def _must_run_again(self, call: Call) -> bool:
+        """A capability's answer does not hold what it did to `mcp.state`. Its own calls are still taken over."""
+        return any(one.tool in STATE_CALLS for one in self._state.calls_within(call))
 
     def _writes_within(self, call: Call) -> bool:
         return any(one.made.kind == "write" for one in (call, *self._state.calls_within(call)))

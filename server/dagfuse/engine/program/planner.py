@@ -4,6 +4,7 @@ import logging
 from collections import OrderedDict
 from dataclasses import dataclass, field
 
+from dagfuse.built_ins import BuiltIn
 from dagfuse.compiler import Plan, Program, Source, ToolFacts, analyse, build_plan, offload, read_source
 from dagfuse.config import Config, OptimizationConfig
 from dagfuse.deno import SandboxPool
@@ -75,7 +76,9 @@ class Planner:
             if isinstance(found, Target) and self._policy.is_denied(found.tool):
                 raise RunError("denied", denial(found.tool), line=site.line, column=site.column, tool=found.tool.id)
 
-    def _facts(self, found: Target | Capability) -> ToolFacts:
+    def _facts(self, found: Target | Capability | BuiltIn) -> ToolFacts:
+        if isinstance(found, BuiltIn):
+            return ToolFacts(found.value, read_only=True, overlappable=False, why_not="it is built in")
         if isinstance(found, Capability):
             return ToolFacts(found.name, read_only=False, overlappable=False, why_not="it is a capability")
         why_not = self._policy.why_not_overlapped(found.tool)

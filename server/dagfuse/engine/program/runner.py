@@ -8,6 +8,8 @@ from typing import Any
 
 from dagfuse.compiler import Plan
 from dagfuse.deno import CallRequest, Event, Failure, Rejected, Resolved, Sandbox, SandboxPool, Start, Step, TimerFired
+from dagfuse.engine.built_ins.draft import Overlay, StateDraft
+from dagfuse.engine.built_ins.stored import StoredData
 from dagfuse.engine.calls.checking import CallChecker, CheckedCall
 from dagfuse.engine.calls.clock import RunClock
 from dagfuse.engine.capabilities.binding import bound_program, scope_name
@@ -38,6 +40,8 @@ class RunnerParts:
     pool: SandboxPool
     upstreams: Upstreams
     plan_capability: Callable[[str], Awaitable[Plan]]
+    stored: StoredData
+    draft: StateDraft
 
 
 @dataclass(frozen=True, slots=True)
@@ -71,6 +75,7 @@ class ProgramRunner(ABC):
         self._inbox = Inbox(parts.clock)
         self._unanswered: dict[int, CallRequest] = {}
         self._rejected: dict[int, tuple[CallRequest, Call]] = {}
+        self._overlays: dict[int, Overlay] = {}
         # Calls and timers are held until the program is live: before that, most are answered from the journal.
         self._unchecked: dict[int, CallRequest] = {}
         self._unsent: list[CheckedCall] = []
@@ -178,6 +183,8 @@ class ProgramRunner(ABC):
         self._replay.note_turn(step)
         for request in step.calls:
             self._unanswered[request.id] = self._unchecked[request.id] = request
+            if (call := self._parts.checker.state_call(request)) and (overlay := self._parts.draft.note_call(*call)):
+                self._overlays[request.id] = overlay
         self._unset.update(step.timers)
         for timer_id in step.cleared:
             self._unset.pop(timer_id, None)
@@ -241,7 +248,8 @@ class ProgramRunner(ABC):
         for one in (*self._journal.state.calls_within(call), call):
             self._parts.matcher.note_delivered(one)
         if call.error is None:
-            return Resolved(request.id, call.answer_json or "null")
+            answer_json, overlay = call.answer_json or "null", self._overlays.pop(request.id, None)
+            return Resolved(request.id, overlay(answer_json) if overlay else answer_json)
         self._rejected[request.id] = request, call
         return Rejected(request.id, call.error, call.made.tool, call.answer.error_kind, call.answer.error_fields)
 

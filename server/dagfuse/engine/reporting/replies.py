@@ -26,7 +26,9 @@ def success_reply(trace: Trace, result_json: str, max_chars: int, writes: list[W
 def error_reply(trace: Trace, writes: list[WriteCount]) -> Reply:
     reply = _reply("error", trace, writes)
     reply.error, reply.writes = trace.error, writes
-    if writes and trace.error and trace.error.kind != "denied":
+    if trace.error and trace.error.kind == "conflict":
+        reply.next = "Call resume with this traceId: it reads mcp.state anew, and sends no finished write again."
+    elif writes and trace.error and trace.error.kind != "denied":
         reply.next = (
             "Writes were already sent. Do not execute again: resume with this traceId. If you mend the code, give the "
             "whole program, and leave the arguments of those writes as they were."

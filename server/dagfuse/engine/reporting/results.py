@@ -19,8 +19,9 @@ def put_result(reply: Reply, result_json: str, max_chars: int) -> None:
     reply.result = shown_json[:max_chars]
     reply.truncated = Truncated(total_chars=len(result_json))
     reply.next = (
-        "result is the start of the result's JSON, as text. Return less, "
-        "or page through all of it with trace({traceId, resultOffset: 0})."
+        "result is the start of the result's JSON, as text. Do not fetch it again: in the next program, "
+        f'`await mcp.result("{reply.trace_id}")` gives all of it, to filter or sum up. '
+        "trace({traceId, resultOffset: 0}) pages through it."
     )
 
 

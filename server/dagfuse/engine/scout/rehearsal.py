@@ -13,6 +13,7 @@ import anyio
 
 from dagfuse.compiler import Plan
 from dagfuse.engine.approval.proposal import Proposal
+from dagfuse.engine.built_ins.draft import StateDraft
 from dagfuse.engine.calls.checking import CheckedCall
 from dagfuse.engine.calls.clock import RunClock
 from dagfuse.engine.calls.log import CallLog
@@ -145,7 +146,7 @@ class _Rehearsal:
         for scope, values in readings:
             journal.record(entries.Clock(scope, values))
         matcher = Matcher(journal.state, keeps_leftover=self._parts.matcher.keeps_leftover)
-        parts = replace(self._parts, journal=journal, matcher=matcher, clock=clock)
+        parts = replace(self._parts, journal=journal, matcher=matcher, clock=clock, draft=StateDraft())
         begun = journal.state.begun
         try:
             with clock.limit():

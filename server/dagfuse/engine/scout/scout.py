@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 
 import anyio
 
+from dagfuse.built_ins import BuiltIn
 from dagfuse.compiler import Plan, offload
 from dagfuse.deno import CallRequest, Event, Resolved, Sandbox, Start, Step, TimerFired
 from dagfuse.engine.approval.gate import Batch, allot
@@ -91,6 +92,8 @@ class Scout(ProgramRunner):
         answered = None
         if self._calls[number].answer is not None:
             pass
+        elif isinstance(one.found, BuiltIn):
+            self._journal.record((await self._parts.stored.answer(one.found, one.args))._replace(number=number))
         elif not isinstance(one.found, Target):
             await self._call_capability(one, number, self._scout_capability)
         elif one.kind == "write":

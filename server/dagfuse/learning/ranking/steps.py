@@ -3,6 +3,8 @@
 from collections.abc import Container, Iterable, Mapping
 from dataclasses import dataclass, field
 
+from dagfuse.built_ins import BUILT_INS
+
 Path = tuple[str, ...]
 
 MAX_NESTING = 8
@@ -19,8 +21,8 @@ class Steps:
         return step in self.capabilities and step not in self.tools
 
     def is_operation(self, step: str) -> bool:
-        """Reading a resource counts as one, since it is in no catalogue."""
-        spelt_so = step in _LOOPS or step.startswith("code:") or step.endswith(":readResource")
+        """Reading a resource and a built-in count as one, since they are in no catalogue."""
+        spelt_so = step in _LOOPS or step in BUILT_INS or step.startswith("code:") or step.endswith(":readResource")
         return spelt_so and step not in self.tools and step not in self.capabilities
 
     def within(self, path: Path) -> list[str]:

@@ -47,7 +47,13 @@ class TraceStore:
         self._outbox = outbox
         self._redactor = redactor
 
-    def record(
+    def record(self, trace: Trace, *, extra: Sequence[Entry] = (), **more: Any) -> bool:
+        """Appends its `entry` to the outbox, with `extra`, in one write. Gives whether its capability is kept."""
+        entry = self.entry(trace, **more)
+        self._outbox.append(("trace", entry), *extra)
+        return entry["capability"] is not None
+
+    def entry(
         self,
         trace: Trace,
         *,
@@ -55,13 +61,12 @@ class TraceStore:
         capability: Capability | None = None,
         uses: Sequence[CapabilityUse] = (),
         all_calls: Iterable[CallRecord] | None = None,
-        extra: Sequence[Entry] = (),
         prepared: tuple[TraceRow, Redactor] | None = None,
-    ) -> bool:
-        """Redacts it and appends it to the outbox, with `extra`, in one write. The highest version wins.
+    ) -> TraceEntry:
+        """Redacted. Once stored, the highest version wins.
 
-        `all_calls` is for the tools' statistics, where the trace leaves some out. Gives whether the capability is
-        kept: it is not if the run showed that something in its code is a secret.
+        `all_calls` is for the tools' statistics, where the trace leaves some out. The capability is left out if the
+        run showed that something in its code is a secret.
         """
         row, redactor = prepared or self.prepare(trace)
         row["settled"] = trace.status != "running"
@@ -70,15 +75,13 @@ class TraceStore:
             row["capability"] = None
         if result_json is not None and not result_json.isascii():
             result_json = result_json.encode(errors="backslashreplace").decode()  # A lone surrogate, as JSON has it.
-        entry = TraceEntry(
+        return TraceEntry(
             row=row,
             result_json=result_json,
             capability=kept,
             uses=[tuple(use) for use in uses],
             tallies=tally(trace.calls if all_calls is None else all_calls),
         )
-        self._outbox.append(("trace", entry), *extra)
-        return kept is not None
 
     def prepare(self, trace: Trace) -> tuple[TraceRow, Redactor]:
         """The slow part of `record`, which any thread may do."""

@@ -1,0 +1,1 @@
+"""Answers the calls of `mcp.result` and `mcp.state`."""

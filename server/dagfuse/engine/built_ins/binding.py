@@ -1,0 +1,43 @@
+"""From a call as the program made it to a built-in and its arguments. No I/O."""
+
+import json
+from collections.abc import Callable
+from typing import Any
+
+from dagfuse.built_ins import NAMESPACE, BuiltIn
+from dagfuse.errors import RunError
+from dagfuse.store.shared_state import KEY_CHARS, VALUE_BYTES
+from dagfuse.surrogates import well_formed
+
+_BY_PATH = {path: one for one in BuiltIn for path in (one.path, (NAMESPACE, *one.path))}
+
+
+def find_built_in(path: tuple[str, ...], has_server: Callable[[str], bool]) -> BuiltIn | None:
+    found = _BY_PATH.get(path)
+    return None if found and path[0] != NAMESPACE and has_server(path[0]) else found
+
+
+def bind_built_in(built_in: BuiltIn, values: list[Any]) -> dict[str, Any]:
+    """Takes the values in order, or one object of them by name."""
+    names = built_in.parameters
+    is_named = len(values) == 1 and isinstance(values[0], dict) and values[0].keys() <= set(names)
+    args = dict(values[0] if is_named else zip(names, values, strict=False))
+    if built_in is BuiltIn.KEYS and args.get("prefix") is None:
+        args["prefix"] = ""
+    text = args.get(names[0])
+    if len(args) < len(names) or len(values) > len(names) or not isinstance(text, str):
+        raise RunError("tool", f"Call it as {built_in.usage}, where {names[0]} is a string.")
+    if len(text) > KEY_CHARS or "\0" in text or text != well_formed(text):
+        raise RunError("tool", f"A {names[0]} has at most {KEY_CHARS} characters, with no NUL or lone surrogate.")
+    if built_in is BuiltIn.SET and (size := len(value_json(args["value"]).encode())) > VALUE_BYTES:
+        raise RunError(
+            "limit",
+            f"A value in mcp.state is at most {VALUE_BYTES >> 20} MB of JSON, and this one is {size:,} bytes. "
+            "Keep less, or spread it over several keys.",
+        )
+    return args
+
+
+def value_json(value: Any) -> str:
+    text = json.dumps(value, ensure_ascii=False, separators=(",", ":"))
+    return text.encode(errors="backslashreplace").decode()  # a lone surrogate, as JSON has it

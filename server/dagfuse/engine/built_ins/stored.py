@@ -1,0 +1,100 @@
+"""One attempt's way to what earlier runs have left: their results, and the shared state."""
+
+import asyncio
+from collections.abc import Awaitable, Callable, Sequence
+from itertools import islice
+from typing import Any
+
+from dagfuse.built_ins import BuiltIn
+from dagfuse.engine.built_ins.binding import value_json
+from dagfuse.engine.built_ins.draft import StateDraft
+from dagfuse.engine.journal.entries import Finished
+from dagfuse.errors import StorageError
+from dagfuse.store import Store
+from dagfuse.store.journal import JournalWriter
+from dagfuse.store.outbox import Entry
+from dagfuse.store.retention import RAW_DAYS
+from dagfuse.store.shared_state import HeldError, Reads
+
+_LONGEST_WAIT_S = 30.0
+_POLL_S = 0.05
+
+
+class StoredData:
+    def __init__(
+        self,
+        store: Store,
+        writer: JournalWriter,
+        draft: StateDraft,
+        *,
+        may_change_state: Callable[[], bool],
+        announce: Callable[[], Awaitable[None]],
+        seconds_left: Callable[[], float],
+    ) -> None:
+        """`announce` shows the run as running to every replica."""
+        self._traces, self._state = store.traces, store.shared_state
+        self._trace_id, self._epoch = writer.trace_id, writer.epoch
+        self._draft = draft
+        self._may_change_state = may_change_state
+        self._announce = announce
+        self._seconds_left = seconds_left
+        self._held = (0, 0, 0)
+        """How many of the draft's values, listings and changes, which only grow in number."""
+
+    @property
+    def has_changes(self) -> bool:
+        return bool(self._draft.changes)
+
+    async def answer(self, built_in: BuiltIn, args: dict[str, Any]) -> Finished:
+        """It has no number yet."""
+        match built_in:
+            case BuiltIn.RESULT:
+                if (answer_json := await self._traces.result_json(args["traceId"].strip().lower())) is None:
+                    why = f"Only a run that succeeded has one, for {RAW_DAYS} days."
+                    return Finished(0, True, "failed", None, f"Run {args['traceId']!r} has no stored result. {why}")
+            case BuiltIn.GET:
+                answer_json = await self._state.get(args["key"])
+            case BuiltIn.KEYS:
+                answer_json = value_json(await self._state.keys(args["prefix"]))
+            case _:
+                answer_json = None
+        return Finished(0, True, "done", answer_json or "null")
+
+    async def hold(self) -> None:
+        """Before a write. Of two runs that would do one job, the second then stops before it has sent anything."""
+        (values, listings), changes = self._draft.reads, self._draft.changes
+        counts = len(values), len(listings), len(changes)
+        if counts != self._held and (changes or self._may_change_state()):
+            new = Reads(_after(values, self._held[0]), _after(listings, self._held[1]))
+            changed = list(_after(changes, self._held[2]))
+            await self._announce()
+            await self._wait_for_other_runs(new, changed, hold=True)
+            self._held = counts
+
+    async def wait_to_commit(self) -> None:
+        """`commit` comes when the run can no longer be cancelled, so it waits for nobody."""
+        if self.has_changes:
+            await self._wait_for_other_runs(self._draft.reads, list(self._draft.changes), hold=False)
+
+    async def commit(self, ending: Sequence[Entry]) -> None:
+        """Stores the changes and the run's success, or neither."""
+        commit = self._trace_id, self._epoch, self._draft.reads, self._draft.changes, ending
+        try:
+            await self._state.commit(*commit)
+        except StorageError:  # it may have gone through, and the second try finds that out
+            await self._state.commit(*commit)
+
+    async def _wait_for_other_runs(self, reads: Reads, changed: Sequence[str], *, hold: bool) -> None:
+        clock = asyncio.get_running_loop().time
+        deadline = clock() + min(_LONGEST_WAIT_S, self._seconds_left() / 2)
+        while True:
+            try:
+                return await self._state.check(self._trace_id, reads, changed, hold=hold)
+            except HeldError:
+                if clock() > deadline:
+                    raise
+                await asyncio.sleep(_POLL_S)
+
+
+def _after(found: dict[str, Any], count: int) -> dict[str, Any]:
+    return dict(islice(found.items(), count, None))

@@ -1,0 +1,16 @@
+"""What programs keep between runs, with `mcp.state`."""
+
+from datetime import datetime
+from typing import Any
+
+from dagfuse.models.base import Model
+
+
+class StateEntry(Model):
+    key: str
+    value: Any
+    """A preview, with secrets masked."""
+    bytes: int
+    changed_at: datetime
+    trace_id: str
+    """Of the run that set it."""
