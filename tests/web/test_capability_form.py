@@ -36,6 +36,19 @@ async def test_it_is_rehearsed_run_and_approved_without_scripts_or_an_agent(site
     assert [(one.name, one.use_count) for one in await site.fuse.capabilities.list()] == [(saved.capability, 2)]
 
 
+async def test_its_call_works_as_pasted(site, visit):
+    code = f"""const big = 2n ** 3n, id = 9007199254740993n, odd = "</code>\\u202e\\n", long = "{"x" * 300}";
+        const password = "correct horse";
+        await mcp.db.get({{ key: "a" }});
+        return [`${{big}} ${{id}}`, odd, long.length, password.length, args["first name"]];"""
+    saved = await site.run(code, intent="echo them", args={"first name": "Ada"})
+    page = await visit(f"/capabilities/{saved.capability}")
+    pasted = await page.locator("#call").inner_text()
+    assert "odd: " in pasted and "horse" not in pasted
+    again = await site.run(pasted, args={"first name": "Eve", "password": "battery"})
+    assert again.result == [*saved.result[:3], 7, "Eve"]
+
+
 async def test_a_form_that_is_sent_twice_runs_once(site, owner):
     saved = await site.run('await mcp.db.increment({ key: "n" })', intent="count")
     address = f"/capabilities/{saved.capability}"

@@ -75,20 +75,20 @@ async def test_many_calls_come_a_page_at_a_time(site, owner):
     assert failures.text.count('id="call-') == 1 and "db:fail failed" in text_of(failures)
 
 
-@configured(policy={"rehearse": False})
+@configured(policy={"validateLayers": True})
 async def test_an_answer_counts_only_for_the_question_that_was_shown(site, owner):
     run = await site.run('await mcp.db.send({ to: "ada\\u202e" }); await mcp.db.send({ to: "bob" });', "waiting")
     page = await owner.get("/approvals")
-    assert '{to: "ada\\u202e"}' in text_of(page) and re.findall(r"task_(\w+) · db:send · (\w+)", page.text) == [
+    assert '{to: "ada\\u202e"}' in text_of(page) and re.findall(r"task_(\w+) · db:send · ([\w ]+)", page.text) == [
         ("n1", "waiting"),
-        ("n2", "skipped"),
+        ("n2", "not run"),
     ]
     form, action = hidden_fields(page) | {"approve": "true"}, f"/traces/{run.trace_id}/answer"
 
     assert "resume" in text_of(await owner.post(action, data=form))
     assert site.log.sent() == []
     assert (await site.fuse.resume(run.trace_id)).status == "waiting"
-    assert (await owner.post(action, data=form)).status_code == 409
+    assert "This answer stands" in (await owner.post(action, data=form)).text
 
     [question] = (await owner.get("/api/approvals")).json()["questions"]
     csrf = {"X-CSRF-Token": (await owner.get("/api/session")).json()["csrf_token"]}
@@ -116,7 +116,6 @@ async def test_a_capability_is_shown_found_renamed_and_deleted(site, owner):
     assert "Capabilities read three keys mcp.loop.exec_" in found
 
     page = await owner.get(f"/capabilities/{run.capability}")
-    assert f"mcp.{run.capability.replace(':', '.')}({{ keys }})" in text_of(page)
     form = hidden_fields(page)
     refused = await owner.post(f"/capabilities/{run.capability}/rename", data=form | {"name": "not a name!"})
     assert refused.status_code == 400 and 'value="not a name!"' in refused.text

@@ -9,10 +9,9 @@ from markupsafe import Markup
 from starlette.requests import Request
 
 from dagfuse import outcomes
+from dagfuse.app.pasting import call_to_paste
 from dagfuse.models.approval import Question
-from dagfuse.models.capability import Capability
 from dagfuse.models.trace import TraceSummary
-from dagfuse.upstream import call_text
 from dagfuse.web.views import text, ticks, values
 from dagfuse.web.views.run import RunView
 
@@ -30,7 +29,7 @@ def environment() -> jinja2.Environment:
     env.filters.update(
         ago=text.ago,
         brief=values.brief,
-        call=_call,
+        call_to_paste=call_to_paste,
         changed=_changed,
         clip=text.clip,
         counted=text.count,
@@ -82,8 +81,3 @@ def _tools(run: TraceSummary) -> list[str]:
 
 def _rows(numbers: Collection[int]) -> str:
     return f"{'row' if len(numbers) == 1 else 'rows'} {text.clip(ticks.ranges(numbers), 60)}"
-
-
-def _call(capability: Capability) -> str:
-    names = ", ".join(parameter.name for parameter in capability.parameters)
-    return f"{call_text(capability.namespace, capability.action)}({f'{{ {names} }}' if names else ''})"
