@@ -15,6 +15,9 @@ from tests.conftest import administer
 from tests.support.servers import until
 from tests.support.site import AVERAGE, SEND
 
+# A rehearsal cannot know the second address, so it takes two questions.
+UNFORESEEN = 'const a = await mcp.db.send("a@x"); await mcp.db.send([...a.sent].reverse().join(""))'
+
 
 def run_json(cli, code, *words):
     return json.loads(cli("run", "-", "--json", *words, stdin=code).stdout)
@@ -66,7 +69,7 @@ def test_an_answer_meant_for_a_replaced_question_approves_nothing(cli, site, bet
 
 
 def test_a_run_id_is_enough_for_the_question_after_an_answered_one(cli, site):
-    trace_id = run_json(cli, 'const a = await mcp.db.send("a@x"); await mcp.db.send(a.sent.toUpperCase())')["traceId"]
+    trace_id = run_json(cli, UNFORESEEN)["traceId"]
     assert [cli(command, trace_id).exit_code for command in ("approve", "resume") * 2] == [0, 3, 0, 0]
 
 
@@ -106,22 +109,38 @@ def test_run_asks_on_the_terminal_although_the_program_came_on_stdin(site):
     import fcntl
     import termios
 
+    site.configure(policy={})
     person, terminal = os.openpty()
     streams = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": terminal}
     own_terminal = {"start_new_session": True, "preexec_fn": lambda: fcntl.ioctl(2, termios.TIOCSCTTY, 0)}
     with site.process("run", "-", **streams, **own_terminal) as process:
         os.close(terminal)
-        process.stdin.write(b'for (const to of ["a@x"]) await mcp.db.send({ to }); await mcp.db.send({ to: "b@x" })')
+        process.stdin.write(f'for (const to of ["b@x", "c@x"]) await mcp.db.send({{ to }}); {UNFORESEEN}'.encode())
         process.stdin.close()
-        for address, answer in ((b"a@x", b"y\n"), (b"b@x", b"\n")):
+        for shown, answer in [
+            (b'allow db:send with to "b@x" or "c@x" or "a@x"', b"skip 9\n"),
+            (b"the rows go from 1 to 3", b"yes please\n"),
+            (b"none of the answers", b"always skip 2\n"),
+            (b'Saved: allow db:send with to "b@x" or "a@x".', b"\n"),
+        ]:
             screen = b""
             while b"[y]es" not in screen:
                 screen += os.read(person, 4096)
-            assert address in screen
+            assert shown in screen
             os.write(person, answer)
         assert process.wait(30) == 1
     os.close(person)
-    assert site.log.calls() == [("db:send", {"to": "a@x"})]
+    assert [args["to"] for _, args in site.log.calls()] == ["b@x", "a@x"]
+
+
+def test_approve_strikes_rows_and_saves_a_rule_for_the_rest(cli, site):
+    site.configure(policy={})
+    trace_id = run_json(cli, 'for (const to of ["a@x", "b@x"]) await mcp.db.send({ to })')["traceId"]
+    assert 'from now on: db:send with to "a@x" or "b@x"' in cli("approve").stdout
+    assert cli("approve", trace_id, "--always", "--skip", "3").exit_code == 1
+    assert 'Saved: allow db:send with to "b@x".' in cli("approve", trace_id, "--always", "--skip", "1").stdout
+    assert (cli("resume", trace_id).exit_code, site.log.calls()) == (0, [("db:send", {"to": "b@x"})])
+    assert [run_json(cli, f'await mcp.db.send("{to}")')["status"] for to in ("a@x", "b@x")] == ["waiting", "ok"]
 
 
 def test_users_text_is_neither_markup_nor_escapes(cli):

@@ -3,7 +3,11 @@ import uuid
 import pytest
 
 from tests.conftest import administer, url_of
+from tests.engine.conftest import gateways
 from tests.support.site import Site
+from tests.web.conftest import browser
+
+__all__ = ["browser", "gateways"]
 
 
 @pytest.fixture(scope="session")

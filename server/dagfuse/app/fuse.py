@@ -41,9 +41,9 @@ class Dagfuse:
         self._approve = approve
         self._engine = Engine(services, run_tasks, self._note_trace)
         self.capabilities = Capabilities(self.store.capabilities, self.upstreams, self._engine.saver.verify)
-        self.questions = Questions(self.store.approvals)
         self.rules = Rules(self.config, self.policy, self.store, self.upstreams)
         self.state = SharedState(self.store)
+        self.questions = Questions(self.store.approvals, self.rules)
         self._finder = Finder(
             self.config,
             self.upstreams,
@@ -76,7 +76,7 @@ class Dagfuse:
         await self.rules.wait_for_first_read()
         if dry_run:
             return await self._engine.dry_run(code, strategy)
-        listener = Listener(approve or self._approve, on_progress, reply_within_ms, on_cancelled)
+        listener = Listener(self._asker(approve), on_progress, reply_within_ms, on_cancelled)
         return await self._engine.execute(code, intent, args, strategy, timeout_ms, listener, only_rehearse=rehearse)
 
     async def resume(
@@ -96,7 +96,7 @@ class Dagfuse:
         if leftover not in (None, *get_args(Leftover)):
             raise DagfuseError(f"leftover is one of {', '.join(get_args(Leftover))}, not {leftover!r}.")
         await self.rules.wait_for_first_read()
-        listener = Listener(approve or self._approve, on_progress, reply_within_ms, on_cancelled)
+        listener = Listener(self._asker(approve), on_progress, reply_within_ms, on_cancelled)
         return await self._engine.resume(trace_id, Mend(code, leftover, fresh), listener, wait=wait)
 
     async def config_file_of(self, trace_id: str) -> Path | None:
@@ -133,7 +133,13 @@ class Dagfuse:
 
     async def answer(self, trace_id: str, answer: Answer | bool, question_id: str | None = None) -> Question:
         """Records a person's answer to a waiting run, which `resume` then acts on."""
-        return await self._engine.stored.answer(trace_id, Answer.of(answer), question_id)
+        answer = Answer.of(answer)
+        if answer.saves_rules:  # first, since the run may go on as soon as the answer is there
+            for question in await self.waiting(trace_id):
+                if question_id in (None, question.question_id):
+                    await self.questions.save_taken(question, answer)
+                    question_id = question.question_id
+        return await self._engine.stored.answer(trace_id, answer, question_id)
 
     async def answer_to(self, trace_id: str, question_id: str) -> Answer | None:
         """The one that stands."""
@@ -164,6 +170,10 @@ class Dagfuse:
 
     async def close(self) -> None:
         await self._engine.close()
+
+    def _asker(self, approve: Asker | None) -> Asker | None:
+        approve = approve or self._approve
+        return self.questions.saving_taken(approve) if approve else None
 
     def _note_trace(self, trace: Trace) -> None:
         if self._report_spans:

@@ -6,7 +6,7 @@ import contextlib
 import json
 import logging
 import time
-from collections.abc import Iterable, Mapping
+from collections.abc import Container, Iterable, Mapping, Sequence
 from typing import Any
 
 from dagfuse.config import Config
@@ -16,7 +16,7 @@ from dagfuse.models.approval import AskedCall
 from dagfuse.models.rule import LikelyRead, RuleKind, SavedRule
 from dagfuse.policy import Policy, likely_reads, narrowest_rules
 from dagfuse.store import Store
-from dagfuse.upstream import Upstreams
+from dagfuse.upstream import Tool, Upstreams
 
 log = logging.getLogger(__name__)
 
@@ -77,20 +77,37 @@ class Rules:
         await self._refresh()
         return removed
 
-    def likely_reads(self) -> builtins.list[LikelyRead]:
-        """Among the tools that are known by now."""
-        return likely_reads(self._upstreams.known_tools().values(), self._policy, self._servers)
+    def likely_reads(self, among: Container[str] | None = None) -> builtins.list[LikelyRead]:
+        """Of the tools that are known by now."""
+        tools = (tool for tool in self._upstreams.known_tools().values() if among is None or tool.id in among)
+        return likely_reads(tools, self._policy, self._servers)
 
-    def covering(self, calls: Iterable[AskedCall]) -> builtins.list[Rule]:
-        """The narrowest rules for a question's rows. An argument that holds a secret is left free, and so unstored."""
-        return narrowest_rules(map(self._without_secrets, calls), self._upstreams.known_tools())
+    def is_read_only(self, tool_id: str) -> bool:
+        return self._policy.is_read_only(self._tool(tool_id))
 
-    def _without_secrets(self, call: AskedCall) -> AskedCall:
+    def could_allow(self, call: AskedCall) -> bool:
+        """No saved rule helps a call that is allowed already, or that the config asks about."""
+        decision = self._policy.decide(self._tool(call.tool), call.args or {})
+        return not call.allowed and decision.verdict == "ask" and decision.rule is None
+
+    def covering(self, calls: Sequence[AskedCall], struck: Sequence[AskedCall] = ()) -> builtins.list[Rule]:
+        """The narrowest rules for a question's rows that cover none of the `struck` ones."""
+        tools = {tool_id: self._tool(tool_id) for tool_id in {call.tool for call in calls}}
+        return list(filter(_fits, narrowest_rules(map(self._with_storable_args, calls), tools, struck)))
+
+    def _with_storable_args(self, call: AskedCall) -> AskedCall:
+        """A secret, or a value that is still to come from an answer, is left free."""
         if not isinstance(call.args, dict):
             return call
-        redacted = self._redactor.value(call.args)
-        plain = {name: value for name, value in call.args.items() if name in redacted and redacted[name] == value}
+        known = {name: value for name, value in call.args.items() if name not in (call.unknown_args or ())}
+        redacted = self._redactor.value(known)
+        plain = {name: value for name, value in known.items() if name in redacted and redacted[name] == value}
         return call.model_copy(update={"args": plain})
+
+    def _tool(self, tool_id: str) -> Tool:
+        """`dagfuse approve` starts no server. The run has checked its arguments against the real schema."""
+        server, _, name = tool_id.partition(":")
+        return self._upstreams.known_tools().get(tool_id) or Tool(server, name, "", {"additionalProperties": True})
 
     async def _refresh(self) -> None:
         async with self._reading:  # or a slow reading could bring back a rule that was just removed
@@ -98,10 +115,14 @@ class Rules:
                 self._policy.use_saved(await self._saved.all())
 
 
+def _fits(rule: Rule) -> bool:
+    return len(json.dumps([rule.tool, rule.args])) <= _MAX_RULE_CHARS
+
+
 def _checked(kind: RuleKind, written: Mapping[str, Any]) -> Rule:
     try:
         rule = Rule.read(written)
-        if len(json.dumps([rule.tool, rule.args])) > _MAX_RULE_CHARS:
+        if not _fits(rule):
             raise ValueError(f"is longer than {_MAX_RULE_CHARS:,} characters")
         if kind == "readOnly" and rule.args:
             raise ValueError("cannot have arguments: read-only is said of a whole tool")

@@ -1,6 +1,7 @@
 """How `run`, `resume` and `explain` report a reply: the result on stdout, and everything else on stderr."""
 
 import json
+from functools import partial
 from typing import TYPE_CHECKING
 
 import click
@@ -19,10 +20,10 @@ _SOURCE_CHARS = 100
 yes_option = click.option("--yes", "-y", is_flag=True, help="Approve whatever would be asked. policy.deny still holds.")
 
 
-def asker(yes: bool) -> "Asker":
+def asker(fuse: "Dagfuse", yes: bool) -> "Asker":
     from dagfuse.cli.terminal import approve_all, ask_on_terminal
 
-    return approve_all if yes else ask_on_terminal
+    return approve_all if yes else partial(ask_on_terminal, fuse.questions)
 
 
 async def report(fuse: "Dagfuse", reply: "Reply", code: str | None, *, as_json: bool) -> int:

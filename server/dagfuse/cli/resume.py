@@ -49,7 +49,7 @@ def resume(
         if config_path is None:
             await _refuse_other_config(fuse, trace_id)
         reply = await fuse.resume(
-            trace_id, code, leftover=leftover, fresh=fresh, approve=asker(yes), on_cancelled=note_failure
+            trace_id, code, leftover=leftover, fresh=fresh, approve=asker(fuse, yes), on_cancelled=note_failure
         )
         return await report(fuse, reply, code, as_json=as_json)
 

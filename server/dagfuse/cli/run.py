@@ -52,7 +52,7 @@ def run(
             strategy=strategy,
             timeout_ms=timeout_ms,
             rehearse=rehearse,
-            approve=asker(yes),
+            approve=asker(fuse, yes),
             on_cancelled=note_failure,
         )
         return await report(fuse, reply, code, as_json=as_json)

@@ -16,7 +16,6 @@ import click
 import dagfuse
 from dagfuse.cli.opening import config_file, load, run_async
 from dagfuse.cli.options import config_option
-from dagfuse.errors import DagfuseError
 
 if TYPE_CHECKING:
     from dagfuse.config.sections import Config
@@ -57,39 +56,30 @@ def serve(address: str | None, public_urls: tuple[str, ...], config_path: str | 
 async def _on_stdio(config: "Config") -> None:
     from dagfuse.mcp_server.pipes import standard_pipes
     from dagfuse.mcp_server.requests import max_request_bytes
+    from dagfuse.mcp_server.shared_dashboard import shared_dashboard
 
     if sys.stdin.isatty():
         logger.info("Waiting for an MCP client on stdin. To try dagfuse by hand, use `dagfuse demo` or `dagfuse run`.")
-    dashboard = contextlib.AsyncExitStack()
-    url: str | None = None
-    starting = asyncio.Lock()
-
-    async def dashboard_url() -> str | None:
-        nonlocal url
-        from dagfuse.web import serve_dashboard
-
-        try:
-            async with starting:
-                url = url or (await dashboard.enter_async_context(serve_dashboard(fuse))).url
-        except DagfuseError as error:
-            logger.warning("Questions can be answered only with `dagfuse approve`. %s", error)
-        return url
-
     with contextlib.suppress(asyncio.CancelledError):  # a signal is how a server is meant to end
         async with (
             standard_pipes(max_request_bytes(config.limits)) as pipes,
             dagfuse.open(config, serving=True, on_download=_log_download, read_from=config_file()) as fuse,
-            dashboard,
+            shared_dashboard(fuse) as dashboard,
         ):
             await _import_sdk()
             from dagfuse.mcp_server.stdio import serve_stdio
 
-            await serve_stdio(fuse, pipes, dashboard_url)
+            await serve_stdio(fuse, pipes, dashboard.url)
 
 
 async def _over_http(config: "Config", endpoint: "Endpoint") -> None:
+    from dagfuse.mcp_server.shared_dashboard import shared_dashboard
+
     with contextlib.suppress(asyncio.CancelledError):
-        async with dagfuse.open(config, serving=True, on_download=_log_download, read_from=config_file()) as fuse:
+        async with (
+            dagfuse.open(config, serving=True, on_download=_log_download, read_from=config_file()) as fuse,
+            shared_dashboard(fuse),
+        ):
             await _import_sdk()
             from dagfuse.mcp_server.http import serve_http
             from dagfuse.web import sign_in_link

@@ -30,9 +30,10 @@ def ui(port: int, config_path: str | None) -> None:
 
 
 async def _serve(config: "Config", port: int) -> None:
+    from dagfuse.mcp_server.shared_dashboard import shared_dashboard
     from dagfuse.web import serve_dashboard
 
-    async with opened(config) as fuse, serve_dashboard(fuse, port) as dashboard:
+    async with opened(config) as fuse, serve_dashboard(fuse, port) as dashboard, shared_dashboard(fuse):
         gc.freeze()  # What imports made lives for good, and would slow each collection that a large page sets off.
         click.echo(f"Open this link to sign in. Keep it to yourself; Ctrl-C stops.\n\n  {dashboard.sign_in_link}\n")
         await asyncio.Event().wait()

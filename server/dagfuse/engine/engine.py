@@ -105,6 +105,7 @@ class Engine:
                 while reply.status == "waiting" and (trace_id := reply.trace_id):
                     if not await self._is_answered(reply, waiter, wait):
                         break
+                    wait = False  # nobody knows of a further question before a reply has told of it
                     reply = await self._resume(trace_id, Mend(), waiter)
             except DagfuseError as error:
                 reply = replies.untraced_error_reply(error, trace_id)
@@ -119,8 +120,8 @@ class Engine:
         question = reply.question
         assert question is not None
         answer = waiter.answer_to(question)
-        while waiter.seconds_left != 0:
-            pause = min(_ANSWER_POLL_S, waiter.seconds_left or _ANSWER_POLL_S)
+        while True:
+            pause = _ANSWER_POLL_S if waiter.seconds_left is None else min(_ANSWER_POLL_S, waiter.seconds_left)
             if not answer.done():
                 await asyncio.wait([answer], timeout=pause)
             elif answer.result() is None and wait:
@@ -129,12 +130,11 @@ class Engine:
                 with contextlib.suppress(NotFoundError):  # the first answer stands
                     await self.stored.answer(question.trace_id, given, question.question_id)
                 return True
-            if answer.done() and not wait:
+            if waiter.seconds_left == 0 or (answer.done() and not wait):
                 return False
             if not await self._store.approvals.is_open(question):
                 waiter.close_questions()
                 return True
-        return False
 
     async def _resume(self, trace_id: str, mend: Mend, waiter: Waiter) -> Reply:
         first_seen = None
@@ -169,6 +169,8 @@ class Engine:
                 if mend.code is None:  # nobody has seen this failure yet, so nobody has asked for another try
                     await claim.writer.append(entries.write_page(entry for entry, _ in journal.uncommitted))
                     return await self.stored.reply(trace, None)
+            if claim.answer and claim.answer.answer.saves_rules:  # perhaps in another process, a moment ago
+                self._services.policy.use_saved(await self._store.rules.all())
             rereads = prepare_resume(journal, trace, claim.answer, mend)
             attempt = self._launch(claim.writer, journal, rereads, keeps_leftover=mend.leftover == "keep")
         finally:

@@ -31,13 +31,8 @@ _READY_S = 2.0
 
 async def serve_http(fuse: Dagfuse, endpoint: Endpoint) -> None:
     """Serves until it is cancelled. It then takes no new calls, and gives those in flight time to finish."""
-    state_key = hmac.digest(endpoint.token.encode(), b"dagfuse request state", "sha256") if endpoint.token else None
     max_bytes = max_request_bytes(fuse.config.limits)
-
-    async def dashboard_url() -> str:
-        return endpoint.url
-
-    tools = create_server(fuse, dashboard_url, state_key)
+    tools = create_server(fuse, lambda: endpoint.url, token=endpoint.token)
     sessions = StreamableHTTPSessionManager(tools, max_request_body_size=max_bytes)
     hosts = LOOPBACK_HOSTS | endpoint.names
     guard = _RequestGuard(

@@ -5,7 +5,7 @@ import contextlib
 import itertools
 from collections.abc import AsyncIterator, Callable
 
-from dagfuse.mcp_server.asking import Context
+from dagfuse.mcp_server.client import Context
 from dagfuse.tasks import background_tasks
 
 _MIN_GAP_S = 0.1

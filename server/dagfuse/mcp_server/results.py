@@ -2,14 +2,14 @@
 
 import json
 from collections import Counter
-from collections.abc import Sequence
 from itertools import accumulate
 from typing import Any
 
-from mcp_types import CallToolResult, ContentBlock, ImageContent, TextContent
+from mcp_types import CallToolResult, ImageContent, TextContent
 
+from dagfuse.mcp_server.client import Context, is_claude
 from dagfuse.models.discovery import Discovery
-from dagfuse.models.reply import Image, Reply
+from dagfuse.models.reply import Reply
 
 OUTPUT_CHARS = 60_000
 """About 20,000 tokens of JSON. Claude Code refuses a reply of more than 25,000."""
@@ -24,24 +24,26 @@ _SHARES = {"code": 20, "message": 5}
 _to_json = json.JSONEncoder(ensure_ascii=False, separators=(",", ":")).encode
 
 
-def tool_result(data: dict[str, Any], *, is_error: bool = False, images: Sequence[Image] = ()) -> CallToolResult:
-    content: list[ContentBlock] = [TextContent(text=_to_json(data))]
-    content += [ImageContent(data=image.data, mime_type=image.mime_type) for image in images]
-    return CallToolResult(content=content, structured_content=data, is_error=is_error)
+def tool_result(data: dict[str, Any], *, is_error: bool = False) -> CallToolResult:
+    return CallToolResult(content=[TextContent(text=_to_json(data))], structured_content=data, is_error=is_error)
 
 
-def room_on_request(client: str) -> int:
+def room_on_request(context: Context) -> int:
     """For a plan or a long list of tools, which a script may well want whole. Claude's clients cannot take that."""
-    return OUTPUT_CHARS if "claude" in client.lower() else _ROOMY_OUTPUT_CHARS
+    return OUTPUT_CHARS if is_claude(context) else _ROOMY_OUTPUT_CHARS
 
 
-def reply_result(reply: Reply, plan_chars: int = OUTPUT_CHARS) -> CallToolResult:
+def reply_result(context: Context, reply: Reply) -> CallToolResult:
     data = reply.camel()
     if reply.plan:
-        data = within_output_limit(data, "`dagfuse explain` shows", plan_chars)
+        data = within_output_limit(data, "`dagfuse explain` shows", room_on_request(context))
     elif reply.approval:
         data = within_output_limit(data, "`dagfuse approve` and the dashboard show")
-    return tool_result(data, is_error=reply.status == "error", images=reply.images)
+    result = tool_result(data, is_error=reply.status == "error")
+    result.content += [ImageContent(data=image.data, mime_type=image.mime_type) for image in reply.images]
+    if reply.images and is_claude(context):
+        result.structured_content = None  # or Claude Code drops `content`, and the images with it
+    return result
 
 
 def discovery_result(discovery: Discovery, room: int) -> CallToolResult:

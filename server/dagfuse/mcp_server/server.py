@@ -1,13 +1,12 @@
 """The four tools, on the SDK's low-level server."""
 
-import contextlib
-import logging
+import hmac
 import os
-from collections.abc import Awaitable, Callable
 from importlib.metadata import version
 from typing import Any
 
 from mcp import MCPError
+from mcp.server.apps import client_supports_apps
 from mcp.server.lowlevel import Server
 from mcp.server.request_state import RequestStateBoundary, RequestStateSecurity
 from mcp_types import (
@@ -20,12 +19,13 @@ from mcp_types import (
 )
 
 from dagfuse.app import Dagfuse
-from dagfuse.errors import DagfuseError, NotFoundError, RunError, StorageError
-from dagfuse.mcp_server import asking
-from dagfuse.mcp_server.arguments import DiscoverArguments, ExecuteArguments, ResumeArguments, TraceArguments
-from dagfuse.mcp_server.asking import Context
+from dagfuse.errors import DagfuseError, RunError
+from dagfuse.mcp_server import chat_app
+from dagfuse.mcp_server.arguments import DiscoverArguments, TraceArguments
+from dagfuse.mcp_server.browser import Browser
+from dagfuse.mcp_server.client import Context
 from dagfuse.mcp_server.descriptions import INSTRUCTIONS, describe_tools
-from dagfuse.mcp_server.progress import progress_reports
+from dagfuse.mcp_server.forms import OpenForms
 from dagfuse.mcp_server.results import (
     OUTPUT_CHARS,
     discovery_result,
@@ -34,105 +34,68 @@ from dagfuse.mcp_server.results import (
     tool_result,
     within_output_limit,
 )
-from dagfuse.models.approval import Answer
+from dagfuse.mcp_server.running import DashboardUrl, Runs
 from dagfuse.models.reply import ErrorInfo, Reply
-
-logger = logging.getLogger(__name__)
 
 _NAME = "dagfuse"
 _TIME_TO_ANSWER_S = 24 * 3600
 _MOST_TRACES = 200
 _WHO_SHOWS_TRACES = "`dagfuse traces` and the dashboard show"
 
-DashboardUrl = Callable[[], Awaitable[str | None]]
-"""Asked only when a reply needs the address, so that a dashboard can be started then."""
 
-
-def create_server(fuse: Dagfuse, dashboard_url: DashboardUrl, state_key: bytes | None = None) -> Server[Any]:
-    """Servers that share `state_key` take each other's `input_required` answers."""
-    tools = _Tools(fuse, dashboard_url)
-    server: Server[Any] = Server(
+def create_server(
+    fuse: Dagfuse, dashboard_url: DashboardUrl, *, token: str | None = None, browser: Browser | None = None
+) -> Server[OpenForms]:
+    """Servers that share `token` take the answers to each other's questions."""
+    tools = _Tools(fuse, dashboard_url, token, browser)
+    server: Server[OpenForms] = Server(
         _NAME,
         version=version(_NAME),
         instructions=INSTRUCTIONS,
+        lifespan=lambda _server: OpenForms.of(fuse),
         get_tool_input_schema=lambda _name: None,  # no argument travels in a header
         on_list_tools=tools.list,
         on_call_tool=tools.call,
+        on_list_resources=chat_app.list_resources,
+        on_list_resource_templates=chat_app.list_templates,
+        on_read_resource=chat_app.read_resource,
     )
-    sealing = RequestStateSecurity(keys=[state_key or os.urandom(32)], ttl=_TIME_TO_ANSWER_S)
+    key = hmac.digest(token.encode(), b"dagfuse request state", "sha256") if token else os.urandom(32)
+    sealing = RequestStateSecurity(keys=[key], ttl=_TIME_TO_ANSWER_S)
     server.middleware.append(RequestStateBoundary(sealing, default_audience=_NAME))
     return server
 
 
 class _Tools:
-    def __init__(self, fuse: Dagfuse, dashboard_url: DashboardUrl) -> None:
+    def __init__(self, fuse: Dagfuse, dashboard_url: DashboardUrl, token: str | None, browser: Browser | None) -> None:
         self._fuse = fuse
-        self._dashboard_url = dashboard_url
-        self._listing = ListToolsResult.model_validate({"tools": describe_tools(fuse.config)})
+        self._chat_app = chat_app.ChatApp(fuse, token)
+        self._runs = Runs(fuse, dashboard_url, self._chat_app, browser)
+        self._described = describe_tools(fuse.config)
 
-    async def list(self, _context: Context, _params: PaginatedRequestParams | None) -> ListToolsResult:
-        return self._listing
+    async def list(self, context: Context, _params: PaginatedRequestParams | None) -> ListToolsResult:
+        tools = chat_app.with_app(self._described) if client_supports_apps(context) else self._described
+        return ListToolsResult.model_validate({"tools": tools})
 
     async def call(self, context: Context, params: CallToolRequestParams) -> CallToolResult | InputRequiredResult:
         try:
             match params.name:
                 case "execute" | "resume":
-                    reply = await self._run(context, params)
-                    return asking.input_required(context, reply) or await self._final_result(context, reply)
+                    return await self._runs.call(context, params)
                 case "trace":
                     return tool_result(await self._trace(TraceArguments.read(params.arguments)))
                 case "discover":
                     return await self._discover(context, DiscoverArguments.read(params.arguments))
+                case "answer" if client_supports_apps(context):
+                    return tool_result(await self._chat_app.answer(context, params.arguments))
         except DagfuseError as error:
             kind = error.kind if isinstance(error, RunError) else "runtime"
-            return reply_result(Reply(status="error", error=ErrorInfo(kind=kind, message=str(error))))
+            return reply_result(context, Reply(status="error", error=ErrorInfo(kind=kind, message=str(error))))
         raise MCPError(
             code=INVALID_PARAMS,
             message=f"Unknown tool {params.name[:100]!r}. dagfuse has execute, discover, resume and trace; "
             "other servers' tools are called from a program, with execute.",
         )
-
-    async def _run(self, context: Context, params: CallToolRequestParams) -> Reply:
-        fuse = self._fuse
-        async with progress_reports(context) as on_progress:
-            manner: dict[str, Any] = {
-                "approve": asking.elicitation(context),
-                "on_progress": on_progress,
-                "reply_within_ms": fuse.config.limits.reply_within_ms,
-            }
-            if returned := asking.returned(context, params):
-                if returned.answer:
-                    await self._record(returned.trace_id, returned.answer, returned.question_id)
-                reply = await fuse.resume(returned.trace_id, **manner)
-            elif params.name == "execute":
-                reply = await fuse.execute(**vars(ExecuteArguments.read(params.arguments)), **manner)
-            else:
-                given = ResumeArguments.read(params.arguments)
-                if fuse.config.policy.trust_client_prompt and not given.code:
-                    await self._approve_what_was_shown(context, given.trace_id)
-                manner |= {"leftover": given.leftover, "fresh": given.fresh, "wait": given.wait}
-                reply = await fuse.resume(given.trace_id, given.code or None, **manner)
-        logger.debug("Run %s: %s", reply.trace_id, reply.status, extra={"trace_id": reply.trace_id})
-        return reply
-
-    async def _final_result(self, context: Context, reply: Reply) -> CallToolResult:
-        if reply.approval and (dashboard := await self._dashboard_url()):
-            reply.approval.url = f"{dashboard}/traces/{reply.trace_id}"
-        if reply.approval and reply.trace_id and self._fuse.config.policy.trust_client_prompt:
-            reply.next = "Show the user approval.message, then call resume. They approve by confirming that call."
-            with contextlib.suppress(StorageError):  # then the next resume shows it again
-                await self._fuse.questions.note_shown(reply.trace_id, reply.approval.question_id)
-        return reply_result(reply, room_on_request(asking.client_name(context)))
-
-    async def _approve_what_was_shown(self, context: Context, trace_id: str) -> None:
-        yes = Answer(approve=True, by=f"{asking.client_name(context)}, by confirming resume")
-        if question := await self._fuse.questions.shown(trace_id):
-            await self._record(question.trace_id, yes, question.question_id)
-
-    async def _record(self, trace_id: str, answer: Answer, question_id: str) -> None:
-        # A question is answered once. A replayed answer finds none, and the run goes on without it.
-        with contextlib.suppress(NotFoundError):
-            await self._fuse.answer(trace_id, answer, question_id)
 
     async def _trace(self, given: TraceArguments) -> dict[str, Any]:
         if not given.trace_id:
@@ -148,4 +111,4 @@ class _Tools:
 
     async def _discover(self, context: Context, given: DiscoverArguments) -> CallToolResult:
         found = await self._fuse.discover(given.query or None, given.server or None, given.limit)
-        return discovery_result(found, room_on_request(asking.client_name(context)) if given.limit else OUTPUT_CHARS)
+        return discovery_result(found, room_on_request(context) if given.limit else OUTPUT_CHARS)

@@ -21,8 +21,10 @@ from pydantic import ValidationError
 
 from dagfuse.app import Dagfuse
 from dagfuse.lines import Overlong
+from dagfuse.mcp_server.browser import Browser, has_browser
 from dagfuse.mcp_server.pipes import Pipes
-from dagfuse.mcp_server.server import DashboardUrl, create_server
+from dagfuse.mcp_server.running import DashboardUrl
+from dagfuse.mcp_server.server import create_server
 from dagfuse.surrogates import well_formed_json
 
 logger = logging.getLogger(__name__)
@@ -34,7 +36,8 @@ _ID_AT_AN_END = re.compile(rb"^\s*\{[^{]{0,200}?" + _ID + rb"|" + _ID + rb"[^{}]
 
 async def serve_stdio(fuse: Dagfuse, pipes: Pipes, dashboard_url: DashboardUrl) -> None:
     """Serves until the client closes its end."""
-    server = create_server(fuse, dashboard_url)
+    browser = Browser() if fuse.config.policy.open_browser and has_browser() else None
+    server = create_server(fuse, dashboard_url, browser=browser)
     messages = _Messages(pipes)
     await server.run(messages, messages, server.create_initialization_options())
 

@@ -71,8 +71,16 @@ class Answer(Model):
     rest_of_run: bool = False
     skip: str | None = optional()
     """Rows to strike, such as "2, 5-7"."""
+    always: bool = False
+    """Also save the rules that the question offers, narrowed to leave out the struck rows."""
+    reads: list[str] | None = optional()
+    """Of the tools that the question suggests as reads, those to count as reads from now on."""
     by: str = "callback"
     """Who answered, and where. It is kept in the trace."""
+
+    @property
+    def saves_rules(self) -> bool:
+        return self.approve and bool(self.always or self.reads)
 
     @classmethod
     def of(cls, given: "Answer | bool") -> "Answer":

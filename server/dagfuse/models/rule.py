@@ -1,4 +1,4 @@
-"""Rules that a person has saved, and tools that are suggested for one."""
+"""Rules that a person has saved, and those that are suggested."""
 
 from datetime import datetime
 from typing import Any, Literal
@@ -21,3 +21,22 @@ class LikelyRead(Model):
     tool: str
     description: str
     reason: str
+
+
+class OfferedRule(Model):
+    tool: str
+    args: dict[str, Any]
+    free: list[str]
+    """The arguments of the calls that it does not limit."""
+    text: str
+
+
+class OfferedRead(LikelyRead):
+    text: str
+
+
+class Offer(Model):
+    """What a yes to one question can save, so that later runs ask less."""
+
+    rules: list[OfferedRule]
+    reads: list[OfferedRead]

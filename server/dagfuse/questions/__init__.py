@@ -1,8 +1,9 @@
 """A question as a person reads it, and an answer as they give it. Every way to ask uses these. No I/O."""
 
+from dagfuse.questions.offers import word_read, word_rule, word_saved
 from dagfuse.questions.rows import RowGroup, group_rows, struck_rows
 from dagfuse.questions.values import printable, shown
-from dagfuse.questions.wording import FOR_A_FORM, FOR_A_MODEL, WHOLE, word_question
+from dagfuse.questions.wording import FOR_A_FORM, FOR_A_MODEL, WHOLE, marks, outlook, word_question
 
 __all__ = [
     "FOR_A_FORM",
@@ -10,8 +11,13 @@ __all__ = [
     "WHOLE",
     "RowGroup",
     "group_rows",
+    "marks",
+    "outlook",
     "printable",
     "shown",
     "struck_rows",
     "word_question",
+    "word_read",
+    "word_rule",
+    "word_saved",
 ]

@@ -43,7 +43,7 @@ def word_question(question: Question, room: Room, mask: Mask = lambda value: val
         parts.append(["dagfuse asks to call:", *words.layer_calls(question.calls)])
     elif not asks:
         parts.append(["The program would make no write."])
-    ending = list(_outlook(question, asks)) if has_rows or not asks else []
+    ending = list(outlook(question, asks)) if has_rows or not asks else []
     if room is not WHOLE and any(_LEFT_OUT in line for part in parts for line in part):
         where = "`dagfuse approve` and the dashboard show" if asks else "`dagfuse run --rehearse` shows"
         ending.append(f"{where} everything.")
@@ -51,7 +51,7 @@ def word_question(question: Question, room: Room, mask: Mask = lambda value: val
     return "\n\n".join("\n".join(part) for part in parts if part)
 
 
-def _outlook(question: Question, asks: bool) -> Iterator[str]:
+def outlook(question: Question, asks: bool = True) -> Iterator[str]:
     if failure := question.failure:
         place = f" at line {failure.line}" if failure.line else ""
         yield f"WARNING: after that the program FAILS{place}: {printable(failure.message[:400])}"
@@ -106,7 +106,7 @@ class _Wording:
         if call.within_cap:
             return f"{tool}, within that cap, with {args}"
         if call.cap is None:
-            return f"{tool} with {args}{_marks(call)}"
+            return f"{tool} with {args}{marks(call)}"
         times = f"{tool}, up to {call.cap} {'time' if call.cap == 1 else 'times'} with any arguments"
         return times if call.args is None else f"{times}, first with {args}"
 
@@ -126,7 +126,7 @@ class _Wording:
         if self._room is FOR_A_FORM:
             for difference in differences:
                 args = _replaced(args, difference.path, "‹changed as below›")
-        lines = [f"  {call.row}. {self.value(args) if args or not group.common else 'the same'}{_marks(call)}"]
+        lines = [f"  {call.row}. {self.value(args) if args or not group.common else 'the same'}{marks(call)}"]
         lines += _warnings(call, "     ")
         if self._room.difference_lines:
             lines += (line for difference in differences for line in self._difference(difference))
@@ -164,7 +164,7 @@ def _tally(groups: Sequence[RowGroup]) -> str:
     return ", ".join(f"{len(group.calls):,} × {printable(group.tool)}" for group in groups)
 
 
-def _marks(call: AskedCall) -> str:
+def marks(call: AskedCall) -> str:
     if call.in_doubt:
         return " AGAIN (it was sent before and may have taken effect)"
     if call.again:

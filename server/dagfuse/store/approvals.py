@@ -89,6 +89,9 @@ class ApprovalStore:
                 question_id,
             )
 
+    async def was_posted(self, question: Question) -> bool:
+        return await self._any_posted(question, "question_id = $2")
+
     async def was_shown(self, question: Question) -> bool:
         return await self._any_posted(question, "question_id = $2 AND shown")
 

@@ -1,0 +1,117 @@
+"""`execute` and `resume`, and the way that a run's question takes to the person.
+
+A form comes first. A run that then still waits is shown in the chat, or else in the browser.
+"""
+
+import contextlib
+import logging
+from collections.abc import Callable
+from typing import Any
+
+from mcp.server.apps import client_supports_apps
+from mcp_types import CallToolRequestParams, CallToolResult, InputRequiredResult
+from mcp_types.version import MODERN_PROTOCOL_VERSIONS
+
+from dagfuse.app import Dagfuse
+from dagfuse.errors import NotFoundError, StorageError
+from dagfuse.mcp_server.arguments import ExecuteArguments, ResumeArguments
+from dagfuse.mcp_server.browser import Browser
+from dagfuse.mcp_server.chat_app import ChatApp
+from dagfuse.mcp_server.client import Context, client_name, shows_forms
+from dagfuse.mcp_server.forms import Elicitation, Forms, Rounds
+from dagfuse.mcp_server.progress import progress_reports
+from dagfuse.mcp_server.results import reply_result
+from dagfuse.models.approval import Answer, Question
+from dagfuse.models.reply import Reply
+
+logger = logging.getLogger(__name__)
+
+DashboardUrl = Callable[[], str | None]
+"""Asked only when a reply needs the address, so that a dashboard can be started then."""
+
+_BY_CONFIRMING = "Show the user approval.message, then call resume. They approve by confirming that call."
+_IN_THE_CHAT = (
+    "The question is shown to the user in this chat, with buttons. Nothing more is sent until they answer there, and "
+    "you will then be told to call resume. Say so in a sentence, and end your turn."
+)
+_IN_THE_BROWSER = "The question is being opened in the user's browser, signed in."
+_ROUNDS_USED_UP = "The run has more to ask than one call can hold. Call resume, which asks the user."
+
+
+class Runs:
+    def __init__(self, fuse: Dagfuse, dashboard_url: DashboardUrl, chat_app: ChatApp, browser: Browser | None) -> None:
+        self._fuse = fuse
+        self._policy = fuse.config.policy
+        self._dashboard_url = dashboard_url
+        self._chat_app = chat_app
+        self._browser = browser
+
+    async def call(self, context: Context, params: CallToolRequestParams) -> CallToolResult | InputRequiredResult:
+        forms = self._forms(context, params)
+        reply = await self._run(context, params, forms)
+        logger.debug("Run %s: %s", reply.trace_id, reply.status, extra={"trace_id": reply.trace_id})
+        if next_round := forms.conclude(reply):
+            return next_round
+        if reply.approval and reply.question:
+            return await self._waiting_result(context, reply, forms)
+        return reply_result(context, reply)
+
+    def _forms(self, context: Context, params: CallToolRequestParams) -> Forms:
+        has_come_back = params.request_state is not None or bool(params.input_responses)
+        if not (has_come_back or (self._policy.ask_in_client and shows_forms(context))):
+            return Forms()
+        if has_come_back or context.protocol_version in MODERN_PROTOCOL_VERSIONS:
+            return Rounds(self._fuse, context, params)
+        return Elicitation(self._fuse, context, context.lifespan_context)
+
+    async def _waiting_result(self, context: Context, reply: Reply, forms: Forms) -> CallToolResult:
+        approval, question = reply.approval, reply.question
+        assert approval and question
+        if dashboard := self._dashboard_url():
+            approval.url = f"{dashboard}/traces/{reply.trace_id}"
+        if forms.has_more_to_ask:
+            reply.next = _ROUNDS_USED_UP
+            return reply_result(context, reply)
+        with contextlib.suppress(StorageError):  # then the next resume shows it again
+            await self._fuse.questions.note_shown(question.trace_id, question.question_id)
+        in_chat = client_supports_apps(context)
+        if self._policy.trust_client_prompt:
+            reply.next = _BY_CONFIRMING
+        elif in_chat:
+            reply.next = f"{_IN_THE_CHAT} If they cannot see it: {reply.next}"
+        elif self._browser and dashboard and self._browser.open_once(dashboard, question):
+            reply.next = f"{_IN_THE_BROWSER} {reply.next}"
+        result = reply_result(context, reply)
+        if in_chat:
+            result.meta = self._chat_app.result_meta(question)
+        return result
+
+    async def _run(self, context: Context, params: CallToolRequestParams, forms: Forms) -> Reply:
+        fuse = self._fuse
+        async with progress_reports(context) as on_progress:
+            manner: dict[str, Any] = {
+                "approve": forms.ask,
+                "on_progress": on_progress,
+                "reply_within_ms": fuse.config.limits.reply_within_ms,
+            }
+            if trace_id := await forms.take_answer():
+                return await fuse.resume(trace_id, **manner)
+            if params.name == "execute":
+                return await fuse.execute(**vars(ExecuteArguments.read(params.arguments)), **manner)
+            given = ResumeArguments.read(params.arguments)
+            # A question that no reply has carried can be neither confirmed nor waited for: nobody knows of it.
+            is_about_question = not given.code and (given.wait or self._policy.trust_client_prompt)
+            shown = await fuse.questions.shown(given.trace_id) if is_about_question else None
+            if shown and self._policy.trust_client_prompt:
+                await self._confirm(context, shown)
+            elif shown:
+                forms.pass_over(shown.question_id)
+                manner["wait"] = True
+            return await fuse.resume(
+                given.trace_id, given.code or None, leftover=given.leftover, fresh=given.fresh, **manner
+            )
+
+    async def _confirm(self, context: Context, question: Question) -> None:
+        yes = Answer(approve=True, by=f"{client_name(context)}, by confirming resume")
+        with contextlib.suppress(NotFoundError):  # the first answer stands
+            await self._fuse.answer(question.trace_id, yes, question.question_id)
