@@ -6,6 +6,8 @@ import pytest
 
 from dagfuse import DagfuseError
 from dagfuse.engine.capabilities.binding import MAX_DEPTH
+from dagfuse.models.capability import Parameter
+from dagfuse.store.learning import LearningStore
 from tests.support.gateway import Person, approve_and_resume, ok
 
 NOTIFY = (
@@ -152,3 +154,42 @@ async def test_a_program_has_one_name_whichever_way_it_goes(fuse):
     for server in ("db", "mail"):
         name = (await ok(fuse, "await mcp[args.server].echo(1)", args={"server": server}, intent="any")).capability
         assert (await ok(fuse, call(name, '{ server: "db" }'))).result == {"value": 1}
+
+
+async def test_a_constant_that_the_program_changes_is_not_offered_but_may_be_given(fuse):
+    code = 'const done = [], tag = "a"; done.push((await mcp.db.echo(tag)).value); return done'
+    saved = await fuse.capabilities.get((await ok(fuse, code, intent="collect tags")).capability)
+    as_0_1_0_saved_it = [Parameter(name="done", type="unknown[]", default=[], constant=True), *saved.parameters]
+    for parameters in (saved.parameters, as_0_1_0_saved_it):
+        await fuse.capabilities.delete(saved.name)
+        await fuse.capabilities.add(saved.model_copy(update={"parameters": parameters}))
+        assert [one.name for one in (await fuse.capabilities.get(saved.name)).parameters] == ["tag"]
+        assert "done" not in (await fuse.discover()).capabilities[0].signature
+        assert (await ok(fuse, call(saved.name, '{ done: ["z"], tag: "b" }'))).result == ["z", "b"]
+
+
+async def test_a_program_is_not_suggested_or_learned_from_until_it_runs_without_a_warning(fuse):
+    learning = LearningStore(fuse.store.database, "any")
+    code = "await mcp.mail.send({ to: 'a@x', subject: `Hi ${args.name}` })"
+    for args, is_recommended in (({}, False), ({"name": "Ada"}, True), ({}, True)):
+        reply = await ok(fuse, code, args=args, intent="greet by name")
+        assert bool(reply.warnings) == (not args)
+        assert len((await fuse.discover("greet by name")).capabilities) == is_recommended
+        assert len(await learning.successes(10)) == is_recommended
+
+
+async def test_the_unused_go_in_one_step_and_all_that_is_called_stays(fuse, gateways):
+    async def saved(code, **options):
+        return (await ok(fuse, f"await mcp.db.echo(1); {code}", intent="a job", **options)).capability
+
+    inner, awaited, reused, one_off = [await saved(f"{n}") for n in range(4)]
+    middle = await saved(f"if (args.rare) {call(inner)}")
+    named = await saved(f"if (args.rare) {call(middle.replace('exec_', 'Exec'))}", save_as="team:job")
+    unused_caller = await saved(f"if (args.rare) {call(one_off)}")
+    await ok(fuse, call(reused))
+    careful = await gateways.open(allow=())
+    assert (await careful.execute(f"await mcp.mail.send('a@x'); {call(awaited)}")).status == "waiting"
+
+    assert {one.name for one in await fuse.capabilities.unused()} == {one_off, unused_caller}
+    assert await fuse.capabilities.delete_unused() == 2
+    assert {one.name for one in await fuse.capabilities.list()} == {inner, awaited, reused, middle, named}

@@ -1,20 +1,17 @@
 """The saved programs, as a person manages them."""
 
 import builtins
-from collections.abc import Callable
-from contextlib import suppress
 
-from dagfuse.errors import DagfuseError, NotFoundError, RunError
+from dagfuse.compiler.saved import offered_parameters
+from dagfuse.engine.capabilities.saving import CapabilitySaver
 from dagfuse.models.capability import Capability
 from dagfuse.store.capabilities import CapabilityStore
-from dagfuse.upstream import Upstreams
 
 
 class Capabilities:
-    def __init__(self, saved: CapabilityStore, upstreams: Upstreams, verify: Callable[[Capability], None]) -> None:
+    def __init__(self, saved: CapabilityStore, saver: CapabilitySaver) -> None:
         self._saved = saved
-        self._upstreams = upstreams
-        self._verify = verify
+        self._saver = saver
 
     async def list(
         self, search: str | None = None, limit: int | None = None, offset: int = 0
@@ -22,24 +19,24 @@ class Capabilities:
         return await self._saved.list(search=search, limit=limit, offset=offset)
 
     async def get(self, name: str) -> Capability:
-        if found := await self._saved.get(name):
-            return found
-        raise NotFoundError(f"No capability is called {name}. `dagfuse capabilities` lists them.")
+        found = await self._saved.require(name)
+        return found.model_copy(update={"parameters": offered_parameters(found)})
 
     async def rename(self, name: str, new_name: str) -> Capability:
-        """Refuses a name that a program would take for a tool's."""
-        saved = await self._saved.get(name)
-        path = new_name.split(":") if ":" in new_name or saved is None else [saved.namespace, new_name]
-        if len(path) == 2 and self._upstreams.has_server(path[0]):
-            with suppress(RunError):
-                tool = (await self._upstreams.resolve(path)).tool
-                raise DagfuseError(f"mcp.{'.'.join(path)} calls the tool {tool.id}. Choose another name.")
-        return await self._saved.rename(name, new_name)
+        """Refuses a name by which a program could not call it."""
+        return await self._saver.namer.rename(name, new_name)
 
     async def add(self, capability: Capability) -> bool:
         """False if that program is saved already."""
-        self._verify(capability)
+        self._saver.verify(capability)
         return await self._saved.put(capability)
 
     async def delete(self, name: str) -> None:
         await self._saved.delete(name)
+
+    async def unused(self) -> builtins.list[Capability]:
+        """Those with no chosen name and no second success, that nothing calls."""
+        return await self._saved.unused()
+
+    async def delete_unused(self) -> int:
+        return await self._saved.delete_unused()

@@ -40,7 +40,7 @@ class Dagfuse:
         self._shapes = services.shapes
         self._approve = approve
         self._engine = Engine(services, run_tasks, self._note_trace)
-        self.capabilities = Capabilities(self.store.capabilities, self.upstreams, self._engine.saver.verify)
+        self.capabilities = Capabilities(self.store.capabilities, self._engine.saver)
         self.rules = Rules(self.config, self.policy, self.store, self.upstreams)
         self.state = SharedState(self.store)
         self.questions = Questions(self.store.approvals, self.rules)
@@ -64,6 +64,7 @@ class Dagfuse:
         strategy: Strategy | None = None,
         dry_run: bool = False,
         rehearse: bool = False,
+        save_as: str | None = None,
         timeout_ms: int | None = None,
         approve: Asker | None = None,
         on_progress: Progress | None = None,
@@ -77,7 +78,9 @@ class Dagfuse:
         if dry_run:
             return await self._engine.dry_run(code, strategy)
         listener = Listener(self._asker(approve), on_progress, reply_within_ms, on_cancelled)
-        return await self._engine.execute(code, intent, args, strategy, timeout_ms, listener, only_rehearse=rehearse)
+        return await self._engine.execute(
+            code, intent, args, strategy, timeout_ms, listener, only_rehearse=rehearse, save_as=save_as or None
+        )
 
     async def resume(
         self,

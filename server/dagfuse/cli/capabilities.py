@@ -112,6 +112,20 @@ def delete(name: str, config_path: str | None) -> None:
     click.echo(safe(f"Deleted {name}."))
 
 
+@capabilities.command()
+@click.option("--dry-run", is_flag=True, help="List them, and delete none.")
+@config_option
+def prune(dry_run: bool, config_path: str | None) -> None:
+    """Delete the unused: those with no chosen name and no second success, that nothing calls. Their traces stay."""
+    from dagfuse.cli.views.capability import capabilities_view
+
+    if dry_run:
+        found = with_dagfuse(config_path, lambda fuse: fuse.capabilities.unused())
+        console().print(capabilities_view(found) if found else "None is unused.")
+    else:
+        click.echo(f"Deleted {with_dagfuse(config_path, lambda fuse: fuse.capabilities.delete_unused())} unused.")
+
+
 def _entry(capability: "Capability") -> dict[str, object]:
     return {"name": capability.name, **capability.camel()}
 

@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 @click.argument("file", type=click.File("rb"))
 @click.option("--args", metavar="JSON", callback=json_object, help="The program's `args`, a JSON object.")
 @click.option("--intent", metavar="TEXT", help="What the program is for. A run that succeeds is saved under it.")
+@click.option("--save-as", metavar="NAME", help="Save it as a capability of this name, if it succeeds.")
 @strategy_option
 @click.option("--timeout-ms", type=click.IntRange(min=1), metavar="N", help="Default: limits.timeoutMs.")
 @click.option("--rehearse", is_flag=True, help="List the writes that it would make, and send none.")
@@ -28,6 +29,7 @@ def run(
     file: BinaryIO,
     args: dict[str, Any] | None,
     intent: str | None,
+    save_as: str | None,
     strategy: "Strategy | None",
     timeout_ms: int | None,
     rehearse: bool,
@@ -48,6 +50,7 @@ def run(
         reply = await fuse.execute(
             code,
             intent=intent,
+            save_as=save_as,
             args=args,
             strategy=strategy,
             timeout_ms=timeout_ms,

@@ -95,7 +95,8 @@ class Reporter:
         trace = await self._tracer.stopped("ok")
         trace.result = step.result_preview
         writes = count_writes(state)
-        if capability := await self._saver.capability_of(trace, self._tracer.program[0], state.code, state.args):
+        plan, save_as = self._tracer.program[0], state.begun.save_as
+        if capability := await self._saver.capability_of(trace, plan, state.code, state.args, save_as):
             trace.capability = capability.name
             uses.append(CapabilityUse(capability.hash, True, trace.total_duration_ms))
         reply = replies.success_reply(trace, result_json, self._result_chars, writes)
@@ -106,6 +107,8 @@ class Reporter:
             )
         if not await self._store(trace, reply, result_json=result_json, capability=capability, uses=uses):
             reply.capability = None
+        if save_as:
+            await self._saver.namer.save_as(reply, save_as)
         return reply
 
     async def _list_rehearsal(self, proposal: Proposal) -> Reply:

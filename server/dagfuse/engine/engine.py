@@ -29,6 +29,7 @@ from dagfuse.errors import DagfuseError, NotFoundError, RunError
 from dagfuse.models.base import Strategy
 from dagfuse.models.reply import Reply
 from dagfuse.models.trace import Trace
+from dagfuse.store.capabilities import split_name
 from dagfuse.store.journal import Claim, JournalWriter, new_run_id
 from dagfuse.surrogates import well_formed
 
@@ -49,7 +50,7 @@ class Engine:
             {name: asyncio.Lock() for name, server in config.mcp_servers.items() if not server.concurrent_writes},
             asyncio.Semaphore(config.limits.concurrent_runs // 2),
         )
-        self.saver = CapabilitySaver(services.upstreams, services.store.redactor)
+        self.saver = CapabilitySaver(services.upstreams, services.store)
         self.stored = StoredRuns(services.store, config.limits.result_chars)
 
     async def close(self) -> None:
@@ -76,14 +77,20 @@ class Engine:
         listener: Listener,
         *,
         only_rehearse: bool = False,
+        save_as: str | None = None,
     ) -> Reply:
         try:
             args_json = "{}" if args is None else json.dumps(args, allow_nan=False)
         except (TypeError, ValueError, RecursionError) as error:
             return replies.untraced_error_reply(DagfuseError(f"args must be JSON: {error}"))
+        try:
+            if save_as is not None:
+                split_name(save_as, default_namespace="")
+        except DagfuseError as error:
+            return replies.untraced_error_reply(RunError("syntax", f"Nothing was run. saveAs: {error}"))
         intent = well_formed((intent or "").strip()[:_INTENT_CHARS]) or None
         seed, now, config_file = secrets.token_hex(), datetime.now(UTC).isoformat(), self._services.config_file
-        begun = entries.Begun(args_json, intent, strategy, timeout_ms, seed, now, config_file, only_rehearse)
+        begun = entries.Begun(args_json, intent, strategy, timeout_ms, seed, now, config_file, only_rehearse, save_as)
         journal = Journal.begin(begun)
         journal.record(entries.Code(well_formed(code)))
         attempt = self._launch(self._store.journal.writer(new_run_id()), journal, Rereads())

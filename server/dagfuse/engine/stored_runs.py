@@ -22,6 +22,7 @@ from dagfuse.store import Store, ToolStats, TraceFilter
 class StoredRuns:
     def __init__(self, store: Store, result_chars: int) -> None:
         self._traces, self._journals, self._approvals = store.traces, store.journal, store.approvals
+        self._capabilities = store.capabilities
         self._result_chars = result_chars
 
     async def trace(self, trace_id: str) -> Trace:
@@ -70,6 +71,8 @@ class StoredRuns:
         result_json = await self._result_json(trace.trace_id)
         if trace.status == "rehearsed":
             return replies.rehearsed_reply(trace, Rehearsal.model_validate_json(result_json))
+        if trace.capability and (saved := await self._capabilities.get(trace.capability)):
+            trace.capability = saved.name  # `saveAs` names it once the trace is stored
         return replies.success_reply(trace, result_json, self._result_chars, count_recorded_writes(trace.calls))
 
     async def result_page(self, trace_id: str, offset: int) -> ResultPage:

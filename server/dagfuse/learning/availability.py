@@ -34,7 +34,7 @@ class AvailableCapabilities:
         self.paths: dict[str, Path] = {}
         """Of those on offer, by every name."""
         self.withdrawn: set[Path] = set()
-        """Paths that only stale or hidden capabilities have."""
+        """Paths that only capabilities which are not on offer have."""
         self.marks: dict[str, str | None] = {}
         """By hash, the staleness that differs from what is stored."""
         self._known = known
@@ -73,7 +73,7 @@ class AvailableCapabilities:
         stale = _staleness(saved, [tool for tool in tools if not steps.is_operation(tool)], schemas, self._known)
         if stale != saved.stale:
             self.marks[saved.hash] = stale
-        if stale is None and all(map(self._known.permits, tools)):
+        if stale is None and not saved.warning and all(map(self._known.permits, tools)):
             self.offered.append(saved)
             self.paths |= dict.fromkeys(_names(saved), path)
         else:

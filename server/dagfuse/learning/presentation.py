@@ -4,6 +4,7 @@ import json
 from collections import Counter
 from collections.abc import Sequence
 
+from dagfuse.compiler.saved import offered_parameters
 from dagfuse.models.capability import Capability, Parameter
 from dagfuse.models.discovery import FoundCapability, FoundTool
 from dagfuse.upstream import Tool, call_text
@@ -25,7 +26,7 @@ def found_tool(tool: Tool, learned: Shape | None, read_only: bool, *, whole: boo
 
 
 def found_capability(saved: Capability) -> FoundCapability:
-    fields = "; ".join(map(_field, saved.parameters))
+    fields = "; ".join(map(_field, offered_parameters(saved)))
     optional = "" if any(parameter.required for parameter in saved.parameters) else "?"
     return FoundCapability(
         name=saved.name,

@@ -24,7 +24,7 @@ from dagfuse.learning.ranking.ranker import Ranker
 from dagfuse.learning.ranking.tool_index import ToolIndex, passages
 from dagfuse.learning.ranking.tool_text import texts_of
 from dagfuse.learning.ranking.words import words
-from dagfuse.learning.selection import ToolNames, is_named, preference
+from dagfuse.learning.selection import ToolNames, preference
 from dagfuse.learning.store_cache import StoreCache
 from dagfuse.models.capability import Capability
 from dagfuse.store import Store
@@ -198,7 +198,7 @@ class Search:
             self._vectors[text] = embedding.whole
 
     def _indexed(self, saved: Capability, *, embedded: bool) -> IndexedCapability:
-        name = saved.name if is_named(saved) else ""
+        name = saved.name if saved.is_named else ""
         text = " ".join([_wording(saved.intent), name, *saved.tools_used, *(one.name for one in saved.parameters)])
         vector = self._vectors[_wording(saved.intent)] if embedded else np.zeros(0, np.float32)
         return IndexedCapability(tuple(saved.executed_path), _keywords(text), vector)

@@ -16,7 +16,6 @@ _EACH_DOUBLING_OF_USE = 2.0
 _MOST_FOR_USE = 4.0
 
 _SAME_WORDS = 0.6
-_HASH_NAME = re.compile(r"exec_[0-9a-f]{8,}")
 _IDENTIFIER = re.compile(r"\b\w+(?:[_.:-]\w+)+|\b[A-Za-z][a-z0-9]*(?:[A-Z][a-z0-9]+)+")
 _MAX_CHARS = 2000
 
@@ -34,15 +33,9 @@ class ToolNames:
         return list(dict.fromkeys(tool for name in names for tool in self._tools.get(spoken(name), ())))
 
 
-def is_named(saved: Capability) -> bool:
-    return not _HASH_NAME.fullmatch(saved.action)
-
-
 def preference(saved: Capability, successes: Mapping[str, int]) -> float:
     """Enough to put a named or reused capability above one-offs that fit as well, but not above a far better fit."""
-    return _NAMED * is_named(saved) + min(
-        _EACH_DOUBLING_OF_USE * math.log2(successes.get(saved.hash, 1)), _MOST_FOR_USE
-    )
+    return _NAMED * saved.is_named + min(_EACH_DOUBLING_OF_USE * math.log2(successes.get(saved.hash, 1)), _MOST_FOR_USE)
 
 
 def without_near_copies(capabilities: Iterable[Capability]) -> Iterator[Capability]:
@@ -54,7 +47,7 @@ def without_near_copies(capabilities: Iterable[Capability]) -> Iterator[Capabili
             tools == their_tools and len(said & theirs) >= _SAME_WORDS * len(said | theirs)
             for their_tools, theirs in shown
         )
-        if is_named(saved) or not is_copy:
+        if saved.is_named or not is_copy:
             shown.append((tools, said))
             yield saved
 

@@ -50,6 +50,7 @@ class ExecuteArguments(Arguments):
     strategy: Strategy | None = None
     dry_run: bool = False
     rehearse: bool = False
+    save_as: str | None = None
     timeout_ms: PositiveInt | None = None
 
 

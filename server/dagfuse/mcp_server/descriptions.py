@@ -13,7 +13,7 @@ INSTRUCTIONS = (
     "job in one TypeScript program with `execute`."
 )
 
-_SERVER_NAMES_CHARS = 500
+_SERVER_NAMES_CHARS = 300
 
 _EXECUTE = """\
 Run a TypeScript program that calls the user's MCP tools. Do the whole job in one program: dagfuse rehearses it, shows \
@@ -29,9 +29,13 @@ return users.length;
 A failed call throws. If a result's type is `unknown`, return a sample first.
 - Independent reads overlap by themselves. Writes go in order.
 - No import, fetch, files or eval. You have console.log, setTimeout, URL, crypto and `args`.
+- await mcp.state.get(key), .set(key, json), .delete(key), .keys(prefix) keep data between runs, e.g. what was seen.
+- For a job that may recur, take inputs from `args` or top-level literal consts, look ids up in the program, and \
+give `intent` and `saveAs`.
 
 The reply's status:
-- ok: `result` is the answer. Heed `warnings`. If `truncated`, return less.
+- ok: `result` is the answer. Heed `warnings`. If `truncated`, the next program gets all of it from \
+await mcp.result(traceId).
 - error: `error` gives the line. Any `writes` were sent, and `execute` would send them again: call `resume` with \
 the whole program mended, leaving their arguments as they were.
 - waiting: tell the user what `approval` says, then call `resume` with wait: true.
@@ -68,6 +72,7 @@ def describe_tools(config: Config) -> list[dict[str, Any]]:
         strategy=_property("string", "How far operations are fused; the result is the same", enum=get_args(Strategy)),
         dryRun=_property("boolean", "Give the plan and run nothing"),
         rehearse=_property("boolean", "List the writes that it would make, and send none"),
+        saveAs=_property("string", "A name such as mail:greet; later programs call mcp.mail.greet({...})"),
         timeoutMs=_property("integer", f"Default {config.limits.timeout_ms}", minimum=1),
     )
     discover = _tool(

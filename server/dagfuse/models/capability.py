@@ -1,11 +1,14 @@
 """A program that worked, saved so that it can be found and called by name."""
 
+import re
 from datetime import datetime
 from typing import Any
 
 from pydantic import Field
 
 from dagfuse.models.base import Model, optional
+
+HASH_NAME = re.compile(r"exec_[0-9a-f]{8,}")
 
 
 class Parameter(Model):
@@ -27,7 +30,7 @@ class Capability(Model):
     """Earlier names, which keep working."""
     intent: str
     intent_given: bool = True
-    """False while the intent is the stand-in that a loop gets."""
+    """False while the intent is a stand-in."""
     code: str
     executed_path: list[str]
     tools_used: list[str]
@@ -41,10 +44,17 @@ class Capability(Model):
     typical_duration_ms: float | None = None
     stale: str | None = optional()
     """Why it is no longer suggested: a tool has gone, or its schema has changed."""
+    warning: str | None = optional()
+    """Of the run that saved it. It is not suggested until the same code has run without one."""
 
     @property
     def name(self) -> str:
         return f"{self.namespace}:{self.action}"
+
+    @property
+    def is_named(self) -> bool:
+        """By somebody, and not by its hash."""
+        return not HASH_NAME.fullmatch(self.action)
 
     @property
     def success_rate(self) -> float | None:

@@ -52,11 +52,13 @@ class LearningStore:
                 await self._database.locks.release(_TRAINING_LOCK)
 
     async def successes(self, limit: int) -> list[Success]:
-        """The latest first."""
+        """The latest first, without those of a program that has only ever run with warnings."""
         async with self._database.connection() as conn:
             rows = await conn.fetch(
                 """SELECT intent, executed_path, count(*), min(arrival), max(arrival) FROM execution_trace
                    WHERE status = 'ok' AND intent <> '' AND tools_used <> '{}'
+                       AND coalesce(capability, '') NOT IN (
+                           SELECT name FROM capability_names JOIN capability_records USING (hash) WHERE warning <> '')
                    GROUP BY intent, executed_path ORDER BY max(arrival) DESC LIMIT $1""",
                 limit,
                 timeout=600,

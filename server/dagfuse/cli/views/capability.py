@@ -15,11 +15,12 @@ def capabilities_view(capabilities: Sequence[Capability]) -> Table:
     rows = parts.table(Column("name", no_wrap=True), Column("runs", justify="right"), "succeeded", "intent")
     for capability in capabilities:
         intent = parts.line(capability.intent, chars=80)
+        mark = "stale " if capability.stale else "warning " if capability.warning else ""
         rows.add_row(
             parts.tool(capability.name),
             str(capability.use_count),
             _success(capability),
-            Text("stale ", "yellow").append_text(intent) if capability.stale else intent,
+            Text.assemble((mark, "yellow"), intent),
         )
     return rows
 
@@ -33,6 +34,7 @@ def capability_view(capability: Capability) -> RenderableType:
             ("call", parts.line(f"await {call_text(capability.namespace, capability.action)}({{…}})")),
             ("intent", parts.line(capability.intent, chars=2000)),
             ("stale", parts.line(capability.stale or "", "yellow")),
+            ("warning", parts.line(capability.warning or "", "yellow", chars=2000)),
             ("parameters", Text("\n").join(map(_parameter, capability.parameters))),
             ("path", parts.path(capability.executed_path)),
             ("runs", str(capability.use_count)),

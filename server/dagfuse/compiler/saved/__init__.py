@@ -1,6 +1,21 @@
 """A program as a capability: its hash and its parameters."""
 
 from dagfuse.compiler.saved.identity import code_hash
-from dagfuse.compiler.saved.parameters import PortableProgram, make_portable, reads_other_args, with_constants
+from dagfuse.compiler.saved.parameters import (
+    PortableProgram,
+    changed_constants,
+    make_portable,
+    offered_parameters,
+    reads_other_args,
+    with_constants,
+)
 
-__all__ = ["PortableProgram", "code_hash", "make_portable", "reads_other_args", "with_constants"]
+__all__ = [
+    "PortableProgram",
+    "changed_constants",
+    "code_hash",
+    "make_portable",
+    "offered_parameters",
+    "reads_other_args",
+    "with_constants",
+]

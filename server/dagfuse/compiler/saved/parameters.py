@@ -18,6 +18,7 @@ from dagfuse.compiler.resolve.symbols import Function, Symbol
 from dagfuse.compiler.saved.identity import bare_code, code_hash
 from dagfuse.compiler.saved.literals import NotLiteralError, read_literal, write_literal
 from dagfuse.compiler.saved.uses import Uses
+from dagfuse.models.capability import Capability, Parameter
 
 # These two say how secrets are taken out of the code, so stored hashes depend on them.
 _OWN_ARGS = re.compile(r"\b(?:const|let|var)\s+args\b")
@@ -55,6 +56,21 @@ def make_portable(code: str, is_secret: Callable[[str, Any], bool]) -> PortableP
     portable = _replaced(text, {inputs.spans[name]: "undefined" if own_args else f"args.{name}" for name in secrets})
     constants = {name: value for name, value in literals if name in secrets or name not in inputs.changed}
     return PortableProgram(portable, code_hash(portable), constants, secrets, tuple(filter(None, inputs.args_read)))
+
+
+def changed_constants(code: str) -> frozenset[str]:
+    """Such as a list that the program fills. Release 0.1.0 offered these too, so a caller may still give one."""
+    return _inputs_of(code).changed
+
+
+def offered_parameters(capability: Capability) -> list[Parameter]:
+    return [
+        one
+        for one in capability.parameters
+        if not (
+            one.constant and isinstance(one.default, list | dict) and one.name in changed_constants(capability.code)
+        )
+    ]
 
 
 def reads_other_args(code: str, known: Collection[str]) -> bool:

@@ -4,7 +4,7 @@ import hashlib
 import json
 from typing import Any
 
-from dagfuse.compiler.saved.parameters import reads_other_args, with_constants
+from dagfuse.compiler.saved.parameters import changed_constants, reads_other_args, with_constants
 from dagfuse.errors import RunError
 from dagfuse.models.capability import Capability
 from dagfuse.upstream import Tool, bind_arguments
@@ -17,6 +17,8 @@ def bind_parameters(capability: Capability, values: list[Any], depth: int) -> di
     if depth >= MAX_DEPTH:
         raise RunError("limit", f"{capability.name} was not run: capabilities nest at most {MAX_DEPTH} deep.")
     properties: dict[str, Any] = {parameter.name: {} for parameter in capability.parameters}
+    given = {key for value in values if isinstance(value, dict) for key in value}
+    properties |= {name: {} for name in sorted(changed_constants(capability.code) & given)}
     schema = {
         "type": "object",
         "properties": properties,
@@ -28,7 +30,8 @@ def bind_parameters(capability: Capability, values: list[Any], depth: int) -> di
 
 def bound_program(capability: Capability, given: dict[str, Any]) -> tuple[str, str]:
     """The code with the given constants in it, and its `args` as JSON."""
-    constants = {parameter.name for parameter in capability.parameters if parameter.constant}
+    is_constant = {parameter.name: parameter.constant for parameter in capability.parameters}
+    constants = {name for name in given if is_constant.get(name, name in changed_constants(capability.code))}
     args = {name: value for name, value in given.items() if name not in constants}
     code = with_constants(capability.code, {name: value for name, value in given.items() if name in constants})
     return code, json.dumps(args)

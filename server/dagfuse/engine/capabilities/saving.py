@@ -7,10 +7,11 @@ from dagfuse.built_ins import BUILT_INS
 from dagfuse.compiler import Plan, offload
 from dagfuse.compiler.saved.identity import code_hash
 from dagfuse.compiler.saved.parameters import PortableProgram, make_portable
+from dagfuse.engine.capabilities.naming import CapabilityNamer
 from dagfuse.errors import DagfuseError
 from dagfuse.models.capability import Capability, Parameter
 from dagfuse.models.trace import Trace
-from dagfuse.redaction import Redactor
+from dagfuse.store import Store
 from dagfuse.upstream import Upstreams
 from dagfuse.upstream.schema.shapes import shape_of
 from dagfuse.upstream.schema.signatures import type_text
@@ -19,16 +20,19 @@ _REMEMBERED_PROGRAMS = 64
 
 
 class CapabilitySaver:
-    def __init__(self, upstreams: Upstreams, redactor: Redactor) -> None:
+    def __init__(self, upstreams: Upstreams, store: Store) -> None:
+        self.namer = CapabilityNamer(store.capabilities, upstreams)
         self._upstreams = upstreams
-        self._redactor = redactor
+        self._redactor = store.redactor
         self._portable = functools.lru_cache(_REMEMBERED_PROGRAMS)(self._make_portable)
 
-    async def capability_of(self, trace: Trace, plan: Plan, code: str, args: Any) -> Capability | None:
+    async def capability_of(
+        self, trace: Trace, plan: Plan, code: str, args: Any, save_as: str | None
+    ) -> Capability | None:
         """Of a run that succeeded. The store still refuses one with a secret in its code."""
         used = list(dict.fromkeys(call.tool for call in trace.calls if not (call.earlier or call.unused)))
         loop = next((node for node in plan.nodes if node.kind == "loop"), None)
-        if not used or not (trace.intent or loop):
+        if not used or not (trace.intent or loop or save_as):
             return None
         program, tools = await offload(code, self._portable, code), self._upstreams.known_tools()
         # By the plan where it can tell, so that a program has one name whichever branch it takes.
@@ -39,7 +43,7 @@ class CapabilitySaver:
             namespace="loop" if loop else server,
             action=f"exec_{program.hash[:8]}",
             hash=program.hash,
-            intent=trace.intent or f"Execute loop: {loop and loop.condition}",
+            intent=trace.intent or (f"Execute loop: {loop.condition}" if loop else f"Execute {save_as}"),
             intent_given=trace.intent is not None,
             code=program.code,
             executed_path=trace.executed_path,
@@ -47,6 +51,7 @@ class CapabilitySaver:
             parameters=self._parameters(program, args),
             tool_schemas={tool: tools[tool].fingerprint for tool in used if tool in tools},
             created_at=trace.started_at,
+            warning=trace.warnings[0] if trace.warnings else None,
         )
 
     async def hash_of(self, code: str) -> str:

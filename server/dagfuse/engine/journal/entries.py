@@ -28,6 +28,7 @@ class Begun(NamedTuple):
     started_at: str
     config_file: str | None = None
     only_rehearses: bool = False
+    save_as: str | None = None
 
 
 class Code(NamedTuple):

@@ -23,13 +23,14 @@ class CapabilityUse(NamedTuple):
 
 _INSERT = """
     INSERT INTO capability_records (hash, workflow_pattern_id, namespace, action, intent, intent_given, code,
-                                    executed_path, tools_used, parameters, tool_schemas, created_by, created_at)
-    VALUES ($1, $1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12::text::timestamptz)
+                                    executed_path, tools_used, parameters, tool_schemas, created_by, created_at,
+                                    warning)
+    VALUES ($1, $1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12::text::timestamptz, $13)
     ON CONFLICT DO NOTHING RETURNING true
 """
 _INSERTED = (
     *("hash", "namespace", "action", "intent", "intent_given", "code", "executed_path", "tools_used"),
-    *("parameters", "tool_schemas", "created_by", "created_at"),
+    *("parameters", "tool_schemas", "created_by", "created_at", "warning"),
 )
 _ALSO_NAMED = """
     INSERT INTO capability_names (name, hash)
@@ -43,8 +44,9 @@ _DISPLACED = """
 """
 _REFRESH = """
     UPDATE capability_records SET intent = CASE WHEN $3 AND NOT intent_given THEN $2 ELSE intent END,
-        intent_given = intent_given OR $3, tool_schemas = $4, stale = NULL
-    WHERE hash = $1 AND (($3 AND NOT intent_given) OR tool_schemas <> $4 OR stale IS NOT NULL)
+        intent_given = intent_given OR $3, tool_schemas = $4, stale = NULL, warning = CASE WHEN NOT $5 THEN warning END
+    WHERE hash = $1
+        AND (($3 AND NOT intent_given) OR tool_schemas <> $4 OR stale IS NOT NULL OR ($5 AND warning IS NOT NULL))
 """
 _COUNT = f"""
     UPDATE capability_records SET use_count = use_count + $2, success_count = success_count + $3, last_used_at = now(),
@@ -64,6 +66,7 @@ def without_secrets(capability: Capability, redactor: Redactor) -> dict[str, Any
             parameter |= {"default": None, "required": True}
     return fields | {
         "intent": redactor.text(storable_text(capability.intent)),
+        "warning": capability.warning and redactor.text(storable_text(capability.warning)),
         # Inside a literal, an escape means what the character did. Elsewhere these can only be in comments.
         "code": capability.code.encode(errors="backslashreplace").decode().replace("\0", "\\x00"),
         "executed_path": [storable_text(tool) for tool in capability.executed_path],
@@ -83,7 +86,7 @@ async def insert_capability(conn: asyncpg.Connection, fields: dict[str, Any]) ->
     name = f"{fields['namespace']}:{fields['action']}"
     if await conn.fetchval("SELECT true FROM capability_names WHERE name = $1", name):
         return False
-    if not await conn.fetchval(_INSERT, *(fields[column] for column in _INSERTED)):
+    if not await conn.fetchval(_INSERT, *(fields.get(column) for column in _INSERTED)):
         return False
     await conn.execute("INSERT INTO capability_names (name, hash) VALUES ($1, $2)", name, fields["hash"])
     return True
@@ -91,6 +94,8 @@ async def insert_capability(conn: asyncpg.Connection, fields: dict[str, Any]) ->
 
 async def save_capabilities(conn: asyncpg.Connection, capabilities: Sequence[dict[str, Any]]) -> dict[str, str]:
     """Saves those that are new. The others take the first intent that was given, and the latest schemas.
+
+    A run without a warning clears a capability's.
 
     Gives, by hash, the real name of each whose usual name belongs to another program.
     """
@@ -109,7 +114,10 @@ async def save_capabilities(conn: asyncpg.Connection, capabilities: Sequence[dic
     # A program whose tools are computed may go by another server's name in another run.
     names = sorted({(f"{each['namespace']}:{each['action']}", each["hash"]) for each in capabilities})
     await conn.executemany(_ALSO_NAMED, names)
-    refreshed = [(key, each["intent"], each["intent_given"], each["tool_schemas"]) for key, each in merged.items()]
+    clean = {each["hash"] for each in capabilities if not each.get("warning")}
+    refreshed = [
+        (key, each["intent"], each["intent_given"], each["tool_schemas"], key in clean) for key, each in merged.items()
+    ]
     await conn.executemany(_REFRESH, sorted(refreshed))
     return {row["hash"]: row["name"] for row in await conn.fetch(_DISPLACED, *zip(*names, strict=True))}
 

@@ -9,15 +9,16 @@ from collections.abc import AsyncIterator
 import asyncpg
 
 from dagfuse.errors import DagfuseError, NotFoundError
-from dagfuse.models.capability import Capability
+from dagfuse.models.capability import HASH_NAME, Capability
 from dagfuse.redaction import Redactor
+from dagfuse.store.capabilities.names import IDENTIFIER, split_name
 from dagfuse.store.capabilities.sink import insert_capability, typical, without_secrets
+from dagfuse.store.capabilities.unused import unused
 from dagfuse.store.database import Database
 from dagfuse.store.outbox import Outbox
 from dagfuse.store.storable import storable_text
 
 _MOST = 2**62
-_IDENTIFIER = re.compile(r"[A-Za-z_][A-Za-z0-9_-]{0,63}")
 _SELECT = """
     SELECT *, array(SELECT name FROM capability_names AS names
                     WHERE names.hash = saved.hash AND name <> namespace || ':' || action ORDER BY name) AS aliases
@@ -27,6 +28,7 @@ _SELECT = """
 _SPELT_ALIKE = "spelling_key(name) = spelling_key($1)"
 _BY_NAME = f"hash = (SELECT hash FROM capability_names WHERE {_SPELT_ALIKE} ORDER BY name <> $1, name LIMIT 1)"
 _HOLDER = f"SELECT name FROM capability_names WHERE {_SPELT_ALIKE} AND hash <> $2"
+_PROGRAMS_YET_TO_RUN = "SELECT code FROM execution_trace WHERE ARRAY[status] && '{waiting,running}'"
 
 
 class CapabilityStore:
@@ -40,6 +42,10 @@ class CapabilityStore:
     async def get(self, name: str) -> Capability | None:
         async with self._connection() as conn:
             return await _find(conn, name)
+
+    async def require(self, name: str) -> Capability:
+        async with self._connection() as conn:
+            return await _require(conn, name)
 
     async def list(
         self, *, search: str | None = None, limit: int | None = None, offset: int = 0
@@ -61,7 +67,9 @@ class CapabilityStore:
         async with self._connection() as conn, conn.transaction():
             await _lock_names(conn)
             capability = await _require(conn, name)
-            namespace, action = _split(new, capability.namespace)
+            namespace, action = split_name(new, capability.namespace)
+            if HASH_NAME.fullmatch(action) and not capability.hash.startswith(action.removeprefix("exec_")):
+                raise DagfuseError(f"The name {new!r} is kept for the program that has that hash.")
             await _claim(conn, f"{namespace}:{action}", capability.hash)
             await conn.execute(
                 "UPDATE capability_records SET namespace = $2, action = $3 WHERE hash = $1",
@@ -73,6 +81,18 @@ class CapabilityStore:
         """With its aliases and statistics. Its traces stay."""
         async with self._connection() as conn:
             await conn.execute("DELETE FROM capability_records WHERE hash = $1", (await _require(conn, name)).hash)
+
+    async def unused(self) -> builtins.list[Capability]:
+        async with self._connection() as conn:
+            return await _unused(conn)
+
+    async def delete_unused(self) -> int:
+        """Gives how many went."""
+        async with self._connection() as conn, conn.transaction():
+            await _lock_names(conn)
+            hashes = [capability.hash for capability in await _unused(conn)]
+            await conn.execute("DELETE FROM capability_records WHERE hash = ANY($1)", hashes)
+            return len(hashes)
 
     async def put(self, capability: Capability) -> bool:
         """Imports it, with its aliases and statistics. False, and no change, if that program is already saved."""
@@ -105,7 +125,7 @@ class CapabilityStore:
             )
 
     async def revision(self) -> int:
-        """Rises by one for each capability added, deleted, or changed in name, intent, tools' schemas or staleness."""
+        """Rises by one for each capability added, deleted, or changed in anything but its statistics."""
         async with self._connection() as conn:
             return int(await conn.fetchval("SELECT revision FROM capability_revision"))
 
@@ -128,31 +148,25 @@ async def _find(conn: asyncpg.Connection, name: str) -> Capability | None:
 async def _require(conn: asyncpg.Connection, name: str) -> Capability:
     if capability := await _find(conn, name):
         return capability
-    raise NotFoundError(f"There is no capability named {name[:140]!r}.")
+    raise NotFoundError(f"No capability is called {name[:140]}. `dagfuse capabilities` lists them.")
+
+
+async def _unused(conn: asyncpg.Connection) -> list[Capability]:
+    rows = await conn.fetch(f"{_SELECT} ORDER BY created_at DESC, hash")
+    programs = [row["code"] for row in await conn.fetch(_PROGRAMS_YET_TO_RUN)]
+    return await asyncio.to_thread(lambda: unused([_capability(row) for row in rows], programs))
 
 
 def _check_imported(capability: Capability) -> None:
     for name in (capability.name, *capability.aliases):
         # A namespace that dagfuse chose is a server's name, which may be any text.
         namespace, _, action = name.rpartition(":")
-        if not (namespace.isprintable() and 0 < len(namespace) < 200 and _IDENTIFIER.fullmatch(action)):
+        if not (namespace.isprintable() and 0 < len(namespace) < 200 and IDENTIFIER.fullmatch(action)):
             raise DagfuseError(f"{name[:140]!r} cannot name a capability. Use namespace:action.")
     if not re.fullmatch(r"[\w-]{1,128}", capability.hash):
         raise DagfuseError(f"{capability.name} has no usable hash.")
     if not 0 <= capability.success_count <= capability.use_count < _MOST:
         raise DagfuseError(f"{capability.name} has impossible counts of uses and successes.")
-
-
-def _split(name: str, default_namespace: str) -> tuple[str, str]:
-    parts = name.split(":")
-    if len(parts) > 2 or not all(map(_IDENTIFIER.fullmatch, parts)):
-        raise DagfuseError(
-            f"{name[:140]!r} cannot name a capability. Use namespace:action, each of up to 64 letters, digits, "
-            "_ and -, starting with a letter."
-        )
-    if parts[-1] == "then":
-        raise DagfuseError("A capability cannot be called 'then': JavaScript would take its namespace for a promise.")
-    return parts[0] if len(parts) == 2 else default_namespace, parts[-1]
 
 
 async def _lock_names(conn: asyncpg.Connection) -> None:

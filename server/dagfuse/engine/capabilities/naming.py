@@ -1,0 +1,45 @@
+"""Gives a capability a chosen name, unless a program's call of that name would not reach it."""
+
+from dagfuse.errors import DagfuseError, RunError
+from dagfuse.models.capability import Capability
+from dagfuse.models.reply import Reply
+from dagfuse.store.capabilities import CapabilityStore, split_name
+from dagfuse.upstream import Upstreams, call_text
+
+_MEMBERS_OF_A_TOOL = ("json", "call", "apply", "bind", "name", "length")
+
+
+class CapabilityNamer:
+    def __init__(self, saved: CapabilityStore, upstreams: Upstreams) -> None:
+        self._saved = saved
+        self._upstreams = upstreams
+
+    async def rename(self, name: str, new_name: str) -> Capability:
+        capability = await self._saved.require(name)
+        await self._refuse_if_out_of_reach(*split_name(new_name, capability.namespace))
+        return await self._saved.rename(name, new_name)
+
+    async def save_as(self, reply: Reply, wanted: str) -> None:
+        """For a run that succeeded, so a name that cannot be had is only a warning."""
+        if reply.capability is None:
+            problem = "Only a program that calls a tool, and has no secret in its code, is saved."
+        else:
+            try:
+                reply.capability = (await self.rename(reply.capability, wanted)).name
+                return
+            except DagfuseError as error:
+                problem = f"{error} It is saved as {reply.capability}, which the user can rename."
+        reply.warnings = [*(reply.warnings or ()), f"The run succeeded, but is not saved as {wanted}. {problem}"]
+
+    async def _refuse_if_out_of_reach(self, namespace: str, action: str) -> None:
+        call = call_text(namespace, action)
+        if self._upstreams.has_server(namespace):
+            try:
+                tool = (await self._upstreams.resolve([namespace, action])).tool
+            except RunError as error:
+                if error.kind != "unknown_tool":
+                    raise DagfuseError(f"{call} could not be called now. {error.message}") from None
+            else:
+                raise DagfuseError(f"{call} calls the tool {tool.id}, so that name is taken.")
+        if action in _MEMBERS_OF_A_TOOL and await self._upstreams.has_tool(namespace):
+            raise DagfuseError(f"{call} belongs to the tool {namespace}, so that name is taken.")
