@@ -1,11 +1,19 @@
 """Replies that would pass a client's output limit."""
 
+from types import SimpleNamespace
+
 from dagfuse.compiler import analyse, build_plan, read_source
 from dagfuse.config.sections import OptimizationConfig
-from dagfuse.mcp_server.results import OUTPUT_CHARS, discovery_result, reply_result, room_on_request
+from dagfuse.mcp_server.results import OUTPUT_CHARS, discovery_result, reply_result
 from dagfuse.models.approval import AskedCall
 from dagfuse.models.discovery import Discovery, FoundTool, ServerStatus
 from dagfuse.models.reply import ApprovalRequest, Reply
+
+
+def call_from(client):
+    return SimpleNamespace(
+        session=SimpleNamespace(client_params=SimpleNamespace(client_info=SimpleNamespace(name=client)))
+    )
 
 
 def fitted(result):
@@ -17,16 +25,16 @@ def test_a_long_plan_is_cut_for_a_client_that_could_not_take_it():
     source = read_source("let x = 0;\n" + "x = x + 1;\n" * 300, 10**6)
     plan = build_plan(analyse(source, source.text, None), {}, OptimizationConfig())
     reply = Reply(status="planned", plan=plan.view(full=True))
-    cut = fitted(reply_result(reply, room_on_request("claude-code")))
+    cut = fitted(reply_result(call_from("claude-code"), reply))
     assert len(cut["plan"]["mapping"]) + cut["omitted"]["mapping"] == 300
     assert "dagfuse explain" in cut["next"]
-    assert reply_result(reply, room_on_request("a script")).structured_content == reply.camel()
+    assert reply_result(call_from("a script"), reply).structured_content == reply.camel()
 
 
 def test_a_long_question_is_cut_and_still_says_what_to_do():
     calls = [AskedCall(tool="db:send", args={"to": n, "body": "x" * 2000}) for n in range(50)]
     approval = ApprovalRequest(calls=calls, command="dagfuse approve 1", question_id="q", message="y" * 10**6)
-    cut = fitted(reply_result(Reply(status="waiting", approval=approval, next="Call resume.")))
+    cut = fitted(reply_result(call_from("a script"), Reply(status="waiting", approval=approval, next="Call resume.")))
     assert (len(cut["approval"]["calls"]), cut["approval"]["command"]) == (50, "dagfuse approve 1")
     assert cut["next"].startswith("Call resume. This reply was cut")
 
