@@ -1,9 +1,11 @@
 """What can be done with dagfuse. The MCP server, the command line and the dashboard are faces on this one object."""
 
 import asyncio
+import contextlib
+import functools
 from collections.abc import AsyncIterator, Callable
 from pathlib import Path
-from typing import Any, get_args
+from typing import TYPE_CHECKING, Any, get_args
 
 from anyio.abc import TaskGroup
 
@@ -23,9 +25,13 @@ from dagfuse.store import ToolStats, TraceFilter
 from dagfuse.upstream import Tool
 from dagfuse.upstream.schema.signatures import signature
 
+if TYPE_CHECKING:
+    from dagfuse.app.routines import Routines
+
 Progress = Callable[[str], None]
 
 _DEFAULT_TRACES = 20
+_LOOK_FOR_ROUTINES_S = 2.0
 
 
 class Dagfuse:
@@ -37,6 +43,8 @@ class Dagfuse:
         self.store = services.store
         self.tickets = services.store.tickets
         self.upstreams = services.upstreams
+        self._services = services
+        self._runs_routines = False
         self._shapes = services.shapes
         self._approve = approve
         self._engine = Engine(services, run_tasks, self._note_trace)
@@ -54,6 +62,26 @@ class Dagfuse:
             shape=self._shapes.get,
         )
         self._report_spans = _span_reporter() if self.config.tracing.open_telemetry else None
+
+    @functools.cached_property
+    def routines(self) -> "Routines":
+        """Imported on first use, so that whoever has none pays nothing for them."""
+        from dagfuse.app.routines import Routines
+
+        return Routines(self._services, self._engine, self.rules.wait_for_first_read)
+
+    async def keep_running_routines(self) -> None:
+        while True:
+            with contextlib.suppress(StorageError):
+                if await self.store.has_routines():
+                    break
+            await asyncio.sleep(_LOOK_FOR_ROUTINES_S)
+        self._runs_routines = True
+        await self.routines.keep_running()
+
+    async def routine_news(self) -> list[str]:
+        """The troubles that this server has not passed on before."""
+        return [trouble.message for trouble in await self.routines.news()] if self._runs_routines else []
 
     async def execute(
         self,
@@ -181,7 +209,7 @@ class Dagfuse:
     def _note_trace(self, trace: Trace) -> None:
         if self._report_spans:
             self._report_spans(trace)
-        if trace.success and trace.intent and self.config.learning.enabled:
+        if trace.success and trace.intent and not trace.routine and self.config.learning.enabled:
             self._finder.note_success()
 
 

@@ -31,12 +31,13 @@ async def open_dagfuse(
 ) -> AsyncIterator[Dagfuse]:
     """Entering waits for nothing: Deno, PostgreSQL and the upstreams start in the background or on first need.
 
-    `approve` is asked about calls that need a person. `serving` starts every upstream at once.
+    `approve` is asked about calls that need a person. `serving` starts every upstream at once, and runs routines.
     `read_from` is the file of a config that is loaded already.
     """
     settings = load_config(config)
     file = read_from if isinstance(config, Config | Mapping) else config_path(config)
-    async with in_own_task(_wired(settings, str(file.resolve()) if file else None, approve, on_download)) as fuse:
+    config_file = str(file.resolve()) if file else None
+    async with in_own_task(_wired(settings, config_file, approve, on_download, serving)) as fuse:
         if serving:
             fuse.upstreams.connect_all()
         yield fuse
@@ -44,7 +45,7 @@ async def open_dagfuse(
 
 @asynccontextmanager
 async def _wired(
-    settings: Config, config_file: str | None, approve: Asker | None, on_download: OnDownload | None
+    settings: Config, config_file: str | None, approve: Asker | None, on_download: OnDownload | None, serving: bool
 ) -> AsyncIterator[Dagfuse]:
     home = resources.home()
     store = Store(
@@ -67,4 +68,6 @@ async def _wired(
         fuse = Dagfuse(services, approve, await stack.enter_async_context(background_tasks()), learning_tasks)
         (await stack.enter_async_context(background_tasks())).start_soon(fuse.rules.keep_current)
         stack.push_async_callback(fuse.close)
+        if serving:
+            (await stack.enter_async_context(background_tasks())).start_soon(fuse.keep_running_routines)
         yield fuse

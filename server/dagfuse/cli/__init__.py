@@ -21,6 +21,7 @@ COMMANDS = (
     "explain",
     "traces",
     "capabilities",
+    "routines",
     "state",
     "learn",
     "ui",

@@ -11,6 +11,7 @@ import anyio
 from dagfuse.compiler import Plan
 from dagfuse.deno import SuddenDeathError
 from dagfuse.engine.approval.gate import Gate, MustWait
+from dagfuse.engine.approval.lookout import Lookout
 from dagfuse.engine.approval.proposal import Proposal
 from dagfuse.engine.built_ins.draft import StateDraft
 from dagfuse.engine.built_ins.stored import StoredData
@@ -36,7 +37,7 @@ from dagfuse.engine.services import Services
 from dagfuse.errors import RunError
 from dagfuse.models.approval import Answer, Question
 from dagfuse.models.reply import Reply
-from dagfuse.store.journal import JournalWriter
+from dagfuse.store.journal import Condition, JournalWriter
 
 log = logging.getLogger(__name__)
 
@@ -73,6 +74,8 @@ class Attempt:
     ) -> None:
         self.trace_id, self.state = writer.trace_id, journal.state
         self.waiters: list[Waiter] = []
+        self.is_scheduled = False
+        """Then its failure counts as heard: it is told as its routine's trouble."""
         self.reply: asyncio.Future[Reply] = asyncio.get_running_loop().create_future()
         self._planner, self._turns, self._journal = services.planner, turns, journal
         self._tasks = anyio.create_task_group()
@@ -115,13 +118,14 @@ class Attempt:
         sender = Sender(upstreams, services.shapes, turns.to_write, lambda: self._listener().on_progress)
         self._rehearser = Rehearser(self._parts, policy, sender, calls, services.shapes, limits.tool_calls)
         self._dispatcher = Dispatcher(sender, journal, self._committer, calls, clock, self._tasks)
-        rehearses = config.policy.rehearse and not config.policy.validate_layers
+        rehearses = (config.policy.rehearse or state.routine) and not config.policy.validate_layers
         self._live = ExecutorParts(
             policy,
             Gate(
                 self.trace_id,
                 self._parts,
                 rereads,
+                Lookout(journal, policy, upstreams),
                 come_to_rest=self._come_to_rest,
                 rehearse=self._rehearse if rehearses else None,
                 ask=self._ask,
@@ -135,6 +139,10 @@ class Attempt:
             capability_logs=self._tracer.capability_logs,
         )
 
+    async def store_if(self, condition: Condition) -> bool:
+        """For a run that must be stored before it begins, or not be made at all."""
+        return await self._committer.commit_first(condition)
+
     async def run(self) -> None:
         """Whatever happens is in `reply`. It may go on for a while after that, for writes that are still in flight."""
         try:
@@ -144,7 +152,8 @@ class Attempt:
                 self._live.early_reads.discard()
                 await self._dispatcher.wait_for_writes_in_flight(self._grace_s)
                 uses = self._live.capability_uses
-                self.reply.set_result(await self.reporter.report(ending, uses, is_heard=bool(self.waiters)))
+                is_heard = self.is_scheduled or bool(self.waiters)
+                self.reply.set_result(await self.reporter.report(ending, uses, is_heard=is_heard))
                 if not self._grace_s and await self._dispatcher.wait_for_writes_in_flight(LATE_ANSWER_S):
                     await self.reporter.report_late_answers()
                 self._committer.release()

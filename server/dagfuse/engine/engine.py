@@ -30,7 +30,7 @@ from dagfuse.models.base import Strategy
 from dagfuse.models.reply import Reply
 from dagfuse.models.trace import Trace
 from dagfuse.store.capabilities import split_name
-from dagfuse.store.journal import Claim, JournalWriter, new_run_id
+from dagfuse.store.journal import Claim, Condition, JournalWriter, new_run_id
 from dagfuse.surrogates import well_formed
 
 _SHUTDOWN_GRACE_S = 2.0
@@ -89,12 +89,27 @@ class Engine:
         except DagfuseError as error:
             return replies.untraced_error_reply(RunError("syntax", f"Nothing was run. saveAs: {error}"))
         intent = well_formed((intent or "").strip()[:_INTENT_CHARS]) or None
-        seed, now, config_file = secrets.token_hex(), datetime.now(UTC).isoformat(), self._services.config_file
-        begun = entries.Begun(args_json, intent, strategy, timeout_ms, seed, now, config_file, only_rehearse, save_as)
-        journal = Journal.begin(begun)
-        journal.record(entries.Code(well_formed(code)))
-        attempt = self._launch(self._store.journal.writer(new_run_id()), journal, Rereads())
+        journal = self._begin(code, args_json, intent, strategy, timeout_ms, only_rehearse, save_as)
+        attempt = self._launch(self._attempt(self._store.journal.writer(new_run_id()), journal, Rereads()))
         return await self._see_through(listener, partial(self._wait_for, attempt))
+
+    async def start_routine(
+        self, code: str, args: Any, allowed: entries.Allowed, claim: Condition, *, is_scheduled: bool
+    ) -> str | None:
+        """The id of a run that goes on by itself. None if `claim` fails, and then there is no run."""
+        journal = self._begin(code, json.dumps(args), f"Routine {allowed.name}")
+        journal.record(allowed)
+        attempt = self._attempt(self._store.journal.writer(new_run_id()), journal, Rereads())
+        attempt.is_scheduled = is_scheduled
+        return self._launch(attempt).trace_id if await attempt.store_if(claim) else None
+
+    async def take_up(self, trace_id: str, version: int) -> bool:
+        """Resumes a routine's run, unless it has an owner or its trace is past that version. Nobody waits for it."""
+        trace = await self._store.traces.get(trace_id)
+        claim = await self._store.journal.claim(trace_id, version) if trace.version == version else None
+        if attempt := claim and await self._go_on(claim, trace, Mend()):
+            attempt.is_scheduled = True
+        return attempt is not None
 
     async def resume(self, trace_id: str, mend: Mend, listener: Listener, *, wait: bool = False) -> Reply:
         mend = mend._replace(code=mend.code and well_formed(mend.code))
@@ -160,12 +175,13 @@ class Engine:
             if trace.status in ("ok", "rehearsed") or has_just_failed:
                 return await self.stored.reply(trace, mend.code)
             if claim := await self._store.journal.claim(trace_id, trace.version):
-                return await self._go_on(claim, trace, mend, waiter)
+                attempt = await self._go_on(claim, trace, mend)
+                return await (self._wait_for(attempt, waiter) if attempt else self.stored.reply(trace, None))
             if waiter.seconds_left == 0:
                 return replies.running_reply(trace, [])
             await asyncio.sleep(_POLL_S)
 
-    async def _go_on(self, claim: Claim, trace: Trace, mend: Mend, waiter: Waiter) -> Reply:
+    async def _go_on(self, claim: Claim, trace: Trace, mend: Mend) -> Attempt | None:
         attempt = None
         try:
             journal = await Journal.read(self._store.journal.pages(trace.trace_id))
@@ -175,23 +191,42 @@ class Engine:
                 journal.record(entries.Unreported(False))
                 if mend.code is None:  # nobody has seen this failure yet, so nobody has asked for another try
                     await claim.writer.append(entries.write_page(entry for entry, _ in journal.uncommitted))
-                    return await self.stored.reply(trace, None)
+                    return None
+            if journal.state.grants.allowance and not await self._store.routines.is_latest_run(trace.trace_id):
+                journal.record(entries.Disallowed("the routine has run again since, or has been removed"))
             if claim.answer and claim.answer.answer.saves_rules:  # perhaps in another process, a moment ago
                 self._services.policy.use_saved(await self._store.rules.all())
             rereads = prepare_resume(journal, trace, claim.answer, mend)
-            attempt = self._launch(claim.writer, journal, rereads, keeps_leftover=mend.leftover == "keep")
+            attempt = self._launch(
+                self._attempt(claim.writer, journal, rereads, keeps_leftover=mend.leftover == "keep")
+            )
         finally:
             if attempt is None:
                 claim.writer.release_when_stored()
-        return await self._wait_for(attempt, waiter)
+        return attempt
 
-    def _launch(
+    def _begin(
+        self,
+        code: str,
+        args_json: str,
+        intent: str | None,
+        strategy: Strategy | None = None,
+        timeout_ms: int | None = None,
+        only_rehearse: bool = False,
+        save_as: str | None = None,
+    ) -> Journal:
+        seed, now, config_file = secrets.token_hex(), datetime.now(UTC).isoformat(), self._services.config_file
+        begun = entries.Begun(args_json, intent, strategy, timeout_ms, seed, now, config_file, only_rehearse, save_as)
+        journal = Journal.begin(begun)
+        journal.record(entries.Code(well_formed(code)))
+        return journal
+
+    def _attempt(
         self, writer: JournalWriter, journal: Journal, rereads: Rereads, *, keeps_leftover: bool = False
     ) -> Attempt:
-        attempt = Attempt(
-            self._services, self.saver, self._turns, writer, journal, rereads, keeps_leftover=keeps_leftover
-        )
+        return Attempt(self._services, self.saver, self._turns, writer, journal, rereads, keeps_leftover=keeps_leftover)
 
+    def _launch(self, attempt: Attempt) -> Attempt:
         def note_end(_: object) -> None:
             if self._live.get(attempt.trace_id) is attempt:
                 del self._live[attempt.trace_id]

@@ -189,12 +189,14 @@ class ControlledExecutor(ProgramRunner):
         return number
 
     def _rule(self, one: CheckedCall, grant: int | None) -> str | None:
+        given = None if grant is None else self._journal.state.grants.given[grant]
+        if given and given.kind == "allowance":
+            return f"rule {given.subject} of the routine's allowance"
         if one.decision.verdict == "allow" and not one.repeats:
             return one.decision.rule
-        if grant is None:
+        if given is None:
             return "a person's yes to the rest of the run"
-        row = self._journal.state.grants.given[grant].row
-        return f"a person's answer to row {row}" if row else "a person's yes"
+        return f"a person's answer to row {given.row}" if given.row else "a person's yes"
 
     async def _read_ahead(self, guesses: Sequence[Prefetch]) -> None:
         matcher, checked = self._parts.matcher, []

@@ -3,7 +3,9 @@
 from datetime import datetime
 from typing import Any, Literal
 
-from dagfuse.models.base import Model
+from pydantic import Field
+
+from dagfuse.models.base import Model, optional
 
 RuleKind = Literal["allow", "readOnly"]
 
@@ -40,3 +42,11 @@ class Offer(Model):
 
     rules: list[OfferedRule]
     reads: list[OfferedRead]
+
+
+class AllowanceRule(Model):
+    """An `allow` rule of one routine."""
+
+    tool: str
+    args: dict[str, Any] = Field(default_factory=dict)
+    per_run: int | None = optional()

@@ -112,6 +112,8 @@ class Trace(TraceSummary):
     """Grows with each record of the same run; the highest wins."""
     resumed_at: datetime | None = optional()
     """When the last attempt began, if it was not the first. Times count from there."""
+    routine: str | None = optional()
+    """The name of the routine whose run it is."""
     code: str
     args: Any = optional()
     result: Any = None

@@ -1,7 +1,17 @@
 """What the user's rules say about each tool and each call."""
 
+from dagfuse.policy.allowance import Allowance, read_allowance_rule
 from dagfuse.policy.likely_reads import likely_reads
 from dagfuse.policy.narrowest import narrowest_rules
 from dagfuse.policy.policy import Decision, Policy, Verdict, denial
 
-__all__ = ["Decision", "Policy", "Verdict", "denial", "likely_reads", "narrowest_rules"]
+__all__ = [
+    "Allowance",
+    "Decision",
+    "Policy",
+    "Verdict",
+    "denial",
+    "likely_reads",
+    "narrowest_rules",
+    "read_allowance_rule",
+]

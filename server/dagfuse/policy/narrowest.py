@@ -37,6 +37,10 @@ def narrowest_rules(
     return list({(rule.tool, json.dumps(rule.args)): rule for rule in rules if _is_needed(rule, rules)}.values())
 
 
+def is_address(text: str) -> bool:
+    return _ADDRESS.fullmatch(text) is not None
+
+
 def _rule(tool: Tool, rows: list[dict[str, Any]], struck: Sequence[AskedCall]) -> Rule | None:
     unwanted = [call.args or {} for call in struck if call.tool == tool.id]
     for most_listed in (_MOST_LISTED, _MOST_LISTED_BESIDE_STRUCK):

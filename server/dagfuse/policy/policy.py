@@ -24,6 +24,11 @@ class Decision(NamedTuple):
     message: str | None = None
     """What a denied call throws, or why doubt made it ask."""
 
+    @property
+    def is_restriction(self) -> bool:
+        """A `deny` or an `ask` rule decided, so no `allow` rule can change it."""
+        return self.verdict != "allow" and self.rule is not None
+
 
 class _NamedRule(NamedTuple):
     place: str

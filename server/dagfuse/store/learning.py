@@ -59,6 +59,7 @@ class LearningStore:
                    WHERE status = 'ok' AND intent <> '' AND tools_used <> '{}'
                        AND coalesce(capability, '') NOT IN (
                            SELECT name FROM capability_names JOIN capability_records USING (hash) WHERE warning <> '')
+                       AND NOT EXISTS (SELECT FROM routine_run WHERE trace_id = execution_trace.id)
                    GROUP BY intent, executed_path ORDER BY max(arrival) DESC LIMIT $1""",
                 limit,
                 timeout=600,

@@ -1,11 +1,12 @@
 """The parts of storage, joined, and the work that goes on behind them."""
 
 import asyncio
+import functools
 import logging
 from collections.abc import Iterable
 from contextlib import AsyncExitStack
 from pathlib import Path
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
 from dagfuse.errors import StorageError
 from dagfuse.redaction import Redactor
@@ -24,6 +25,9 @@ from dagfuse.store.tickets import TicketStore
 from dagfuse.store.traces import TraceStore
 from dagfuse.store.traces.sink import store_traces
 from dagfuse.tasks import background_tasks
+
+if TYPE_CHECKING:
+    from dagfuse.store.routines import RoutineStore
 
 SINKS: dict[str, Sink] = {"trace": store_traces, "journal": store_closings, "shape": store_shapes}
 
@@ -82,6 +86,17 @@ class Store:
                 log.warning("Traces wait in %s for the next start. %s", self.outbox.folder, why)
         finally:
             await self._stack.aclose()
+
+    @functools.cached_property
+    def routines(self) -> "RoutineStore":
+        """Imported on first use, as all else about routines is."""
+        from dagfuse.store.routines import RoutineStore
+
+        return RoutineStore(self.database)
+
+    async def has_routines(self) -> bool:
+        async with self.database.connection() as conn:
+            return bool(await conn.fetchval("SELECT EXISTS (SELECT FROM routine)"))
 
     async def purge(self) -> None:
         """Deletes what is past its time. It also runs by itself: at the start, and then hourly."""

@@ -1,6 +1,6 @@
 """The one place that every new call passes before it leaves. It holds three rules:
 
-- A call that the policy asks about needs a grant.
+- A call that the policy asks about needs a grant, and so does a write of a tool that a routine's allowance names.
 - A write that may have been done before needs a grant of its own, whatever the policy says.
 - No new write leaves while a finished one is left over, until a person or the agent has settled that.
 
@@ -17,17 +17,19 @@ from typing import NamedTuple
 
 from dagfuse.engine.approval.answers import decided, refusal
 from dagfuse.engine.approval.layers import Layer, RunningLoop, propose_layer
+from dagfuse.engine.approval.lookout import Lookout
 from dagfuse.engine.approval.proposal import Proposal, exact_grant
 from dagfuse.engine.approval.references import fill_templates
 from dagfuse.engine.calls.checking import CheckedCall
 from dagfuse.engine.journal import entries
 from dagfuse.engine.journal.call import Call
-from dagfuse.engine.journal.grants import Grants
+from dagfuse.engine.journal.grants import GrantKey, Grants, allowance_grant
 from dagfuse.engine.journal.rereads import Rereads
 from dagfuse.engine.journal.state import RunState
 from dagfuse.engine.program.runner import RunnerParts
 from dagfuse.models.approval import Answer, AskedCall, Question
 from dagfuse.questions import FOR_A_FORM, word_question
+from dagfuse.upstream import Target
 
 Rehearse = Callable[[Sequence[CheckedCall]], Awaitable[Proposal]]
 """From the calls at the gate to all that are to come."""
@@ -60,6 +62,7 @@ class Gate:
         trace_id: str,
         parts: RunnerParts,
         rereads: Rereads,
+        lookout: Lookout,
         *,
         come_to_rest: Callable[[], Awaitable[None]],
         rehearse: Rehearse | None,
@@ -70,6 +73,7 @@ class Gate:
         self._journal, self._matcher, self._clock, self._pool = parts.journal, parts.matcher, parts.clock, parts.pool
         self._state = parts.journal.state
         self._rereads = rereads
+        self._lookout = lookout
         self._come_to_rest = come_to_rest
         self._rehearse = rehearse
         self._ask = ask
@@ -85,6 +89,7 @@ class Gate:
     async def clear(self, batch: Batch) -> list[int | None]:
         """Returns once all of the batch may go ahead, with each call's grant. Spend them before the next await."""
         async with self._turn:
+            self._lookout.check_capabilities(batch.calls)
             while True:
                 # Once one program of the run is refused or must wait, so must the others.
                 if self._state.refusal:
@@ -96,9 +101,10 @@ class Gate:
                 obstacles = self._obstacles(self._state, batch, grants)
                 if obstacles.leftover and self._matcher.keeps_leftover:
                     self._journal.record(entries.Kept([call.number for call in obstacles.leftover]))
-                elif any(obstacles) or self._may_have_changed(batch):
+                elif any(obstacles) or self._may_have_changed(batch) or self._lookout.must_rehearse(batch.calls):
                     await self._put_question(batch, obstacles)
                 else:
+                    self._lookout.note_passed(batch.calls)
                     return grants
 
     def _obstacles(self, state: RunState, batch: Batch, grants: Sequence[int | None]) -> _Obstacles:
@@ -126,7 +132,8 @@ class Gate:
         with self._clock.paused():
             changed, self._changes_seen = self._rereads.changed[self._changes_seen :], len(self._rereads.changed)
             proposal = await self._propose(batch, obstacles)
-            if not any(obstacles) and self._was_approved(proposal.calls):
+            is_covered = self._lookout.accepts(proposal)
+            if not any(obstacles) and (is_covered or self._was_approved(proposal.calls)):
                 return
             question = self._pose(proposal, obstacles.leftover, changed if self._state.last_approved else [])
             answer = await self._ask(question)
@@ -141,8 +148,8 @@ class Gate:
         return not any(self._obstacles(approved, batch, allot(approved.grants, batch)))
 
     def _was_approved(self, calls: Iterable[AskedCall]) -> bool:
-        assert self._state.last_approved is not None
-        return _tally(calls) <= _tally(Question.model_validate(self._state.last_approved.question).calls)
+        approved = self._state.last_approved
+        return approved is not None and _tally(calls) <= _tally(Question.model_validate(approved.question).calls)
 
     async def _propose(self, batch: Batch, obstacles: _Obstacles) -> Proposal:
         grants = self._state.grants
@@ -178,11 +185,15 @@ class Gate:
 
 
 def allot(given: Grants, batch: Batch) -> list[int | None]:
-    """The grant that each call would spend. An allowed call spends its own too: its row may be struck or referred to."""
+    """The grant that each call would spend. An allowed one spends its own too: its row may be struck or referred to."""
     if not given.given:
         return [None] * len(batch.calls)
     wanted = (
-        [exact_grant(one).key, *([batch.loops[one].grant(one.tool or "").key] if one in batch.loops else ())]
+        [
+            exact_grant(one).key,
+            *([batch.loops[one].grant(one.tool or "").key] if one in batch.loops else ()),
+            *_allowance_keys(one, given),
+        ]
         for one in batch.calls
     )
     grants = given.allot(wanted)
@@ -213,8 +224,18 @@ def new_question(
     return question
 
 
+def _allowance_keys(one: CheckedCall, given: Grants) -> list[GrantKey]:
+    """No allowance covers a write that was sent before."""
+    allowance = given.allowance
+    if allowance is None or one.kind != "write" or one.repeats or not isinstance(one.found, Target):
+        return []
+    return [
+        allowance_grant(allowance, index).key for index in allowance.matching(one.found.tool, one.args, one.decision)
+    ]
+
+
 def _needs_grant(one: CheckedCall, given: Grants) -> bool:
-    if one.repeats:
+    if one.repeats or (given.allowance and one.kind == "write" and given.allowance.governs(one.tool or "")):
         return True
     # A write that comes out a little differently from a struck row must not slip past the strike.
     may_be_struck = one.kind == "write" and given.has_unspent_strike(one.tool or "")

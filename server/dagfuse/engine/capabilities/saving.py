@@ -32,7 +32,7 @@ class CapabilitySaver:
         """Of a run that succeeded. The store still refuses one with a secret in its code."""
         used = list(dict.fromkeys(call.tool for call in trace.calls if not (call.earlier or call.unused)))
         loop = next((node for node in plan.nodes if node.kind == "loop"), None)
-        if not used or not (trace.intent or loop or save_as):
+        if trace.routine or not used or not (trace.intent or loop or save_as):
             return None
         program, tools = await offload(code, self._portable, code), self._upstreams.known_tools()
         # By the plan where it can tell, so that a program has one name whichever branch it takes.

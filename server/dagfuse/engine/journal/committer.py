@@ -12,7 +12,7 @@ from dagfuse.engine.journal.journal import Journal
 from dagfuse.errors import StorageError
 from dagfuse.models.approval import Question
 from dagfuse.models.trace import Trace
-from dagfuse.store.journal import JournalWriter
+from dagfuse.store.journal import Condition, JournalWriter
 
 # Long enough that, in a loop, the next write's commit carries the last one's answer.
 _COMMIT_DELAY_S = 0.01
@@ -41,6 +41,12 @@ class Committer:
             if not self._is_closed and (self._entries or not self._is_announced):
                 await self._append_all_but_a_page()
                 await self._append(len(self._entries))
+
+    async def commit_first(self, condition: Condition) -> bool:
+        page = write_page(entry for entry, _ in self._entries)
+        self._is_announced = await self._writer.append_first(page, self._running_trace(), condition)
+        self._entries.clear()
+        return self._is_announced
 
     def commit_soon(self) -> None:
         """For what is worth keeping through a crash, but not worth waiting for."""

@@ -37,6 +37,21 @@ class Code(NamedTuple):
     code: str
 
 
+class Allowed(NamedTuple):
+    """The run is a routine's, and has the allowance that a person approved for the code before this entry."""
+
+    name: str
+    rules: Sequence[dict[str, Any]]
+    capabilities: Sequence[str]
+    """The hash of each one that it was approved with."""
+
+
+class Disallowed(NamedTuple):
+    """The allowance holds no longer."""
+
+    why: str
+
+
 class Resumed(NamedTuple):
     """A new attempt begins, so no call of the last one will be answered now."""
 
@@ -191,12 +206,14 @@ class Unreported(NamedTuple):
 
 Entry = (
     Begun | Code | Resumed | Called | Sent | Finished | Converted | Delivered | Fired | Turn | Clock | Cut
-    | SetAside | Kept | Forgotten | Asked | Decided | Filled | Warned | Unreported
+    | SetAside | Kept | Forgotten | Asked | Decided | Filled | Warned | Unreported | Allowed | Disallowed
 )  # fmt: skip
 
 _TYPES: dict[str, type[Entry]] = {
     "begun": Begun,
     "code": Code,
+    "allowed": Allowed,
+    "disallowed": Disallowed,
     "resumed": Resumed,
     "called": Called,
     "sent": Sent,

@@ -7,8 +7,9 @@ from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from typing import Any, Literal, NamedTuple
 
 from dagfuse.engine.journal.call import digest
+from dagfuse.policy import Allowance
 
-GrantKind = Literal["call", "again", "loop", "layer"]
+GrantKind = Literal["call", "again", "loop", "layer", "allowance"]
 """`again` is for a write that was sent before, which no other kind covers."""
 GrantKey = tuple[GrantKind, str, str]
 
@@ -25,7 +26,7 @@ class Grant(NamedTuple):
     kind: GrantKind
     tool: str
     subject: str
-    """The digest of the call's arguments, or which loop or layer it is. Empty while a template is unfilled."""
+    """The digest of the call's arguments, or which loop, layer or rule it is. Empty while a template is unfilled."""
     cap: int = 1
     row: int | None = None
     template: Template | None = None
@@ -42,11 +43,17 @@ class Grant(NamedTuple):
         return self.kind, self.tool, self.subject
 
 
+def allowance_grant(allowance: Allowance, index: int) -> Grant:
+    return Grant("allowance", allowance.rules[index].tool, str(index + 1), allowance.cap(index))
+
+
 class Grants:
     """A grant's number is its place among all that the run was ever given."""
 
     def __init__(self) -> None:
         self.rest_of_run = False
+        self.allowance: Allowance | None = None
+        """A routine's, while it is in force. Its rules are the run's first grants."""
         self.given: list[Grant] = []
         self._sources: dict[int, dict[str, int]] = {}
         self._struck: set[int] = set()
@@ -80,8 +87,16 @@ class Grants:
             if not sources:
                 self._standing.setdefault(grant.key, deque()).append(number)
 
+    def allow(self, allowance: Allowance) -> None:
+        self.allowance = allowance
+        self.add(allowance_grant(allowance, index) for index in range(len(allowance.rules)))
+
+    def uses(self) -> Counter[int]:
+        return self._uses.copy()
+
     def revoke_rows(self) -> None:
-        """A new list of rows replaces the last. What was struck stays struck."""
+        """A new list of rows replaces the last, or the allowance. What was struck stays struck."""
+        self.allowance = None
         self._in_force_from = len(self.given)
         self._standing = {key: deque(filter(self._is_in_force, numbers)) for key, numbers in self._standing.items()}
         self._due = dict.fromkeys(filter(self._is_in_force, self._due))

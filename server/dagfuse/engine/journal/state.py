@@ -10,7 +10,9 @@ from typing import Any, assert_never
 from dagfuse.engine.journal import entries
 from dagfuse.engine.journal.call import Call, Move, Stage
 from dagfuse.engine.journal.grants import Grant, Grants
+from dagfuse.models.rule import AllowanceRule
 from dagfuse.models.trace import ApprovalRecord
+from dagfuse.policy import Allowance
 
 
 @dataclass(slots=True)
@@ -40,6 +42,7 @@ class RunState:
         self.kept: set[int] = set()
         self.has_forgotten = False
         """Since the code last changed."""
+        self.routine: entries.Allowed | None = None
         self.grants = Grants()
         self.approvals: list[ApprovalRecord] = []
         self.open_question: entries.Asked | None = None
@@ -108,6 +111,12 @@ class RunState:
                 self.codes.append(code)
                 self.has_forgotten, self.refusal = False, None
                 self._withdraw_consent()
+            case entries.Allowed(_, rules):
+                self.routine = entry
+                self.grants.allow(Allowance([AllowanceRule(**rule) for rule in rules]))
+            case entries.Disallowed(why):
+                self.grants.revoke_rows()
+                self.warnings[f"The routine's allowance does not hold for this run: {why}."] = None
             case entries.Resumed():
                 self.first_number = self.next_number
                 self._interrupt()
@@ -192,7 +201,7 @@ class RunState:
             self.refusal = approval
             return
         grants = [Grant.read(fields) for fields in asked.grants]
-        if any(grant.row for grant in grants):
+        if self.grants.allowance or any(grant.row for grant in grants):
             self.grants.revoke_rows()
         self.grants.add(grants, set(approval.skipped or ()), rest_of_run=approval.rest_of_run)
         self.last_approved = asked

@@ -72,6 +72,7 @@ class Tracer:
             status=status,
             success=status == "ok",
             intent=state.begun.intent,
+            routine=state.routine.name if state.routine else None,
             code=well_formed(state.code[: self._config.limits.code_bytes]),
             args=preview(state.args) or None,
             started_at=datetime.fromisoformat(state.begun.started_at),

@@ -1,6 +1,7 @@
 """Saved programs, by name."""
 
 import asyncio
+import json
 import builtins
 import contextlib
 import re
@@ -154,6 +155,7 @@ async def _require(conn: asyncpg.Connection, name: str) -> Capability:
 async def _unused(conn: asyncpg.Connection) -> list[Capability]:
     rows = await conn.fetch(f"{_SELECT} ORDER BY created_at DESC, hash")
     programs = [row["code"] for row in await conn.fetch(_PROGRAMS_YET_TO_RUN)]
+    programs += [json.loads(row["program"])["code"] for row in await conn.fetch("SELECT program FROM routine")]
     return await asyncio.to_thread(lambda: unused([_capability(row) for row in rows], programs))
 
 

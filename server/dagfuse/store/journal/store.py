@@ -9,10 +9,11 @@ import contextlib
 import os
 import time
 import uuid
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Awaitable, Callable
 from dataclasses import dataclass
 
 import anyio
+import asyncpg
 
 from dagfuse.errors import NotFoundError, StorageError
 from dagfuse.models.approval import Question
@@ -38,6 +39,9 @@ _NEXT_PAGES = """
 """
 _NEXT_EPOCH = "UPDATE run_journal SET epoch = epoch + 1, claimed_at = now() WHERE trace_id = $1 RETURNING epoch"
 _PAGE_COUNT = "SELECT count(*) FROM journal_page WHERE trace_id = $1"
+
+Condition = Callable[[asyncpg.Connection, str], Awaitable[bool]]
+"""Given a transaction and a run's id, says whether that run is to be stored in it."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -81,6 +85,17 @@ class JournalWriter:
         if (self.trace_id, self.epoch) not in stored:
             raise StorageError(_TAKEN_OVER)
         self._position += 1
+
+    async def append_first(self, entries: str, trace: Trace, condition: Condition) -> bool:
+        """Stores the run only together with what `condition` stores. If it is not stored, it is let go."""
+        commit = Commit(self._page(entries), self._store._traces.row(trace), None)
+        try:
+            if await self._lock() and await self._store._commit_if(commit, condition):
+                self._position += 1
+        finally:
+            if not self._position:
+                self.release_when_stored()
+        return bool(self._position)
 
     def closing(self, entries: str | None) -> list[Entry]:
         """The outbox record that stores the last page, or deletes the journal if there is none. The latest one wins."""
@@ -168,6 +183,10 @@ class JournalStore:
     async def _commit(self, commits: list[Commit]) -> set[tuple[str, int]]:
         async with self._database.connection(urgent=True) as conn:
             return await store_commits(conn, commits)
+
+    async def _commit_if(self, commit: Commit, condition: Condition) -> bool:
+        async with self._database.connection(urgent=True) as conn, conn.transaction(isolation="read_committed"):
+            return await condition(conn, commit.page.trace_id) and bool(await store_commits(conn, [commit]))
 
     async def _release_when_stored(self, keys: list[int]) -> None:
         try:

@@ -1,0 +1,96 @@
+"""A routine's allowance: `allow` rules with counts, for that routine's runs alone."""
+
+from collections import Counter
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from typing import Any
+
+from dagfuse.config.rules import Rule
+from dagfuse.models.approval import AskedCall
+from dagfuse.models.rule import AllowanceRule
+from dagfuse.policy.arguments import keys_of, match_arguments
+from dagfuse.policy.globs import names_tool
+from dagfuse.policy.policy import Decision, Policy
+from dagfuse.upstream import Tool
+
+_MOST_PER_RUN = 10**9
+
+
+def read_allowance_rule(written: object) -> AllowanceRule:
+    """Raises ValueError, with words that can follow "The rule"."""
+    fields = {"tool": written} if isinstance(written, str) else written
+    if not isinstance(fields, Mapping):
+        raise ValueError('should be "server:tool" or {"tool": …, "args": {…}, "perRun": N}')
+    if strange := next((key for key in fields if key not in ("tool", "args", "perRun")), None):
+        raise ValueError(f'has the key {strange!r:.60}. A rule has "tool", "args" and "perRun"')
+    per_run = fields.get("perRun")
+    if per_run is not None and not (type(per_run) is int and 1 <= per_run <= _MOST_PER_RUN):
+        raise ValueError('should have a whole number from 1 as its "perRun"')
+    rule = Rule.read({key: value for key, value in fields.items() if key != "perRun"})
+    return AllowanceRule(tool=rule.tool, args=rule.args, per_run=per_run)
+
+
+class Allowance:
+    """A rule is known by its place in the list. A write counts against the first that matches it and has room."""
+
+    def __init__(self, rules: Sequence[AllowanceRule]) -> None:
+        self.rules = rules
+
+    def governs(self, tool_id: str) -> bool:
+        """Its limits then hold even where the user's rules would let more through."""
+        return any(names_tool(rule.tool, tool_id, restricting=False) for rule in self.rules)
+
+    def matching(self, tool: Tool, args: Mapping[str, Any], decision: Decision) -> list[int]:
+        """For a real call. None does where a `deny` or an `ask` rule has decided."""
+        return [] if decision.is_restriction else list(self._matching(tool, args, ()))
+
+    def objection(
+        self, rows: Sequence[AskedCall], tools: Mapping[str, Tool], policy: Policy, used: Mapping[int, int]
+    ) -> str | None:
+        """Why these rehearsed rows would need a person, after the calls that each rule has been `used` for.
+
+        An argument that is still to come from an answer passes here. The real call is judged on it.
+        """
+        if not (found := list(self._objections(rows, tools, policy, Counter(used)))):
+            return None
+        (row, why), others = found[0], len(found) - 1
+        more = {0: "", 1: ", and 1 more row needs one too"}.get(others, f", and {others:,} more rows need one too")
+        return f"row {row.row} {why}{more}"
+
+    def cap(self, index: int) -> int:
+        return self.rules[index].per_run or _MOST_PER_RUN
+
+    def _objections(
+        self, rows: Sequence[AskedCall], tools: Mapping[str, Tool], policy: Policy, counts: Counter[int]
+    ) -> Iterator[tuple[AskedCall, str]]:
+        for row in rows:
+            if row.in_doubt or row.again:
+                yield row, "was sent before"
+                continue
+            if (tool := tools.get(row.tool)) is None:
+                yield row, "calls a tool that has gone"
+                continue
+            unknown = row.unknown_args or ()
+            known = {name: value for name, value in row.args.items() if name not in unknown}
+            decision = policy.decide(tool, known)
+            if decision.is_restriction:
+                yield row, f"comes under {decision.rule}"
+            elif self.governs(tool.id):
+                matching = list(self._matching(tool, known, unknown))
+                if (index := next((one for one in matching if counts[one] < self.cap(one)), None)) is not None:
+                    counts[index] += 1
+                elif matching:
+                    yield row, f"would pass the allowance of {self.cap(matching[0]):,} × {row.tool} per run"
+                else:
+                    yield row, f"has other arguments than the allowance permits for {row.tool}"
+            elif decision.verdict != "allow":
+                yield row, f"calls {row.tool}, for which the allowance has no rule"
+
+    def _matching(self, tool: Tool, args: Mapping[str, Any], unknown: Collection[str]) -> Iterator[int]:
+        def is_known(name: str) -> bool:
+            return not unknown or (keys := keys_of(name, tool)) is None or keys[0] not in unknown
+
+        for index, rule in enumerate(self.rules):
+            if names_tool(rule.tool, tool.id, restricting=False):
+                patterns = {name: pattern for name, pattern in rule.args.items() if is_known(name)}
+                if match_arguments(patterns, tool, args, restricting=False) is True:
+                    yield index

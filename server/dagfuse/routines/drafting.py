@@ -1,0 +1,157 @@
+"""Rehearses a program that is to become a routine, and says what a person should know before they approve it."""
+
+import json
+import re
+from collections.abc import Iterable, Sequence
+from datetime import datetime
+from typing import Any
+
+from dagfuse.engine import Engine, Listener, Services
+from dagfuse.errors import DagfuseError
+from dagfuse.models.approval import AskedCall, Question
+from dagfuse.models.capability import Capability
+from dagfuse.models.reply import Reply
+from dagfuse.models.routine import Draft, Program, Schedule
+from dagfuse.models.rule import AllowanceRule
+from dagfuse.policy import Allowance, read_allowance_rule
+from dagfuse.redaction import Redactor
+from dagfuse.routines.belonging import fingerprints
+from dagfuse.routines.proposing import propose_allowance
+from dagfuse.routines.scheduler import args_at
+from dagfuse.surrogates import well_formed
+from dagfuse.upstream import Tool
+
+_NAME = re.compile(r"\w[\w.-]{0,63}")
+_MAX_ALLOWANCE_CHARS = 20_000
+
+
+def check_name(name: str) -> None:
+    if not _NAME.fullmatch(name):
+        raise DagfuseError(
+            f"{name!r:.80} cannot be a routine's name. Use up to 64 letters, digits, dots, hyphens and underscores, "
+            "as in morning-report."
+        )
+
+
+def read_allowance(written: Iterable[object]) -> list[AllowanceRule]:
+    try:
+        allowance = [read_allowance_rule(rule) for rule in written]
+        size = len(json.dumps([dict(rule) for rule in allowance]))
+    except (ValueError, RecursionError) as error:
+        raise DagfuseError(f"A rule of the allowance {error}.") from None
+    if size > _MAX_ALLOWANCE_CHARS:
+        raise DagfuseError(f"The allowance is longer than {_MAX_ALLOWANCE_CHARS:,} characters.")
+    return allowance
+
+
+class Drafter:
+    def __init__(self, services: Services, engine: Engine) -> None:
+        self._config, self._policy, self._upstreams = services.config, services.policy, services.upstreams
+        self._store = services.store
+        self._engine = engine
+
+    async def draft(
+        self,
+        name: str,
+        program: Program,
+        schedule: Schedule | None,
+        allowance: list[AllowanceRule] | None,
+        due_at: datetime,
+    ) -> Draft:
+        """Without an `allowance`, it proposes one. Only allowed reads are sent."""
+        if "dueAt" in program.args:
+            raise DagfuseError("args cannot have a dueAt: each run is given its own.")
+        code, args = well_formed(program.code), args_at(program, due_at)
+        redactor = self._store.redactor.knowing_program(code, args)
+        plan = _usable(await self._engine.dry_run(code, None), redactor).plan
+        intent = f"Rehearsal of the routine {name}"
+        reply = await self._engine.execute(code, intent, args, None, None, Listener(), only_rehearse=True)
+        rehearsal = _usable(reply, redactor).question
+        assert plan is not None and rehearsal is not None
+        redactor = redactor.knowing_program("", *(row.args for row in rehearsal.calls))
+
+        nodes = [node for node in plan.structure.nodes if node.tool]
+        called = (await self._store.traces.get(rehearsal.trace_id)).calls
+        named = {*(node.tool or "" for node in nodes), *(call.tool for call in called)}
+        named.update(row.tool for row in rehearsal.calls)
+        capabilities = await self._capabilities_among(named)
+        named.update(*(capability.tools_used for capability in capabilities))
+        known = self._upstreams.known_tools()
+        tools = [known[tool] for tool in sorted(named) if tool in known]
+
+        if allowance is None:
+            single = {node.tool for node in nodes} - {node.tool for node in nodes if node.parent_scope}
+            rows = [_without_secrets(row, redactor) for row in self._rows_to_allow(rehearsal.calls)]
+            looping = {row.tool for row in rows} - (single if rehearsal.complete else set())
+            allowance = propose_allowance(rows, known, program, looping)
+        return Draft(
+            name=name,
+            program=Program(code=code, args=program.args, capabilities=[one.hash for one in capabilities]),
+            schedule=schedule,
+            allowance=allowance,
+            servers=fingerprints(self._config, {tool.server for tool in tools}),
+            rehearsal=_masked(rehearsal, redactor),
+            warnings=self._warnings(rehearsal, Allowance(allowance), tools),
+        )
+
+    async def _capabilities_among(self, names: set[str]) -> list[Capability]:
+        """With those that they call, however deep."""
+        pending, found = list(names), dict[str, Capability]()
+        while pending:
+            name = pending.pop()
+            is_tool = name in self._upstreams.known_tools() or name.startswith("code:")
+            if not is_tool and (one := await self._store.capabilities.get(name)) and one.hash not in found:
+                found[one.hash] = one
+                pending += [*one.tools_used, *one.executed_path]
+        return list(found.values())
+
+    def _rows_to_allow(self, rows: Sequence[AskedCall]) -> list[AskedCall]:
+        """Not of a tool that the user's rules let through anyway, nor of one that they always ask about."""
+        known = self._upstreams.known_tools()
+        asking = {row.tool for row in rows if not row.allowed and row.tool in known}
+        wanted = {tool for tool in asking if not self._policy.is_restricted(known[tool])}
+        return [row for row in rows if row.tool in wanted]
+
+    def _warnings(self, rehearsal: Question, allowance: Allowance, tools: Sequence[Tool]) -> list[str]:
+        policy, warnings = self._policy, []
+        if self._config.policy.validate_layers:
+            warnings.append("policy.validateLayers is on, so every run will wait for a person.")
+        if objection := allowance.objection(rehearsal.calls, self._upstreams.known_tools(), policy, {}):
+            warnings.append(f"A run like this one would wait for a person: {objection}.")
+        reached = {row.tool for row in rehearsal.calls}
+        unruled = (tool for tool in tools if policy.verdict_by_name(tool) == "ask" and not allowance.governs(tool.id))
+        if unreached := [tool.id for tool in unruled if tool.id not in reached]:
+            warnings.append(
+                f"The program can also call {', '.join(unreached)}, which the rehearsal did not reach and the "
+                "allowance does not cover. A run that gets there will wait for a person."
+            )
+        if not rehearsal.complete and not rehearsal.failure:
+            warnings.append(
+                "A rehearsal cannot see this program's end. No write will go beyond the allowance, but a run may "
+                "find that out, and wait, when it is part of the way through."
+            )
+        return warnings
+
+
+def _usable(reply: Reply, redactor: Redactor) -> Reply:
+    if error := reply.error:
+        place = f" at line {error.line}" if error.line else ""
+        raise DagfuseError(f"No routine was made, since the program fails{place}: {redactor.text(error.message)}")
+    return reply
+
+
+def _without_secrets(row: AskedCall, redactor: Redactor) -> AskedCall:
+    masked = redactor.masked(row.args)
+    plain: dict[str, Any] = {name: value for name, value in row.args.items() if masked.get(name) == value}
+    return row.model_copy(update={"args": plain})
+
+
+def _masked(rehearsal: Question, redactor: Redactor) -> Question:
+    calls = [row.model_copy(update={"args": redactor.masked(row.args), "differences": None}) for row in rehearsal.calls]
+    failure = rehearsal.failure
+    if failure:
+        failure = failure.model_copy(update={"message": redactor.text(failure.message)})
+    notes = [redactor.text(note) for note in rehearsal.notes or ()] or None
+    return rehearsal.model_copy(
+        update={"calls": calls, "failure": failure, "notes": notes, "message": "", "intent": None}
+    )

@@ -1,0 +1,82 @@
+import random
+from datetime import UTC, datetime, timedelta
+from zoneinfo import ZoneInfo
+
+import pytest
+
+from dagfuse.errors import DagfuseError
+from dagfuse.routines.schedule import first_due, latest_due, next_due, read_schedule, schedule_text
+
+
+def due_times(cron, zone, start, count):
+    schedule, moment = read_schedule(cron, zone, None), datetime.fromisoformat(start)
+    return [f"{(moment := next_due(schedule, moment)).astimezone(ZoneInfo(zone)):%d %H:%M %z}" for _ in range(count)]
+
+
+def test_a_time_that_the_clocks_skip_is_due_once_they_have():
+    times = due_times("30 2 * * *", "Europe/Paris", "2027-03-27T00:00Z", 3)
+    assert times == ["27 02:30 +0100", "28 03:00 +0200", "29 02:30 +0200"]
+    assert due_times("0 0 * * *", "America/Santiago", "2026-09-05T12:00Z", 2) == ["06 01:00 -0300", "07 00:00 -0300"]
+
+
+def test_a_time_that_comes_twice_is_due_once():
+    times = due_times("30 1 * * *", "America/New_York", "2026-10-31T00:00Z", 3)
+    assert times == ["31 01:30 -0400", "01 01:30 -0400", "02 01:30 -0500"]
+    in_the_second_hour = "2026-11-01T01:10-05:00"
+    assert due_times("30 1 * * *", "America/New_York", in_the_second_hour, 1) == ["02 01:30 -0500"]
+
+
+def test_an_hourly_one_keeps_its_pace_through_both_changes():
+    back = due_times("0 * * * *", "Europe/Paris", "2026-10-24T23:30Z", 3)
+    assert back == ["25 02:00 +0200", "25 02:00 +0100", "25 03:00 +0100"]
+    assert due_times("0 * * * *", "Europe/Paris", "2027-03-27T23:30Z", 2) == ["28 01:00 +0100", "28 03:00 +0200"]
+
+
+def test_the_latest_due_time_is_the_one_that_stepping_comes_to():
+    dice = random.Random(0)
+    changes = {"Europe/Paris": "2027-03-28", "America/New_York": "2026-11-01", "Australia/Lord_Howe": "2027-04-04"}
+    for _ in range(150):
+        zone = dice.choice(list(changes))
+        cron = dice.choice(["30 2 * * *", "*/20 * * * *", "0,45 1-3 * * *", "* 2 * * SUN", "0 8 * * MON-FRI", None])
+        schedule = read_schedule(cron, cron and zone, None if cron else "37m")
+        start = datetime.fromisoformat(f"{changes[zone]}T00:00Z") - timedelta(minutes=dice.randrange(3000))
+        due = expected = first_due(schedule, start)
+        now = due + timedelta(seconds=dice.randrange(200_000))
+        while (following := next_due(schedule, expected)) <= now:
+            expected = following
+        assert latest_due(schedule, due, now) == expected, (schedule, due, now)
+
+
+def test_years_of_downtime_are_not_stepped_through():
+    now = datetime(2400, 1, 1, 0, 0, 30, tzinfo=UTC)
+    for schedule in (read_schedule("* * * * *", "UTC", None), read_schedule(None, None, "1m")):
+        assert latest_due(schedule, datetime(2026, 1, 1, tzinfo=UTC), now) == now.replace(second=0)
+
+
+def test_a_schedule_reads_as_plain_words():
+    assert schedule_text(read_schedule("0 8 * * 1-5", "europe/paris", None)) == (
+        "At 08:00 on Monday through Friday, Europe/Paris time"
+    )
+    assert [schedule_text(read_schedule(None, None, every)) for every in ("90m", "24h")] == [
+        "Every 90 minutes",
+        "Every day",
+    ]
+
+
+@pytest.mark.parametrize(
+    ("cron", "zone", "every", "complaint"),
+    [
+        ("61 * * * *", "UTC", None, "bad minute"),
+        ("0 0 30 2 *", "UTC", None, "bad day-of-month"),
+        ("0 0 */30 2 1#3", "UTC", None, "no day that exists"),
+        ("@daily", "UTC", None, "five fields"),
+        ("0 8 * * *", "../../etc/passwd", None, "no time zone"),
+        (None, None, "0s", "no interval"),
+        (None, None, "15", "no interval"),
+        (None, "UTC", "15m", "only with a cron"),
+        ("0 8 * * *", None, "15m", "not both"),
+    ],
+)
+def test_a_mistake_is_named(cron, zone, every, complaint):
+    with pytest.raises(DagfuseError, match=complaint):
+        read_schedule(cron, zone, every)
