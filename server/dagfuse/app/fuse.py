@@ -80,8 +80,8 @@ class Dagfuse:
         await self.routines.keep_running()
 
     async def routine_news(self) -> list[str]:
-        """The troubles that this server has not passed on before."""
-        return [trouble.message for trouble in await self.routines.news()] if self._runs_routines else []
+        """Warnings for a model, about the troubles that this server has not passed on before."""
+        return await self.routines.warnings() if self._runs_routines else []
 
     async def execute(
         self,

@@ -1,4 +1,4 @@
-"""Routines, as a person makes and manages them. The MCP server uses `news` alone."""
+"""Routines, as a person makes and manages them. The MCP server uses `warnings` alone."""
 
 import builtins
 import re
@@ -16,6 +16,7 @@ from dagfuse.routines.scheduler import RECENT_RUNS, Scheduler
 from dagfuse.routines.standing import trouble_of, unfinished_run
 from dagfuse.store.routines import Occasion, name_is_taken
 
+_MOST_WARNINGS = 3
 # A stored program has stars where a secret stood in it.
 _STARRED_OUT = re.compile(r"\*{4,}[\"'`@]|[\"'`=]\*{4,}|Bearer \*{4,}")
 
@@ -136,6 +137,13 @@ class Routines:
     async def news(self) -> builtins.list[Trouble]:
         """The troubles that this process has not passed on before."""
         return await self._scheduler.news()
+
+    async def warnings(self) -> builtins.list[str]:
+        """The news, for a model."""
+        news = await self.news()
+        told = [f"{trouble.message} (This is not about your call. Tell the user.)" for trouble in news[:_MOST_WARNINGS]]
+        more = len(news) - len(told)
+        return [*told, f"So it is with {more} more. `dagfuse routines` lists them."] if more else told
 
     async def _read(self, name: str | None, runs: int) -> builtins.list[Routine]:
         await self._store.outbox.flush()

@@ -9,11 +9,13 @@ from typing import Literal
 
 import click
 
+from dagfuse.cli.options import command_line
 from dagfuse.cli.output import safe
 from dagfuse.cli.progress import OnProgress
 from dagfuse.config import Config
 from dagfuse.deno import SandboxPool
 from dagfuse.errors import DagfuseError
+from dagfuse.models.routine import Routine
 from dagfuse.resources import home
 from dagfuse.store import Store, probe_database, probe_disk
 
@@ -66,3 +68,20 @@ def check_disk() -> Finding:
     except DagfuseError as error:
         return Finding("FAIL", "disk", str(error), "Make room there, or set DAGFUSE_HOME to a folder on another disk.")
     return Finding("ok", "disk", f"{free_mb:,} MB free for {home()}")
+
+
+def check_routines(routines: list[Routine]) -> list[Finding]:
+    findings = []
+    for trouble in (routine.trouble for routine in routines if routine.trouble):
+        advice = {
+            "waiting": f"Answer it: {command_line('approve', trouble.trace_id or '')}",
+            "failed": f"See why: {command_line('traces', trouble.trace_id or '')}",
+            "paused": f"Once the cause is mended: {command_line('routines', 'unpause', trouble.routine)}",
+            "overdue": "Keep a server running, or pause the routine.",
+        }
+        findings.append(Finding("FAIL", "routines", trouble.message, advice[trouble.kind]))
+    if routines and not findings:
+        return [
+            Finding("ok", "routines", f"{len(routines)}, of which {sum(bool(one.paused) for one in routines)} paused")
+        ]
+    return findings

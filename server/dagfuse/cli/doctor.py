@@ -12,13 +12,14 @@ from dagfuse.errors import ConfigError
 
 if TYPE_CHECKING:
     from dagfuse.config import Config
+    from dagfuse.models.routine import Routine
     from dagfuse.models.rule import SavedRule
 
 
 @click.command()
 @config_option
 def doctor(config_path: str | None) -> None:
-    """Check the config, the disk, Deno, the database and each upstream, and say how to mend what fails.
+    """Check the config, the disk, Deno, the database, each upstream and the routines, and say how to mend what fails.
 
     Also lists the tools that will run without asking, and suggests likely reads. Exits with 1 if anything fails.
     """
@@ -27,7 +28,7 @@ def doctor(config_path: str | None) -> None:
 
 
 async def _is_healthy(given: str | None) -> bool:
-    from dagfuse.cli.checks import Finding, check_database, check_deno, check_disk
+    from dagfuse.cli.checks import Finding, check_database, check_deno, check_disk, check_routines
     from dagfuse.cli.survey import survey_upstreams
     from dagfuse.config import Config, config_path
 
@@ -52,11 +53,15 @@ async def _is_healthy(given: str | None) -> bool:
         )
     deno.show()
     database.show()
+    rules, routines = await _stored(config) if database.verdict != "FAIL" else ([], [])
+    for finding in (about_routines := check_routines(routines)):
+        finding.show()
     if config.mcp_servers:
-        survey.show(await _saved_rules(config) if database.verdict != "FAIL" else [])
-    return all(finding.verdict != "FAIL" for finding in (about_config, disk, deno, database, *survey.server_findings()))
+        survey.show(rules)
+    findings = (about_config, disk, deno, database, *about_routines, *survey.server_findings())
+    return all(finding.verdict != "FAIL" for finding in findings)
 
 
-async def _saved_rules(config: "Config") -> "list[SavedRule]":
+async def _stored(config: "Config") -> "tuple[list[SavedRule], list[Routine]]":
     async with opened(config) as fuse:
-        return await fuse.rules.list()
+        return await fuse.rules.list(), await fuse.routines.list()

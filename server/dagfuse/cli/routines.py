@@ -133,7 +133,7 @@ def run(name: str, as_json: bool, config_path: str | None) -> None:
 
     async def work(fuse: "Dagfuse") -> int:
         trace_id = await fuse.routines.start(name)
-        reply = await fuse.resume(trace_id, approve=asker(yes=False), on_cancelled=note_failure)
+        reply = await fuse.resume(trace_id, approve=asker(fuse, yes=False), on_cancelled=note_failure)
         return await report(fuse, reply, None, as_json=as_json)
 
     sys.exit(with_dagfuse(config_path, work))

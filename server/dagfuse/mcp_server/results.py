@@ -28,6 +28,17 @@ def tool_result(data: dict[str, Any], *, is_error: bool = False) -> CallToolResu
     return CallToolResult(content=[TextContent(text=_to_json(data))], structured_content=data, is_error=is_error)
 
 
+def add_warnings(result: CallToolResult, warnings: list[str]) -> None:
+    """To any result that `tool_result` has made."""
+    text = result.content[0]
+    assert isinstance(text, TextContent)
+    data = json.loads(text.text)
+    data["warnings"] = [*data.get("warnings", ()), *warnings]
+    text.text = _to_json(data)
+    if result.structured_content is not None:
+        result.structured_content = data
+
+
 def room_on_request(context: Context) -> int:
     """For a plan or a long list of tools, which a script may well want whole. Claude's clients cannot take that."""
     return OUTPUT_CHARS if is_claude(context) else _ROOMY_OUTPUT_CHARS

@@ -28,6 +28,7 @@ from dagfuse.mcp_server.descriptions import INSTRUCTIONS, describe_tools
 from dagfuse.mcp_server.forms import OpenForms
 from dagfuse.mcp_server.results import (
     OUTPUT_CHARS,
+    add_warnings,
     discovery_result,
     reply_result,
     room_on_request,
@@ -78,6 +79,12 @@ class _Tools:
         return ListToolsResult.model_validate({"tools": tools})
 
     async def call(self, context: Context, params: CallToolRequestParams) -> CallToolResult | InputRequiredResult:
+        result = await self._call(context, params)
+        if isinstance(result, CallToolResult) and params.name != "answer" and (news := await self._fuse.routine_news()):
+            add_warnings(result, news)
+        return result
+
+    async def _call(self, context: Context, params: CallToolRequestParams) -> CallToolResult | InputRequiredResult:
         try:
             match params.name:
                 case "execute" | "resume":

@@ -25,7 +25,7 @@ _POLL_S = 1.0
 _POLL_WITH_NO_ROUTINES_S = 3.0
 _POLL_WHILE_HELD_UP_S = 0.2
 _LONGEST_RETRY_S = 10.0
-_NEWS_WITHIN_S = 0.5
+_NEWS_WITHIN_S = 2.0
 
 
 def args_at(program: Program, due_at: datetime) -> dict[str, Any]:
@@ -71,7 +71,7 @@ class Scheduler:
             try:
                 await asyncio.wait_for(self._read(), _NEWS_WITHIN_S)
             except (StorageError, TimeoutError):
-                log.debug("The routines' troubles may be out of date")
+                self._has_routines = False  # until it answers again, no other reply waits for the database
         untold, self._untold = self._untold, {}
         return list(untold.values())
 
@@ -102,7 +102,6 @@ class Scheduler:
                 await self._stored.pause_after_failures(routine)
 
     async def _read(self) -> Reading:
-        self._has_routines = False  # if this fails, replies do not wait for the database too
         reading = await self._stored.read(runs=RECENT_RUNS)
         self._has_routines = bool(reading.routines)
         troubles = {one.name: trouble for one in reading.routines if (trouble := trouble_of(one, reading.now))}

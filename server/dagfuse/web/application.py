@@ -12,7 +12,7 @@ from starlette.routing import Mount
 from starlette.staticfiles import StaticFiles
 
 from dagfuse.errors import DagfuseError, NotFoundError, StorageError
-from dagfuse.web import approvals, capabilities, rules, runs, servers, sign_in, state
+from dagfuse.web import approvals, capabilities, routines, rules, runs, servers, sign_in, state
 from dagfuse.web.credentials import Credentials
 from dagfuse.web.exchange import problem
 from dagfuse.web.guard import LOOPBACK_HOSTS, Guard
@@ -38,6 +38,7 @@ def create_app(
             *runs.ROUTES,
             *approvals.ROUTES,
             *capabilities.ROUTES,
+            *routines.ROUTES,
             *rules.ROUTES,
             *servers.ROUTES,
             *state.ROUTES,

@@ -78,12 +78,13 @@ def _validated(model: type[Input], given: object) -> Input:
 
 
 async def render(request: Request, template: str, status: int = 200, /, **context: Any) -> Response:
-    context.update(request=request, visitor=visitor_of(request), waiting_count=0)
+    context.update(request=request, visitor=visitor_of(request), waiting_count=0, troubles=[])
     if context["visitor"]:
         fuse = fuse_of(request)
         context["palette"] = Palette(fuse.config.mcp_servers)
         with contextlib.suppress(StorageError):
             context["waiting_count"] = await fuse.questions.waiting_count()
+            context["troubles"] = await fuse.routines.troubles()
     # In a thread, so that a large page does not hold up the runs that share this loop.
     html = await run_in_threadpool(functools.partial(environment().get_template(template).render, context))
     return HTMLResponse(html, status)

@@ -33,6 +33,13 @@ async def start(request: Request, capability: Capability, args: dict[str, Any], 
     return reply.trace_id
 
 
+async def start_routine(request: Request, name: str) -> str:
+    trace_id = await fuse_of(request).routines.start(name)
+    _unfinished(request).add(trace_id)
+    await go_on(request, trace_id)
+    return trace_id
+
+
 async def go_on(request: Request, trace_id: str) -> None:
     """After an answer. Any other run is left to its agent, whose servers may not be this process's."""
     if trace_id in _unfinished(request):

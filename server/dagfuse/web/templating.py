@@ -12,7 +12,7 @@ from dagfuse import outcomes
 from dagfuse.app.pasting import call_to_paste
 from dagfuse.models.approval import Question
 from dagfuse.models.trace import TraceSummary
-from dagfuse.web.views import text, ticks, values
+from dagfuse.web.views import routine, text, ticks, values
 from dagfuse.web.views.run import RunView
 
 
@@ -47,6 +47,7 @@ def environment() -> jinja2.Environment:
         whole_text=values.whole_text,
         writes_by_state=outcomes.writes_by_state,
     )
+    env.filters.update({function.__name__: function for function in routine.FILTERS})
     return env
 
 

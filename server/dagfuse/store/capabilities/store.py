@@ -1,9 +1,9 @@
 """Saved programs, by name."""
 
 import asyncio
-import json
 import builtins
 import contextlib
+import json
 import re
 from collections.abc import AsyncIterator
 
