@@ -1,0 +1,1 @@
+"""Jobs of several writes, and how many questions each costs."""
