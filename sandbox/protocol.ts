@@ -57,11 +57,11 @@ export interface Scouting {
   drift: number;
 }
 
-/** A property, a method or a function, with its arguments. Among those, a pair is a regular expression. */
+/** A property, or a method, function or operator with its arguments. Among those, a pair is a regular expression. */
 export type Derivation = [
-  kind: "get" | "call" | "apply",
+  kind: "get" | "call" | "apply" | "compute",
   name: string,
-  (string | number | boolean | [string, string])[],
+  (string | number | boolean | null | [string, string])[],
 ];
 
 /** What a marker in some JSON stands for. */
@@ -71,6 +71,8 @@ export interface StandIn {
   derivations: Derivation[];
   sample?: string;
   shape?: Shape;
+  /** The length of the one list that the call was given. */
+  items?: number | null;
 }
 
 /** As much of a JSON Schema as a stand-in goes by. */

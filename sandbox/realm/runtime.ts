@@ -31,7 +31,7 @@ import { createMcp } from "./mcp.ts";
 import { NativeWork } from "./native_work.ts";
 import { preview } from "./preview.ts";
 import { installCryptoRandom, installMathRandom } from "./random.ts";
-import { installScoutGlobals } from "./scout_globals.ts";
+import { installScoutGlobals, scoutOperators } from "./scout_globals.ts";
 import { framesOf, installStackFormat } from "./stacks.ts";
 import { StandIns } from "./stand_ins.ts";
 import { Timers } from "./timers.ts";
@@ -106,7 +106,7 @@ export class Runtime {
     if (start.scouting) {
       const standIns = this.#standIns = new StandIns(start.scouting);
       this.#clock.driftMs = start.scouting.drift;
-      Object.assign(hooks.api, { likeness: standIns.likeness, compared: standIns.compared });
+      Object.assign(hooks.api, { likeness: standIns.likeness, operators: scoutOperators(standIns) });
       installScoutGlobals(standIns);
     }
     this.#run(program as Program, argsJson, start.standIns);

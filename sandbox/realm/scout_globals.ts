@@ -1,4 +1,4 @@
-/** In a scout, the built-ins that would turn a stand-in into a plain value pass it on instead. */
+/** In a scout, the built-ins and operators that would turn a stand-in into a plain value pass it on instead. */
 
 import { apply, install, NativeProxy } from "./intrinsics.ts";
 import { DERIVING, type StandIns, TESTS } from "./stand_ins.ts";
@@ -24,6 +24,10 @@ export function installScoutGlobals(standIns: StandIns): void {
       return standIn && [standIns.applied(name, standIn, rest)];
     });
   }
+  wrap(JSON, "stringify", (_, [value, replacer, indent]) => {
+    if (!standIns.has(value) || replacer || !indent) return undefined;
+    return [standIns.applied("JSON.stringify", value, [null, indent])];
+  });
   wrap(Array, "isArray", (_, [value]) => standIns.has(value) ? [Array.isArray(standIns.likeness(value))] : undefined);
   wrap(RegExp.prototype, "test", (pattern, [text]) => {
     const standIn = standIns.behind(text);
@@ -40,6 +44,21 @@ export function installScoutGlobals(standIns: StandIns): void {
       return standIn && [standIn[name](...values)];
     });
   }
+}
+
+/** A program's `a + b` arrives as `(a, 0, b)`. Each has a function of its own, which V8 can make fast for numbers. */
+export function scoutOperators(standIns: StandIns): Record<string, (a: number, _: unknown, b: number) => unknown> {
+  const { areEqual, computed } = standIns;
+  return {
+    "===": (a, _, b) => areEqual(a, b) ?? a === b,
+    "!==": (a, _, b) => !(areEqual(a, b) ?? a === b),
+    "==": (a, _, b) => areEqual(a, b) ?? a == b,
+    "!=": (a, _, b) => !(areEqual(a, b) ?? a == b),
+    "+": (a, _, b) => computed(a, "+", b) ?? computed(b, "+", a) ?? a + b,
+    "*": (a, _, b) => computed(a, "*", b) ?? computed(b, "*", a) ?? a * b,
+    "-": (a, _, b) => computed(a, "-", b) ?? a - b,
+    "/": (a, _, b) => computed(a, "/", b) ?? a / b,
+  };
 }
 
 function firstMatchOf({ source, flags }: RegExp): RegExp {

@@ -17,6 +17,8 @@ interface Known {
   /** Its value in a real answer of the same tool. */
   sample?: { value: unknown };
   shape?: Shape;
+  /** Its length, if it is a list. */
+  items?: number | null;
   token?: string;
 }
 
@@ -26,8 +28,11 @@ const MARK = "§";
 const MAX_TOKENS = 1_000_000;
 const FAILURE_KEY = /^(is_?)?(err|errors?|error_?message|fail(ed|ures?)|skipped|conflicts?|warnings?)$/i;
 const FAILURE_TEXT =
-  /err|fail|denied|invalid|unable|cannot|can't|not\b|no such|already|exist|duplicate|reject|conflict/i;
+  /err|fail|denied|invalid|unable|cannot|can't|not\b|nothing|no such|already|exist|duplicate|reject|conflict/i;
 const ZERO_FOR_SUCCESS = /code|status|err|fail/i;
+const ID_KEY = /(^id|_id|Id|ID)$/;
+const LONGEST_VERDICT = 60;
+const MOST_DERIVATIONS = 20;
 
 export const TESTS = "includes startsWith endsWith indexOf lastIndexOf search";
 export const DERIVING = "at concat flat join match padEnd padStart replace replaceAll slice split substr substring " +
@@ -74,7 +79,8 @@ export class StandIns {
   }
 
   applied(name: string, standIn: unknown, values: unknown[]): unknown {
-    return this.#derive(this.#known.get(standIn as object)!, ["apply", name, values.filter(isPlain).map(sendable)]);
+    const given = values.filter((value) => value === null || isPlain(value)).map(sendable);
+    return this.#derive(this.#known.get(standIn as object)!, ["apply", name, given]);
   }
 
   /** For `typeof`, `switch` and `Array.isArray`: a real value that it is likely to resemble. */
@@ -86,17 +92,22 @@ export class StandIns {
     return type === "array" ? [] : type === "string" ? "ok" : type === "number" || type === "integer" ? 1 : {};
   };
 
-  /** What to compare with a literal, in place of `value`. */
-  compared = (value: unknown, literal: unknown): unknown => {
-    const known = this.#known.get(this.behind(value) ?? {});
-    if (!known) return value;
-    if (known.sample) return known.sample.value;
-    const meansSuccess = typeof literal === "string"
-      ? literal !== "" && !FAILURE_TEXT.test(literal)
-      : literal === 0
-      ? ZERO_FOR_SUCCESS.test(lastName(known))
-      : literal === true || literal === 1 || literal === 200 || literal === 201;
-    return this.#guess(meansSuccess) ? literal : NaN;
+  /** Undefined unless one of the two is a stand-in. */
+  areEqual = (one: unknown, other: unknown): boolean | undefined => {
+    if (one === other || (typeof one === "number" && typeof other === "number")) return undefined;
+    const [left, right] = [this.behind(one), this.behind(other)];
+    if (!left && !right) return undefined;
+    if (left && right) return this.#guess(true);
+    const [known, value] = [this.#known.get((left ?? right)!)!, left ? other : one];
+    if (!isPlain(value)) return false;
+    return known.sample ? known.sample.value === value : this.#guess(meansSuccess(lastName(known), value));
+  };
+
+  /** Undefined unless it is a stand-in with a number. */
+  computed = (value: unknown, operator: string, operand: unknown): unknown => {
+    const known = typeof value === "object" && Number.isFinite(operand) && this.#known.get(value as object);
+    if (!known || known.derivations.length >= MOST_DERIVATIONS) return undefined;
+    return operator === "+" && operand === 0 ? value : this.#derive(known, ["compute", operator, [operand as number]]);
   };
 
   takeReport(): object {
@@ -105,8 +116,9 @@ export class StandIns {
     return { tokens, guessed: this.#guessed, computed: this.#computed };
   }
 
-  #define({ call, derivations, sample, shape }: StandIn): unknown {
-    let value = this.#make({ call, derivations: [], sample: sample ? { value: readJson(sample) } : undefined, shape });
+  #define({ call, derivations, sample: json, shape, items }: StandIn): unknown {
+    const sample = json ? { value: readJson(json) } : undefined;
+    let value = this.#make({ call, derivations: [], sample, shape, items });
     for (const derivation of derivations) {
       const known = this.#known.get(value as object);
       value = known && this.#derive(known, derivation);
@@ -158,7 +170,9 @@ export class StandIns {
     const [kind, name] = derivation;
     const shape = kind === "get" ? from.shape?.properties?.[name] ?? from.shape?.items : undefined;
     const sample = from.sample && { value: derived(from.sample.value, derivation) };
-    return this.#make({ call: from.call, derivations: [...from.derivations, derivation], sample, shape });
+    // Only the answer itself, or a field of it, is taken to have an item for each that the call was given.
+    const items = from.derivations.length || kind !== "get" || /^\d/.test(name) ? null : from.items;
+    return this.#make({ call: from.call, derivations: [...from.derivations, derivation], sample, shape, items });
   }
 
   #call(known: Known, name: string, values: unknown[]): unknown {
@@ -184,7 +198,7 @@ export class StandIns {
   #items(known: Known): unknown[] {
     this.#computed = true;
     const length = known.sample ? (known.sample.value as unknown[]).length : FAILURE_KEY.test(lastName(known)) ? 0 : 1;
-    const count = length && length + (this.#options.varied ? 1 : 0);
+    const count = length && (known.items ?? length + (this.#options.varied ? 1 : 0));
     return Array.from({ length: count }, (_, index) => this.#derive(known, ["get", `${index}`, []]));
   }
 
@@ -220,18 +234,30 @@ export class StandIns {
 function derived(value: unknown, [kind, name, given]: Derivation): unknown {
   const values = given.map((one) => Array.isArray(one) ? new RegExp(one[0], one[1]) : one);
   if (kind === "call") return Reflect.apply(Reflect.get(Object(value), name), value, values);
+  if (kind === "compute") {
+    const [one, other] = [value, given[0]] as number[];
+    return name === "+" ? one + other : name === "-" ? one - other : name === "*" ? one * other : one / other;
+  }
   if (kind === "get") {
     const isPastTheEnd = Array.isArray(value) && !("index" in value) && +name >= value.length;
     return Reflect.get(Object(value), isPastTheEnd ? 0 : name);
   }
   if (name === "JSON.parse") return typeof value === "string" ? JSON.parse(value) : value;
-  return name === "JSON.stringify" ? JSON.stringify(value) : Reflect.get(globalThis, name)(value, ...values);
+  return (name === "JSON.stringify" ? JSON.stringify : Reflect.get(globalThis, name))(value, ...values);
+}
+
+/** Whether a field of this name is likely to have this value, if all goes well. A new id is none of the old ones. */
+function meansSuccess(name: string, value: unknown): boolean {
+  if (ID_KEY.test(name)) return false;
+  if (typeof value === "string") return value.length > LONGEST_VERDICT || (value !== "" && !FAILURE_TEXT.test(value));
+  if (typeof value !== "number") return value === true;
+  return ZERO_FOR_SUCCESS.test(name) ? value === 0 || (value >= 200 && value < 300) : value > 0;
 }
 
 /** Known to be an object of named fields, which has no method of a text or a list. */
 function isRecord({ sample, shape }: Known): boolean {
   if (sample) return isObject(sample.value) && !Array.isArray(sample.value);
-  return typeOf(shape) === "object" && isObject(shape!.properties);
+  return typeOf(shape) === "object" && Object.keys(shape!.properties ?? {}).length > 0;
 }
 
 function typeOf(shape: Shape | undefined): string | undefined {

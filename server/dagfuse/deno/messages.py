@@ -20,8 +20,9 @@ Derivation = (
     tuple[Literal["get"], str, list[Argument]]
     | tuple[Literal["call"], str, list[Argument]]
     | tuple[Literal["apply"], Function, list[Argument]]
+    | tuple[Literal["compute"], Literal["+", "-", "*", "/"], tuple[int | float]]
 )
-"""One step from a value to another: a property of it, a method's result, or a function's."""
+"""One step from a value to another: a property of it, a method's or a function's result, or arithmetic."""
 
 untrusted = with_config(ConfigDict(alias_generator=to_camel, strict=True, extra="forbid", allow_inf_nan=False))
 
@@ -36,6 +37,8 @@ class StandIn:
     sample: str | None = None
     """The JSON of a real answer of that tool."""
     shape: Mapping[str, Any] | None = None
+    items: int | None = None
+    """The length of the one list that the call was given. A list in its answer is taken to be as long."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,11 +1,14 @@
-"""Hooks for the tests that a proxy cannot see: `typeof`, `switch`, and comparing with a literal."""
+"""Hooks for what a proxy cannot see: `typeof`, `switch`, comparing, and arithmetic."""
 
 from dagfuse.compiler.build.program import Program
 from dagfuse.compiler.emit.splice import Rank, Wrappers
 from dagfuse.compiler.parse.syntax import Syntax, field, parse_javascript
 
 _COMPARISONS = ("===", "!==", "==", "!=")
-_COMPARED_LITERALS = ("string", "number", "true", "false")
+_ARITHMETIC = ("+", "-", "*", "/")
+_TEXTS = ("string", "template_string")
+# V8's parser recurses on nested calls, and not on a chain of operators.
+_DEEPEST = 100
 
 
 def watch_tests(program: Program, wrappers: Wrappers) -> None:
@@ -18,10 +21,10 @@ def watch_tests(program: Program, wrappers: Wrappers) -> None:
     def typed(node: Syntax) -> str:
         return text[node.start_byte : node.end_byte]
 
-    pending = [] if root.has_error else [root]
+    pending = [] if root.has_error else [(root, 0)]
     while pending:
-        node = pending.pop()
-        pending += node.named_children
+        node, depth = pending.pop()
+        pending += ((child, depth + (node.type == "binary_expression")) for child in node.named_children)
         if node.type == "switch_statement":
             wrap(field(node, "value").named_children[-1], Rank.OPERAND, "likeness((", "))")
         elif node.type == "unary_expression" and field(node, "operator").type == "typeof":
@@ -30,8 +33,10 @@ def watch_tests(program: Program, wrappers: Wrappers) -> None:
                 wrap(node, Rank.VALUE, "pass(", f'==="object"?typeof {hook}.likeness({name}):typeof {name})')
             else:
                 wrap(operand, Rank.OPERAND, "likeness(", ")")
-        elif node.type == "binary_expression" and field(node, "operator").type in _COMPARISONS:
-            left, right = field(node, "left"), field(node, "right")
-            for value, literal in ((left, right), (right, left)):
-                if literal.type in _COMPARED_LITERALS and "\n" not in typed(literal):
-                    wrap(value, Rank.OPERAND, "compared(", f",{typed(literal)})")
+        elif node.type == "binary_expression" and depth < _DEEPEST:
+            left, operator, right = field(node, "left"), field(node, "operator").type, field(node, "right")
+            if operator in _COMPARISONS or (operator in _ARITHMETIC and {left.type, right.type}.isdisjoint(_TEXTS)):
+                # Nothing can be taken out of a program, so `a + b` becomes `operators["+"](a, 0 + 0, b)`.
+                wrap(node, Rank.VALUE, f'operators["{operator}"](', ")")
+                wrappers.wrap(left.start_byte, left.end_byte, Rank.OPERAND, "", ",0")
+                wrappers.wrap(right.start_byte, right.end_byte, Rank.OPERAND, "0,", "")

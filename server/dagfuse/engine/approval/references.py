@@ -4,6 +4,7 @@ In a template's arguments such a value is a token of 15 digits. After `§`, or a
 itself. Elsewhere in a text it stands for the value as text, and between quotes and after `§` for its JSON.
 """
 
+import itertools
 import json
 import re
 from collections.abc import Collection, Iterator, Mapping, Sequence
@@ -21,6 +22,9 @@ SUFFIX_DIGITS = 5
 
 Derivations = Sequence[Sequence[Any]]
 
+# In JSON that is laid out in lines, an answer is laid out alike.
+_INDENT = re.compile(r"[\[{]\n([ \t]+)")
+_MARGIN = re.compile(r'(\n[ \t]+)(?:"[^\n]*": )?\Z')
 _NO_HOOKS = {"name": "", "nodes": [], "sites": [], "throughs": 0, "labels": {}}
 _NO_TOOLS: dict[str, list[str]] = {}
 
@@ -37,14 +41,18 @@ def token_pattern(suffix: str) -> re.Pattern[str]:
 
 def describe(derivations: Derivations, source: str) -> str:
     """Such as "‹`id` of row 1›"."""
-    text = "answer"
+    text, is_sum = "answer", False
     for kind, name, arguments in derivations:
         listed = [f"/{one[0]}/{one[1]}" if isinstance(one, list | tuple) else json.dumps(one) for one in arguments]
         if kind == "apply":
             text = f"{name}({', '.join([text, *listed])})"
+        elif kind == "compute":
+            text = f"({text}) {name} {listed[0]}" if is_sum else f"{text} {name} {listed[0]}"
         else:
+            text = f"({text})" if is_sum else text
             text += f".{name}" if name.isidentifier() else f"[{name if name.isdigit() else json.dumps(name)}]"
             text += f"({', '.join(listed)})" if kind == "call" else ""
+        is_sum = kind == "compute"
     return f"‹`{text.removeprefix('answer.')}` of {source}›" if derivations else f"‹the answer of {source}›"
 
 
@@ -110,19 +118,28 @@ def _arguments_code(template: Template, answers: Mapping[str, str]) -> str:
 
 
 def _text_code(text: str, values: Mapping[str, str]) -> str:
-    def code(part: str | _Use) -> str:
+    indent = _INDENT.search(text)
+
+    def code(before: str | _Use, part: str | _Use) -> str:
         if isinstance(part, str):
             return json.dumps(part)
-        return f"JSON.stringify({values[part.token]})" if part.as_json else f"`${{{values[part.token]}}}`"
+        if not part.as_json:
+            return f"`${{{values[part.token]}}}`"
+        if indent and isinstance(before, str) and (margin := _MARGIN.search(before)):
+            lines = f"JSON.stringify({values[part.token]},null,{json.dumps(indent[1])})"
+            return f'{lines}.replaceAll("\\n",{json.dumps(margin[1])})'
+        return f"JSON.stringify({values[part.token]})"
 
-    return "+".join(map(code, _parts(text, values)))
+    return "+".join(itertools.starmap(code, itertools.pairwise(("", *_parts(text, values)))))
 
 
 def _value_code(code: str, derivations: Derivations) -> str:
     """What is missing on the way gives `undefined`, as it does in a program that is careful."""
     for kind, name, arguments in derivations:
         listed = ",".join(_argument_code(one) for one in arguments)
-        if kind != "apply":
+        if kind == "compute":
+            code = f"({code} {name} {listed})"
+        elif kind != "apply":
             code += f"?.[{json.dumps(name)}]" + (f"?.({listed})" if kind == "call" else "")
         elif name == "JSON.parse":
             code = f'(value=>typeof value==="string"?JSON.parse(value):value)({code})'

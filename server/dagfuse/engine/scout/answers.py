@@ -3,6 +3,7 @@
 import asyncio
 import json
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
 from anyio.abc import TaskGroup
@@ -17,7 +18,7 @@ from dagfuse.engine.journal.call import Call, CallKey
 from dagfuse.engine.journal.entries import Finished
 from dagfuse.engine.journal.journal import Journal
 from dagfuse.engine.journal.spool import loaded
-from dagfuse.upstream import Form, Target
+from dagfuse.upstream import Form, Target, Upstreams
 
 _SAMPLE_CHARS = 20_000
 _SHORTEST_ECHO = 3
@@ -66,22 +67,33 @@ class RealReads:
 class StandIns:
     def __init__(self, calls: Iterator[Call], shapes: ResultShapes) -> None:
         """`calls` are the real ones so far."""
-        self._samples = {
-            (call.tool, call.made.form): call for call in calls if call.outcome == "done" and call.was_sent
-        }
+        done = (call for call in calls if call.outcome == "done" and call.was_sent)
+        # A read gets a stand-in because its answer is expected to be another than before.
+        self._samples = {(call.tool, call.made.form): call for call in done if call.made.kind == "write"}
         self._shapes = shapes
 
     def for_call(self, one: CheckedCall, number: int) -> StandIn:
         assert isinstance(one.found, Target)
         earlier = self._samples.get((one.found.tool.id, one.form))
+        lists = [value for value in one.args.values() if isinstance(value, list)]
+        stand_in = StandIn(MARK, number, items=len(lists[0]) if len(lists) == 1 and one.kind == "write" else None)
         if earlier and (sample := earlier.answer_json) is not None and len(sample) <= _SAMPLE_CHARS:
-            return StandIn(MARK, number, sample=_echoing(sample, earlier.args, one.args))
-        return StandIn(MARK, number, shape=self._shape(one.found) if one.form == "plain" else None)
+            return replace(stand_in, sample=_echoing(sample, earlier.args, one.args))
+        return replace(stand_in, shape=self._shape(one.found) if one.form == "plain" else None)
 
     def _shape(self, target: Target) -> dict[str, Any] | None:
         schema = target.tool.output_schema or {}
         # A schema with one property may be a wrapper, which the program never sees.
         return self._shapes.get(target.tool.id) or (schema if len(schema.get("properties") or ()) > 1 else None)
+
+
+def answer_of_text(text: str, one: CheckedCall, real: Finished, upstreams: Upstreams) -> Finished:
+    """What a read would give if it found this text, in the way that its `real` answer came."""
+    assert isinstance(one.found, Target)
+    if one.form == "plain" and real.answer_json is not None and loaded(real.answer_json).startswith('"'):
+        return real._replace(answer_json=json.dumps(text))
+    answer = upstreams.reread(one.found, json.dumps({"content": [{"type": "text", "text": text}]}))
+    return Finished(real.number, True, answer.outcome, answer.json if answer.error is None else None, answer.error)
 
 
 def _echoing(sample: str, its_args: dict[str, Any], args: dict[str, Any]) -> str:

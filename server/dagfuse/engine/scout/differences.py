@@ -1,7 +1,7 @@
 """Finds the long texts in rows that are mostly one that the run has read, and how they differ from it."""
 
 import difflib
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
@@ -15,6 +15,8 @@ _INDEXED_CHARS = 32 * 2**20
 _MOST_LINE_PAIRS = 25_000_000
 _END_CHARS = 60
 _CONTEXT_LINES = 2
+# A line that more texts have says little about which of them is meant.
+_MOST_HOLDERS = 8
 
 _Path = list[str | int]
 
@@ -26,19 +28,28 @@ def has_long_text(calls: Iterable[AskedCall]) -> bool:
 def add_differences(calls: Iterable[AskedCall], reads: Iterable[tuple[str, dict[str, Any], str]]) -> None:
     """`reads` gives the tool, the arguments and the answer's JSON of each, oldest first."""
     texts: list[tuple[str, str]] = []
-    holders: dict[str, int] = {}
+    holders: dict[str, list[int]] = {}
     for source, text in _texts_read(reads):
-        holders.update(dict.fromkeys(_pieces(text), len(texts)))
+        for piece in _pieces(text):
+            holders.setdefault(piece, []).append(len(texts))
         texts.append((source, text))
     for call in calls:
         differences = []
         for path, text in _long_texts(call.args, []):
-            votes = Counter(holders[piece] for piece in _pieces(text) if piece in holders)
-            for index, _ in votes.most_common(1):
+            if (index := _nearest(text, holders)) is not None:
                 source, old = texts[index]
                 if (lines := _changes(old, text)) is not None and sum(map(len, lines)) < len(text):
                     differences.append(Difference(path=path, source=source, lines=lines))
         call.differences = differences or None
+
+
+def _nearest(text: str, holders: dict[str, list[int]]) -> int | None:
+    """The read that shares the most with it, where what few others have counts for more. Of equals, the latest."""
+    votes: defaultdict[int, float] = defaultdict(float)
+    for piece in _pieces(text):
+        for index in holders.get(piece, [])[-_MOST_HOLDERS:]:
+            votes[index] += 1 / len(holders[piece]) ** 2
+    return max(votes, key=lambda index: (round(votes[index], 9), index), default=None)
 
 
 def _texts_read(reads: Iterable[tuple[str, dict[str, Any], str]]) -> Iterator[tuple[str, str]]:

@@ -1,7 +1,8 @@
 """Rehearses the rest of a run, and says what a person should be asked.
 
-The first pass finds the rows. Further passes send nothing, and run only if the first gave cause: one with other guesses
-shows which rows would be made whatever the answers are, and one with another clock shows which hold the time.
+The first pass finds the rows. Further passes run only if it gave cause: one with stand-ins for the reads that earlier
+rows may change, one with other guesses to show which rows would be made whatever the answers are, and one with another
+clock to show which hold the time.
 """
 
 from collections import Counter
@@ -25,9 +26,10 @@ from dagfuse.engine.program.failures import ProgramFailed
 from dagfuse.engine.program.runner import RunnerParts, Scope
 from dagfuse.engine.scout.answers import RealReads, StandIns
 from dagfuse.engine.scout.differences import add_differences, common_length, has_long_text
+from dagfuse.engine.scout.effects import Change
 from dagfuse.engine.scout.rows import calls_and_grants, looks_of
 from dagfuse.engine.scout.scout import ScoutParts, scout_program
-from dagfuse.engine.scout.trial import CutShort, Guesses, Row, Trial
+from dagfuse.engine.scout.trial import CutShort, Guesses, Row, Trial, marks_of
 from dagfuse.errors import RunError
 from dagfuse.models.approval import ForetoldFailure
 from dagfuse.policy import Policy
@@ -35,6 +37,8 @@ from dagfuse.policy import Policy
 # The first changes every field of a date. The second is for a program that gives up when so much time has passed.
 _CLOCK_DRIFTS_MS = (34_304_461_001, 1)
 _MOST_UNSURE_READS = 3
+# With stand-ins for its reads, a loop may never end.
+_MORE_ROWS_IN_DOUBT = 500
 _COMPUTES = "the program computes with an answer that is not there yet"
 
 
@@ -76,15 +80,21 @@ class _Rehearsal:
         self._pending = pending
         self._call_limit = call_limit
         self._journal = parts.journal.fork()  # other programs of the run may go on meanwhile
+        calls, approved = self._journal.state.calls.values(), self._journal.state.last_approved
         tools = {one.tool for one in pending}
-        sent = {call.key for call in self._journal.state.calls.values() if call.may_have_written and call.tool in tools}
+        sent = {call.key for call in calls if call.may_have_written and call.tool in tools}
         self._expects_repeats = any(one.is_new_write and one.key in sent for one in pending)
+        self._was_wrong = bool(
+            approved
+            and approved.question.get("complete")
+            and any(call.was_sent and call.made.grant is not None for call in calls)
+        )
+        reads = (call for call in calls if call.made.kind == "read")
+        self._reads_seen = {mark for call in reads if call.answer for mark in marks_of(call.key, call.answer)}
         self._notes: list[str] = []
 
     async def propose(self) -> Proposal:
         trial = await self._find_rows()
-        if trial.computed:
-            await self._keep_certain_rows(trial)
         pinned = await self._readings_shown(trial) if trial.readings else []
         self._add_missing_rows(trial)
         if trial.cut:
@@ -93,26 +103,66 @@ class _Rehearsal:
         if failure and trial.guessed:
             self._notes.append("The rehearsal had to guess what calls would answer, so the real run may not fail.")
         calls, grants = calls_and_grants(trial.rows)
-        complete = not (trial.cut or failure)
-        return Proposal(calls, grants, self._notes, None, complete, failure, trial.leftover or (), pinned)
+        return Proposal(calls, grants, self._notes, None, trial.is_whole, failure, trial.leftover or (), pinned)
 
     async def _find_rows(self) -> Trial:
+        """Real answers make the clearest rows, so they are given up only where earlier rows speak against them."""
+        trial = await self._try_with_real_answers()
+        likely = trial.outdated.get(Change.LIKELY)
+        if likely and (other := await self._try_in_doubt(trial, Change.LIKELY)):
+            return other
+        if trial.outdated and (self._was_wrong or not trial.is_whole):
+            if other := await self._try_in_doubt(trial, Change.POSSIBLE):
+                if trial.failure:
+                    self._note_passing_failure(
+                        f"With what {next(iter(trial.outdated.values()))} gives, the program", trial
+                    )
+                return other
+        elif likely:
+            self._notes.append(f"The rehearsal goes by what {likely} gives now, which earlier rows may change.")
+        return trial
+
+    async def _try_with_real_answers(self) -> Trial:
         trial = await self._try(Guesses())
         while trial.failure and trial.failed_read and len(trial.guesses.unsure_reads) < _MOST_UNSURE_READS:
-            self._notes.append(
-                f"{trial.failed_read} fails for now ({trial.failure.message[:200]}). "
-                "If the rows before it do not change that, the run stops there."
-            )
+            self._note_passing_failure(trial.failed_read, trial)
             trial = await self._try(Guesses(unsure_reads=trial.guesses.unsure_reads | {trial.failed_read}))
         if trial.failure and trial.guessed:
             other = await self._try(trial.guesses._replace(flipped=True))
             if not other.failure and len(other.rows) >= len(trial.rows):
-                return other
+                trial = other
+        await self._keep_certain_rows(trial)
         return trial
 
+    async def _try_in_doubt(self, trial: Trial, doubt: Change) -> Trial | None:
+        """A pass with stand-ins for some reads, if that reaches the end and loses none of `trial`'s rows."""
+        limit = None if trial.failure else 3 * len(trial.rows) + _MORE_ROWS_IN_DOUBT
+        for flipped in (False, True):
+            other = await self._try(trial.guesses._replace(doubt=doubt, flipped=flipped), limit)
+            # For a failure, a program may make more calls than it would have: those that undo or report it.
+            if (
+                other.is_whole
+                and trial.listed <= other.listed
+                and not (flipped and trial.is_whole and trial.listed < other.listed)
+            ):
+                await self._keep_certain_rows(other)
+                return other if other.is_whole else None
+            if other.cut or not other.guessed:
+                break
+        return None
+
+    def _note_passing_failure(self, subject: str, trial: Trial) -> None:
+        assert trial.failure is not None
+        self._notes.append(
+            f"{subject} fails for now ({trial.failure.message[:200]}). "
+            "If the rows before it do not change that, the run stops there."
+        )
+
     async def _keep_certain_rows(self, trial: Trial) -> None:
+        if not trial.computed:
+            return
         limit = len(trial.rows) + (not trial.cut)
-        other = await self._try(trial.guesses._replace(varied=True), limit, trial.readings)
+        other = await self._try(trial.guesses._replace(varied=True), limit, trial.readings, only_checks=True)
         looks, other_looks = looks_of(trial.rows), looks_of(other.rows)
         if looks != other_looks:
             del trial.rows[common_length(looks, other_looks) :]
@@ -122,7 +172,7 @@ class _Rehearsal:
         """The readings up to the last row that changes with the clock. Later ones stay real, so writes can be timed."""
         looks, needed = looks_of(trial.rows), 0
         for drift in _CLOCK_DRIFTS_MS if trial.rows and trial.rows[-1].readings else ():
-            other = looks_of((await self._try(trial.guesses._replace(drift=drift), len(looks))).rows)
+            other = looks_of((await self._try(trial.guesses._replace(drift=drift), len(looks), only_checks=True)).rows)
             differing = (row.readings for row, one, twin in zip(trial.rows, looks, other, strict=False) if one != twin)
             needed = max(needed, *differing, 0)
             if len(other) == len(looks):
@@ -139,9 +189,14 @@ class _Rehearsal:
                 trial.cut, trial.failure = trial.cut or "the program goes another way than in the real run", None
 
     async def _try(
-        self, guesses: Guesses, row_limit: int | None = None, readings: Sequence[tuple[str, entries.Readings]] = ()
+        self,
+        guesses: Guesses,
+        row_limit: int | None = None,
+        readings: Sequence[tuple[str, entries.Readings]] = (),
+        *,
+        only_checks: bool = False,
     ) -> Trial:
-        trial = Trial(guesses, self._call_limit, self._expects_repeats, row_limit)
+        trial = Trial(guesses, self._call_limit, self._expects_repeats, self._reads_seen.copy(), row_limit, only_checks)
         journal, clock = self._journal.fork(), RunClock(self._parts.clock.timeout_ms)
         for scope, values in readings:
             journal.record(entries.Clock(scope, values))

@@ -18,7 +18,8 @@ from dagfuse.engine.journal.call import Call
 from dagfuse.engine.journal.entries import Finished
 from dagfuse.engine.journal.replay import Answered
 from dagfuse.engine.program.runner import ProgramRunner, RunnerParts, Scope
-from dagfuse.engine.scout.answers import RealReads, StandIns
+from dagfuse.engine.scout.answers import RealReads, StandIns, answer_of_text
+from dagfuse.engine.scout.effects import Effect
 from dagfuse.engine.scout.trial import CutShort, Trial
 from dagfuse.policy import Policy
 from dagfuse.upstream import Target
@@ -45,7 +46,7 @@ class Scout(ProgramRunner):
         super().__init__(parts, plan, scope)
         self._scouting = scouting
         self._trial = trial
-        self._reading: dict[int, CheckedCall] = {}
+        self._reading: dict[int, tuple[CheckedCall, Effect | None]] = {}
 
     async def _turn(self, sandbox: Sandbox, event: Start | Event) -> Step:
         trial, began, is_new = self._trial, time.perf_counter(), not self._replay.is_playing
@@ -73,8 +74,8 @@ class Scout(ProgramRunner):
                 self._trial.leftover = self._parts.matcher.leftover()
             await self._start(one, self._enter(one, grant if grants.is_struck(grant) else None))
         event = await self._inbox.next(settled=True)
-        if isinstance(event, Answered) and (one_read := self._reading.pop(event.number, None)):
-            self._finish_read(one_read, event.number)
+        if isinstance(event, Answered) and (reading := self._reading.pop(event.number, None)):
+            self._finish_read(event.number, *reading)
         return event
 
     def _answer(self, event: Answered) -> Event:
@@ -99,13 +100,13 @@ class Scout(ProgramRunner):
         elif one.kind == "write":
             self._stand_in(one, number)
         else:
-            self._trial.note_read(one)
-            if not self._may_really_read(one, one.found):
+            effect = self._trial.note_read(one)
+            if self._trial.doubts(effect) or not self._may_really_read(one, one.found):
                 self._stand_in(one, number)
-            elif self._trial.row_limit is not None and not self._scouting.reads.has(one):
+            elif self._trial.only_checks and not self._scouting.reads.has(one):
                 raise CutShort("it would read something else")
             else:
-                self._reading[number], answered = one, self._scouting.reads.start(one)
+                self._reading[number], answered = (one, effect), self._scouting.reads.start(one)
         self._inbox.expect(Answered(one.request.id, number), answered, place=number)
 
     def _may_really_read(self, one: CheckedCall, target: Target) -> bool:
@@ -114,14 +115,14 @@ class Scout(ProgramRunner):
         # Before the first row, a read is where the program itself would make it.
         return not self._trial.rows or self._scouting.policy.why_kept_in_order(target.tool) is None
 
-    def _finish_read(self, one: CheckedCall, number: int) -> None:
-        assert isinstance(one.found, Target)
-        trial, answer = self._trial, self._scouting.reads.answer(one, number)
-        if answer.error is not None and trial.has_written_to(one.found):
-            if one.tool in trial.guesses.unsure_reads:
-                return self._stand_in(one, number)
-            trial.doubtful_failures.add(number)
-        return self._journal.record(answer)
+    def _finish_read(self, number: int, one: CheckedCall, effect: Effect | None) -> None:
+        answer = self._scouting.reads.answer(one, number)
+        if effect and effect.text is not None:
+            answer = answer_of_text(effect.text, one, answer, self._parts.upstreams)
+        if self._trial.accepts(one, answer, effect):
+            self._journal.record(answer)
+        else:
+            self._stand_in(one, number)
 
     def _stand_in(self, one: CheckedCall, number: int) -> None:
         self._trial.add_row(one, self._scouting.stand_ins.for_call(one, number))

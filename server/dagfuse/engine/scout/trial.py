@@ -3,16 +3,17 @@
 import json
 import random
 from collections import Counter
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 from dagfuse.deno import Derivation, Scouting, StandIn, Step
 from dagfuse.engine.approval.references import MARK, SUFFIX_DIGITS, token_pattern
 from dagfuse.engine.calls.checking import CheckedCall
 from dagfuse.engine.journal.call import Call, CallKey
-from dagfuse.engine.journal.entries import Readings
+from dagfuse.engine.journal.entries import Finished, Readings
 from dagfuse.engine.program.failures import ProgramFailed
+from dagfuse.engine.scout.effects import Change, Effect, Effects
 from dagfuse.upstream import Target
 
 _COMPUTING_S = 3.0
@@ -33,6 +34,8 @@ class Guesses(NamedTuple):
     drift: int = 0
     unsure_reads: frozenset[str] = frozenset()
     """Tools whose failure may only be because an earlier row was not really sent."""
+    doubt: Change | None = None
+    """A read gets a stand-in if it is at least this sure that earlier rows would change its answer."""
 
 
 @dataclass(slots=True)
@@ -54,8 +57,11 @@ class Trial:
     call_limit: int
     expects_repeats: bool
     """The run has shown that it really makes the same write again."""
+    reads_seen: set[Hashable]
+    """The marks of the reads so far, the real run's too."""
     row_limit: int | None = None
-    """Set for a pass that only checks another. It sends nothing."""
+    only_checks: bool = False
+    """It is there to be compared with another pass, and sends nothing."""
 
     rows: list[Row] = field(default_factory=list)
     readings: list[tuple[str, Readings]] = field(default_factory=list)
@@ -66,6 +72,8 @@ class Trial:
     """Reads that failed after a row on their server."""
     failed_read: str | None = None
     """The tool, if `failure` came from one of those."""
+    outdated: dict[Change, str] = field(default_factory=dict)
+    """The tool of the first read whose real answer was used although earlier rows may change it."""
     guessed: bool = False
     computed: bool = False
     computing_left_s: float = _COMPUTING_S
@@ -77,11 +85,19 @@ class Trial:
     """By call, with its row's index."""
     _calls: int = 0
     _chars: int = 0
-    _reads: int = 0
-    _reads_before: dict[CallKey, int] = field(default_factory=dict)
+    _rereads: int = 0
+    _rereads_before: dict[CallKey, int] = field(default_factory=dict)
     _repeats: Counter[CallKey] = field(default_factory=Counter)
     _reads_since_row: Counter[CallKey] = field(default_factory=Counter)
-    _servers: set[str] = field(default_factory=set)
+    _effects: Effects = field(default_factory=Effects)
+
+    @property
+    def is_whole(self) -> bool:
+        return not (self.cut or self.failure)
+
+    @property
+    def listed(self) -> int:
+        return sum(row.is_listed for row in self.rows)
 
     def scouting(self) -> Scouting:
         """For the next sandbox, whose tokens must differ from those of the others."""
@@ -114,28 +130,42 @@ class Trial:
         stand_ins = []
         for token in self.tokens_in(text):
             call, way = self._tokens[token]
-            whole = self._stand_ins[call][1]
-            stand_ins.append(StandIn(MARK + token, call, way, whole.sample, whole.shape))
+            stand_ins.append(replace(self._stand_ins[call][1], marker=MARK + token, derivations=way))
         return stand_ins
 
     def stand_in_for(self, number: int) -> StandIn | None:
         return self._stand_ins[number][1] if number in self._stand_ins else None
 
-    def has_written_to(self, target: Target) -> bool:
-        return target.tool.server in self._servers
-
-    def note_read(self, one: CheckedCall) -> None:
-        self._reads += 1
+    def note_read(self, one: CheckedCall) -> Effect | None:
+        """Gives what the rows so far may have done to it."""
+        assert isinstance(one.found, Target)
         self._reads_since_row[one.key] += 1
         if self._reads_since_row[one.key] > _MOST_REPEATS:
             raise CutShort(f"the program keeps calling {one.tool}, and waits for its answer to change")
+        return self._effects.on(one.found.tool, one.args)
+
+    def doubts(self, effect: Effect | None) -> bool:
+        return bool(effect and self.guesses.doubt and effect.change >= self.guesses.doubt)
+
+    def accepts(self, one: CheckedCall, answer: Finished, effect: Effect | None) -> bool:
+        """Whether the program gets this answer to a read, and not a stand-in."""
+        if effect and answer.error is not None:
+            if effect.change is Change.LIKELY or one.tool in self.guesses.unsure_reads:
+                return False
+            self.doubtful_failures.add(answer.number)
+        if effect:
+            self.outdated.setdefault(effect.change if effect.text is None else Change.POSSIBLE, one.tool or "")
+        self._note_marks(marks_of(one.key, answer))
+        return True
 
     def add_row(self, one: CheckedCall, stand_in: StandIn) -> None:
         assert isinstance(one.found, Target)
         if one.kind == "write":
             self._refuse_repeat(one)
-            self._servers.add(one.found.tool.server)
+            self._effects.add(one.found.tool, one.args)
             self._reads_since_row.clear()
+        elif not self.guesses.doubt:  # such a pass is there to show whether the repeats depend on the reads
+            self._note_marks([one.key])
         self._chars += len(one.request.args_json)
         if self._chars > _ARGUMENT_CHARS:
             raise CutShort(f"the arguments pass {_ARGUMENT_CHARS >> 20} MB")
@@ -147,10 +177,19 @@ class Trial:
         if self.row_limit is not None and len(self.rows) >= self.row_limit:
             raise CutShort("there is no more to check")
 
+    def _note_marks(self, marks: Sequence[Hashable]) -> None:
+        self._rereads += not self.reads_seen.isdisjoint(marks)
+        self.reads_seen.update(marks)
+
     def _refuse_repeat(self, one: CheckedCall) -> None:
         """A loop that drains a list finds it as full as before, since nothing was sent."""
-        if self._reads_before.get(one.key, self._reads) < self._reads:
+        if self._rereads_before.get(one.key, self._rereads) < self._rereads:
             self._repeats[one.key] += 1
             if not self.expects_repeats or self._repeats[one.key] >= _MOST_REPEATS:
                 raise CutShort(f"the program reads, and then repeats a call of {one.tool}: the real read may differ")
-        self._reads_before[one.key] = self._reads
+        self._rereads_before[one.key] = self._rereads
+
+
+def marks_of(key: CallKey, answer: Finished) -> list[Hashable]:
+    """A read that has one of an earlier read's marks asks the same, or finds the same."""
+    return [key, (key[0], hash(answer.answer_json))] if isinstance(answer.answer_json, str) else [key]

@@ -1,0 +1,104 @@
+"""Guesses whether rows, which were not really sent, would have changed what a later read finds. No I/O.
+
+No server says what its tools touch, so this goes by names. A wrong guess costs a question.
+"""
+
+import functools
+import re
+from collections.abc import Iterator
+from enum import IntEnum
+from typing import Any, NamedTuple
+
+from dagfuse.upstream import Tool
+
+_WORD = re.compile(r"[A-Z]?[a-z]+")
+_ABSOLUTE_PATH = re.compile(r"(?:[A-Za-z]:)?[\\/][^\n]{1,1000}")
+_SEPARATOR = re.compile(r"[\\/]")
+_LONGEST_NAME = 1000
+_GIVES_A_TEXT = {"read", "cat", "download", "content"}
+_REPLACES_A_TEXT = {"write", "put", "save", "upload"}
+_TEXT_ARGUMENTS = {"content", "contents", "text", "body", "data"}
+
+
+class Change(IntEnum):
+    """How sure it is that a read would find something else."""
+
+    POSSIBLE = 1
+    """A row has gone to its server."""
+    LIKELY = 2
+    """A row names the same thing, or a file in the folder."""
+
+
+class Effect(NamedTuple):
+    change: Change
+    text: str | None = None
+    """What the read would give, if a row has replaced just that."""
+
+
+class _Write(NamedTuple):
+    place: int
+    tool: Tool
+    args: dict[str, Any]
+
+
+class Effects:
+    """The writes of one pass."""
+
+    def __init__(self) -> None:
+        self._writes: list[_Write] = []
+        self._indexed = 0
+        self._latest: dict[tuple[Any, ...], dict[str, _Write]] = {}
+        """Of each tool: by server, and by server and argument."""
+        self._paths: set[str] = set()
+        """With the folders that hold them."""
+
+    def add(self, tool: Tool, args: dict[str, Any]) -> None:
+        self._writes.append(_Write(len(self._writes), tool, args))
+
+    def on(self, tool: Tool, args: dict[str, Any]) -> Effect | None:
+        self._index()
+        keys: list[tuple[Any, ...]] = [(tool.server, *pair) for pair in _names(args)] or [(tool.server,)]
+        near = (write for key in keys for write in self._latest.get(key, {}).values())
+        if write := max((write for write in near if _is_about_the_same(write, tool, args)), default=None):
+            return Effect(Change.LIKELY, _text_left_by(write, tool, args))
+        if args and all(isinstance(value, str) and value.rstrip("/\\") in self._paths for value in args.values()):
+            return Effect(Change.LIKELY)
+        return Effect(Change.POSSIBLE) if (tool.server,) in self._latest else None
+
+    def _index(self) -> None:
+        """Only once a read follows, which in most jobs none does."""
+        for write in self._writes[self._indexed :]:
+            for pair in ((), *_names(write.args)):
+                self._latest.setdefault((write.tool.server, *pair), {})[write.tool.id] = write
+            for name, value in _names(write.args):
+                if isinstance(value, str) and name not in _TEXT_ARGUMENTS and _ABSOLUTE_PATH.fullmatch(value):
+                    self._paths.update((value, *(value[: found.start()] for found in _SEPARATOR.finditer(value))))
+        self._indexed = len(self._writes)
+
+
+def _names(args: dict[str, Any]) -> Iterator[tuple[str, str | int]]:
+    """The arguments that may say which thing is meant."""
+    for name, value in args.items():
+        if type(value) is int or (isinstance(value, str) and len(value) <= _LONGEST_NAME):
+            yield name, value
+
+
+def _is_about_the_same(write: _Write, tool: Tool, args: dict[str, Any]) -> bool:
+    """As `update_task({id, due})` and `get_task({id})` are, and `send_mail({id})` and `get_task({id})` are not."""
+    agrees = all(write.args.get(name, value) == value for name, value in args.items())
+    theirs, ours = _words(write.tool.name), _words(tool.name)
+    # Bare verbs, such as `set` and `get`, are those of a server with one kind of thing.
+    return agrees and (len(theirs) == len(ours) == 1 or not theirs.isdisjoint(ours))
+
+
+def _text_left_by(write: _Write, tool: Tool, args: dict[str, Any]) -> str | None:
+    replaces = _words(write.tool.name) & _REPLACES_A_TEXT and _words(tool.name) & _GIVES_A_TEXT
+    others = [*write.args.keys() ^ args.keys()]
+    if not (replaces and len(others) == 1 and others[0] in _TEXT_ARGUMENTS):
+        return None
+    return text if isinstance(text := write.args.get(others[0]), str) else None
+
+
+@functools.lru_cache(maxsize=1024)
+def _words(name: str) -> frozenset[str]:
+    return frozenset(word.lower().removesuffix("s") for word in _WORD.findall(name))
