@@ -2,11 +2,12 @@ import asyncio
 import re
 
 import pytest
+from playwright.async_api import expect
 
 import dagfuse
 from dagfuse.web import serve_dashboard
 from tests.support.servers import CallLog
-from tests.web.conftest import SENDING, client_of, hidden_fields, text_of
+from tests.web.conftest import SENDING, client_of, hidden_fields, press, text_of
 
 
 async def test_a_rule_is_saved_and_removed_on_its_page(site, owner, stranger):
@@ -38,3 +39,31 @@ async def test_the_servers_page_saves_the_reads_that_stay_ticked(database_url, t
         assert "2 tools may only read" in page.text
         assert "1 tool may only read" in (await owner.post("/rules/reads", data=hidden_fields(page) | ticked)).text
         assert [(rule.kind, rule.tool) for rule in await fuse.rules.list()] == [("readOnly", "db:list_notes")]
+
+
+async def test_always_saves_the_rule_for_the_ticked_rows_and_a_later_write_names_it(site, visit):
+    code = "for (const to of args.people) await mcp.db.send({ to });"
+    await site.run(code, "waiting", args={"people": ["ada", "<b>bob", "eve"]})
+    page = await visit("/approvals", java_script_enabled=False)
+    await page.get_by_label("Always allow").check()
+    await expect(page.locator(".offered code")).to_be_visible()
+    await expect(page.locator(".offered code")).to_have_text('allow db:send with to "ada" or "<b>bob" or "eve"')
+    await page.get_by_label("Row 3").uncheck()
+    await press(page, "Approve")
+    await expect(page.get_by_text("Saved:")).to_have_text('Saved: allow db:send with to "ada" or "<b>bob"')
+
+    await site.run(SENDING, "waiting", args={"to": "eve"})
+    unasked = await site.run(SENDING, args={"to": "ada"})
+    await page.goto(f"/traces/{unasked.trace_id}")
+    await expect(page.locator("#call-1")).to_contain_text("saved rule 1")
+
+
+async def test_a_likely_read_is_accepted_with_a_yes_but_not_with_a_refusal(site, visit):
+    for button, saved in (("Refuse", []), ("Approve", [("readOnly", "db:list_notes")])):
+        await site.run("await mcp.db.list_notes()", "waiting")
+        page = await visit("/approvals")
+        await expect(page.locator(".options :checked")).to_have_count(0)
+        await page.get_by_label("Count db:list_notes as a read").check()
+        await press(page, button)
+        assert [(rule.kind, rule.tool) for rule in await site.fuse.rules.list()] == saved
+    await site.run("await mcp.db.list_notes()")

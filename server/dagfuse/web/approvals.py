@@ -9,15 +9,16 @@ from starlette.routing import Route
 
 from dagfuse.errors import NotFoundError
 from dagfuse.models.approval import Answer, Question
+from dagfuse.models.rule import Offer
 from dagfuse.questions import WHOLE, struck_rows, word_question
 from dagfuse.web import own_runs
 from dagfuse.web.exchange import as_json, fuse_of, read_body, read_form, read_query, render, signed, wants_json
-from dagfuse.web.runs import run_page
+from dagfuse.web.runs import question_views, run_page
 from dagfuse.web.templating import environment
 from dagfuse.web.views.paging import page_of
-from dagfuse.web.views.question import ROWS_PER_PAGE, QuestionView
+from dagfuse.web.views.question import ROWS_PER_PAGE
 from dagfuse.web.views.run import RunView
-from dagfuse.web.views.ticks import ranges, unticked_rows
+from dagfuse.web.views.ticks import ranges, ticked_reads, unticked_rows
 
 _QUESTIONS_PER_PAGE = 10
 
@@ -35,6 +36,8 @@ class Decision(Named):
     approve: bool
     rest_of_run: bool = False
     skip: str | None = None
+    always: bool = False
+    reads: list[str] | None = None
 
 
 async def list_page(request: Request) -> Response:
@@ -45,7 +48,7 @@ async def list_page(request: Request) -> Response:
         if question.layer is not None:
             with contextlib.suppress(NotFoundError):  # a question can be answered without its plan
                 runs[question.trace_id] = RunView(await fuse.trace(question.trace_id), [question])
-    views = [QuestionView(question) for question in page.entries]
+    views = await question_views(request, page.entries)
     return await render(request, "approvals.html", page=page, views=views, runs=runs)
 
 
@@ -83,15 +86,20 @@ async def answer(request: Request) -> Response:
     if decision.approve and not wants_json(request):
         form = await read_form(request)
         given.skip = ", ".join(filter(None, (ranges(unticked_rows(question, form)), given.skip))) or None
+        given.reads = ticked_reads(form) or None
         if given.skip and len(struck_rows(question, given.skip)) == len(question.calls):
             return await run_page(request, 400, "No row would be sent, so nothing was recorded. Tick one, or refuse.")
+    fuse = fuse_of(request)
+    saved = fuse.questions.taken(question, given)
     try:
-        await fuse_of(request).answer(question.trace_id, given, question.question_id)
+        await fuse.answer(question.trace_id, given, question.question_id)
     except NotFoundError:
         return await _not_open(request, question.question_id)
     await own_runs.go_on(request, question.trace_id)
     if wants_json(request):
-        return as_json({"question": question.snake(), "answer": given.snake()})
+        return as_json({"question": question.snake(), "answer": given.snake(), "saved": saved.snake()})
+    if given.saves_rules:
+        return await _answered(request, given, agrees=True, saved=saved)
     return RedirectResponse(f"/traces/{question.trace_id}#", 303)
 
 
@@ -111,9 +119,13 @@ async def _not_open(request: Request, question_id: str) -> Response:
         )
     pressed = (await read_form(request)).get("approve")
     agrees = standing is not None and pressed in (None, str(standing.approve).lower())
-    trace = await fuse.trace(trace_id)
+    return await _answered(request, standing, agrees=agrees)
+
+
+async def _answered(request: Request, answer: Answer | None, *, agrees: bool, saved: Offer | None = None) -> Response:
+    trace, status = await fuse_of(request).trace(request.path_params["id"]), 200 if agrees else 409
     return await render(
-        request, "question/answered.html", 200 if agrees else 409, answer=standing, agrees=agrees, trace=trace
+        request, "question/answered.html", status, answer=answer, agrees=agrees, saved=saved, trace=trace
     )
 
 

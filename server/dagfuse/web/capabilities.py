@@ -97,7 +97,7 @@ async def rehearse_or_run(request: Request) -> Response:
         args = arguments_of(fields_of(capability.parameters, await read_form(request)))
         if not launch.start:
             reply = await own_runs.rehearse(request, capability, args)
-            rehearsal = reply.question and QuestionView(reply.question, asks=False)
+            rehearsal = reply.question and QuestionView(reply.question)
             return await capability_page(request, rehearsed=reply, rehearsal=rehearsal)
         trace_id = await own_runs.start(request, capability, args, launch.form_id)
     except StorageError:

@@ -1,15 +1,18 @@
 """The list of runs, and one run."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from typing import Literal, get_args
 
 from pydantic import BaseModel, Field, field_validator
+from starlette.concurrency import run_in_threadpool
 from starlette.requests import Request
 from starlette.responses import PlainTextResponse, Response
 from starlette.routing import Route
 
 from dagfuse.app import TraceFilter
+from dagfuse.models.approval import Question
 from dagfuse.models.reply import Rehearsal
 from dagfuse.models.trace import TraceStatus, TraceSummary
 from dagfuse.web.exchange import as_json, fuse_of, read_form, read_query, render
@@ -99,12 +102,19 @@ async def list_json(request: Request) -> Response:
     return as_json({"traces": runs, "next_before": found.next_before, "previous_after": found.previous_after})
 
 
+async def question_views(request: Request, questions: Sequence[Question]) -> list[QuestionView]:
+    """In a thread, since finding the rules for thousands of rows would hold up the runs that share this loop."""
+    if "x-keeps-questions" in request.headers:  # an open page, which draws none of them anew
+        return [QuestionView(question) for question in questions]
+    offer, form = fuse_of(request).questions.offer, await read_form(request)
+    return await run_in_threadpool(lambda: [QuestionView(one, offer(one), form) for one in questions])
+
+
 async def run_page(request: Request, status: int = 200, complaint: str = "") -> Response:
     fuse, position = fuse_of(request), read_query(request, Position)
     trace = await fuse.trace(request.path_params["id"])
     run = RunView(trace, await fuse.waiting(trace.trace_id), position)
-    form = await read_form(request)
-    views = [QuestionView(question, form) for question in run.questions]
+    views = await question_views(request, run.questions)
     rehearsal = None
     if trace.status == "rehearsed" and (stored := await fuse.result_json(trace.trace_id)):
         rehearsal = QuestionView.of_rehearsal(trace, Rehearsal.model_validate_json(stored))

@@ -9,10 +9,11 @@ from typing import Any, NamedTuple, Self
 
 from dagfuse.models.approval import AskedCall, Difference, Question
 from dagfuse.models.reply import Rehearsal
+from dagfuse.models.rule import Offer
 from dagfuse.models.trace import Trace
 from dagfuse.questions import RowGroup, group_rows, struck_rows
 from dagfuse.web.views.paging import Page, page_of
-from dagfuse.web.views.ticks import ranges, unticked_rows
+from dagfuse.web.views.ticks import ranges, ticked_reads, unticked_rows
 
 ROWS_PER_PAGE = 100
 MARKED, STRUCK = "is:marked", "is:struck"
@@ -59,15 +60,17 @@ class Section(NamedTuple):
 
 
 class QuestionView:
-    def __init__(self, question: Question, form: Mapping[str, str] | None = None, *, asks: bool = True) -> None:
-        """`form` is what the last page of it sent, with the button that was pressed."""
+    def __init__(self, question: Question, offer: Offer | None = None, form: Mapping[str, str] | None = None) -> None:
+        """With no `offer`, nobody is asked. `form` is what its last page sent, with the button that was pressed."""
         self.question = question
+        self.offer = offer
         self.call_count = len(question.calls)
         self.form = form = form if form and form.get("question_id") == question.question_id else {}
         self._is_rehearsed = any(call.row for call in question.calls)
-        self.has_boxes = asks and self._is_rehearsed
+        self.has_boxes = offer is not None and self._is_rehearsed
         self.is_searchable = len(question.calls) >= _SEARCHED_FROM_ROWS
         self.unticked = unticked_rows(question, form)
+        self.ticked_reads = ticked_reads(form)
         self.search = form.get("only", form.get("search" if "find" in form else "searched", "")).strip()
         number = form.get("go") or form.get("page", "") if self.search == form.get("searched", "") else ""
         self._page_number = int(number) if number.isdecimal() and len(number) < 10 else 1
@@ -80,7 +83,7 @@ class QuestionView:
     def of_rehearsal(cls, trace: Trace, rehearsal: Rehearsal) -> Self:
         """From the copy that is stored, which may have only the first calls."""
         fields = {name: getattr(rehearsal, name) for name in ("message", "calls", "complete", "failure")}
-        view = cls(Question(question_id="", trace_id=trace.trace_id, asked_at=trace.started_at, **fields), asks=False)
+        view = cls(Question(question_id="", trace_id=trace.trace_id, asked_at=trace.started_at, **fields))
         view.call_count = rehearsal.call_count
         return view
 

@@ -22,6 +22,10 @@ def unticked_rows(question: Question, form: Mapping[str, str]) -> set[int]:
     return {row for row in rows if f"row-{row}" not in form}
 
 
+def ticked_reads(form: Mapping[str, str]) -> list[str]:
+    return [tool for name, tool in form.items() if name.startswith("read-")]
+
+
 def ranges(rows: Iterable[int], separator: str = ", ") -> str:
     """As in "2, 5-7"."""
     runs = itertools.groupby(enumerate(sorted(rows)), key=lambda pair: pair[1] - pair[0])
