@@ -23,7 +23,7 @@ async def test_an_unticked_row_is_not_sent_and_takes_its_users_with_it(site, vis
     run = await site.run(code, "waiting", intent="greet them")
     page = await visit("/approvals", java_script_enabled=scripts)
     await expect(page.locator(".summary .tally")).to_have_text(["2 × db:send", "2 × db:set"])
-    await expect(page.get_by_text('"Hello"')).to_have_count(1)
+    await expect(page.locator(".group").get_by_text('"Hello"')).to_have_count(1)
     await expect(page.get_by_text("This is the whole job")).to_be_visible()
     await expect(page.locator(".goes:visible")).to_have_count(0)
 
@@ -123,6 +123,24 @@ async def test_a_mended_run_names_what_is_left_over(site, owner):
     assert (await site.fuse.resume(run.trace_id, 'await mcp.db.increment({ key: "b" })')).status == "waiting"
     text = text_of(await owner.get("/approvals"))
     assert "may repeat or undo 1 write" in text and '{key: "a"}' in text and "allowed by your rules" in text
+
+
+async def test_a_cleanup_that_would_be_sent_again_says_so(site, visit):
+    code = 'try { %s } finally { await mcp.db.increment({ key: "cleanup" }); }'
+    run = await site.run(code % 'throw new Error("stop");', "error")
+    await site.fuse.resume(run.trace_id, code % 'await mcp.db.send({ to: "ada" });')
+    page = await visit("/approvals")
+    await expect(page.locator(".asked > li")).to_contain_text(["ada", "Done before: a yes does it again"])
+
+
+@configured(db={"callTimeoutMs": 300}, policy={"allow": ["db:slow_*"]})
+async def test_a_write_in_doubt_and_a_warning_stand_on_their_rows(site, visit):
+    await site.fuse.upstreams.catalogue("db")
+    code = "await mcp.db.slow_write({ ms: 60_000 }); await mcp.db.send({ to: `Hi ${args.name}` });"
+    run = await site.run("await mcp.db.slow_write({ ms: 60_000 });", "error")
+    assert (await site.fuse.resume(run.trace_id, code)).status == "waiting"
+    page = await visit("/approvals")
+    await expect(page.locator(".asked > li")).to_contain_text(["a yes may do it twice", 'to holds "undefined"'])
 
 
 async def test_a_form_that_has_lost_its_ticks_sends_nothing_and_json_takes_skip(site, owner):

@@ -8,7 +8,7 @@ from rich.console import Console
 
 from dagfuse.cli.views.trace import runs_view, trace_view
 from tests.support.servers import until
-from tests.web.conftest import configured, yes
+from tests.web.conftest import configured, press, yes
 
 FOUR_WRITES = """await mcp.db.increment({ key: "n" });
 for (const ms of [0, 0, 60_000, 0]) await mcp.db.slow_write({ ms });"""
@@ -66,11 +66,14 @@ async def test_a_capability_that_waits_and_is_refused_has_sent_nothing(site, vis
         await expect(page.locator("#call-2 summary .tag")).to_have_text(["capability", status])
         assert "It was sent" not in await page.content()
         if status == "waiting":
-            await page.get_by_role("button", name="Refuse").click()
+            await expect((await visit("/servers")).locator("[id='tool-db:get'] .number").first).to_have_text("1")
+            other_tab = await visit(f"/traces/{run.trace_id}", java_script_enabled=False)
+            await press(page, "Refuse")
             await expect(page.locator(".heading .status")).to_have_text("Refused")
+            await press(other_tab, "Refuse")
+            await expect(other_tab.locator("main")).to_contain_text("Refused This answer stands")
 
     assert site.log.sent() == ["db:get"]
-    assert (await site.fuse.tool_stats())["db:get"].calls == 1
     for status, count in (("failed", 0), ("refused", 1), ("error", 1)):
         await page.goto(f"/?status={status}")
         await expect(page.locator(".list tbody tr")).to_have_count(count)
