@@ -1,6 +1,7 @@
 import pytest
 
 from tests.support.gateway import Gateways
+from tests.support.world import World
 
 
 @pytest.fixture
@@ -15,3 +16,8 @@ async def gateways(tmp_path, home, database_url, monkeypatch):
 async def fuse(gateways):
     """With every tool allowed."""
     return await gateways.open()
+
+
+@pytest.fixture
+def world(gateways, tmp_path):
+    return World(gateways, tmp_path)

@@ -25,13 +25,14 @@ from dagfuse.engine.calls.sender import Sender
 from dagfuse.engine.capabilities.saving import CapabilitySaver
 from dagfuse.engine.ending import Ending, Reporter
 from dagfuse.engine.executor import ControlledExecutor, ExecutorParts
+from dagfuse.engine.journal import warnings
 from dagfuse.engine.journal.committer import Committer
 from dagfuse.engine.journal.journal import Journal
 from dagfuse.engine.journal.matching import Matcher
-from dagfuse.engine.journal.rereads import Rereads
 from dagfuse.engine.listening import Listener, Waiter
 from dagfuse.engine.program.runner import RunnerParts, Scope
 from dagfuse.engine.reporting.tracer import Tracer
+from dagfuse.engine.resuming import Resumption
 from dagfuse.engine.scout.rehearsal import Rehearser
 from dagfuse.engine.services import Services
 from dagfuse.errors import RunError
@@ -68,10 +69,9 @@ class Attempt:
         turns: Turns,
         writer: JournalWriter,
         journal: Journal,
-        rereads: Rereads,
-        *,
-        keeps_leftover: bool = False,
+        resumption: Resumption,
     ) -> None:
+        rereads, keeps_leftover = resumption
         self.trace_id, self.state = writer.trace_id, journal.state
         self.waiters: list[Waiter] = []
         self.is_scheduled = False
@@ -215,6 +215,8 @@ class Attempt:
         self._tracer.program = executor.plan, executor.probes
         step = await executor.execute(begun.args_json)
         await self._parts.stored.wait_to_commit()
+        if leftover := self._parts.matcher.leftover():
+            self._journal.record(warnings.left_over(leftover))
         return step
 
     async def _come_to_rest(self) -> None:

@@ -18,11 +18,10 @@ from dagfuse.engine.calls.resolver import Resolver
 from dagfuse.engine.capabilities.saving import CapabilitySaver
 from dagfuse.engine.journal import entries
 from dagfuse.engine.journal.journal import Journal
-from dagfuse.engine.journal.rereads import Rereads
 from dagfuse.engine.listening import Listener, Waiter
 from dagfuse.engine.reporting import replies
 from dagfuse.engine.reporting.tracer import attempt_of
-from dagfuse.engine.resuming import Mend, prepare_resume
+from dagfuse.engine.resuming import Mend, Resumption, prepare_resume
 from dagfuse.engine.services import Services
 from dagfuse.engine.stored_runs import StoredRuns
 from dagfuse.errors import DagfuseError, NotFoundError, RunError
@@ -90,7 +89,7 @@ class Engine:
             return replies.untraced_error_reply(RunError("syntax", f"Nothing was run. saveAs: {error}"))
         intent = well_formed((intent or "").strip()[:_INTENT_CHARS]) or None
         journal = self._begin(code, args_json, intent, strategy, timeout_ms, only_rehearse, save_as)
-        attempt = self._launch(self._attempt(self._store.journal.writer(new_run_id()), journal, Rereads()))
+        attempt = self._launch(self._attempt(self._store.journal.writer(new_run_id()), journal, Resumption.afresh()))
         return await self._see_through(listener, partial(self._wait_for, attempt))
 
     async def start_routine(
@@ -99,7 +98,7 @@ class Engine:
         """The id of a run that goes on by itself. None if `claim` fails, and then there is no run."""
         journal = self._begin(code, json.dumps(args), f"Routine {allowed.name}")
         journal.record(allowed)
-        attempt = self._attempt(self._store.journal.writer(new_run_id()), journal, Rereads())
+        attempt = self._attempt(self._store.journal.writer(new_run_id()), journal, Resumption.afresh())
         attempt.is_scheduled = is_scheduled
         return self._launch(attempt).trace_id if await attempt.store_if(claim) else None
 
@@ -112,7 +111,7 @@ class Engine:
         return attempt is not None
 
     async def resume(self, trace_id: str, mend: Mend, listener: Listener, *, wait: bool = False) -> Reply:
-        mend = mend._replace(code=mend.code and well_formed(mend.code))
+        mend = mend._replace(code=well_formed(mend.code) if mend.code and mend.code.strip() else None)
         return await self._see_through(listener, partial(self._resume, trace_id.strip().lower(), mend), wait)
 
     async def _see_through(
@@ -196,10 +195,8 @@ class Engine:
                 journal.record(entries.Disallowed("the routine has run again since, or has been removed"))
             if claim.answer and claim.answer.answer.saves_rules:  # perhaps in another process, a moment ago
                 self._services.policy.use_saved(await self._store.rules.all())
-            rereads = prepare_resume(journal, trace, claim.answer, mend)
-            attempt = self._launch(
-                self._attempt(claim.writer, journal, rereads, keeps_leftover=mend.leftover == "keep")
-            )
+            resumption = prepare_resume(journal, trace, claim.answer, mend)
+            attempt = self._launch(self._attempt(claim.writer, journal, resumption))
         finally:
             if attempt is None:
                 claim.writer.release_when_stored()
@@ -221,10 +218,8 @@ class Engine:
         journal.record(entries.Code(well_formed(code)))
         return journal
 
-    def _attempt(
-        self, writer: JournalWriter, journal: Journal, rereads: Rereads, *, keeps_leftover: bool = False
-    ) -> Attempt:
-        return Attempt(self._services, self.saver, self._turns, writer, journal, rereads, keeps_leftover=keeps_leftover)
+    def _attempt(self, writer: JournalWriter, journal: Journal, resumption: Resumption) -> Attempt:
+        return Attempt(self._services, self.saver, self._turns, writer, journal, resumption)
 
     def _launch(self, attempt: Attempt) -> Attempt:
         def note_end(_: object) -> None:

@@ -26,7 +26,18 @@ class Mend(NamedTuple):
     fresh: bool | None = None
 
 
-def prepare_resume(journal: Journal, trace: Trace, given: GivenAnswer | None, mend: Mend) -> Rereads:
+class Resumption(NamedTuple):
+    """What an attempt begins with, beside its journal."""
+
+    rereads: Rereads
+    keeps_leftover: bool
+
+    @classmethod
+    def afresh(cls) -> "Resumption":
+        return cls(Rereads(), keeps_leftover=False)
+
+
+def prepare_resume(journal: Journal, trace: Trace, given: GivenAnswer | None, mend: Mend) -> Resumption:
     state = journal.state
     journal.record(entries.Resumed())
 
@@ -41,7 +52,7 @@ def prepare_resume(journal: Journal, trace: Trace, given: GivenAnswer | None, me
     if mend.code is not None and is_mended:
         journal.record(entries.Code(mend.code))
     if state.refusal:
-        return Rereads()
+        return Resumption.afresh()
     # The same resume is often called again, to wait. That must not forget what this very code has sent.
     if mend.leftover == "forget" and not state.has_forgotten:
         journal.record(entries.Forgotten(secrets.token_hex()))
@@ -54,8 +65,12 @@ def prepare_resume(journal: Journal, trace: Trace, given: GivenAnswer | None, me
     may_blame_input = has_failed and trace.error is not None and trace.error.kind not in _STOPPED_FROM_OUTSIDE
     is_fresh = may_blame_input and not is_mended if mend.fresh is None else mend.fresh
     reads = reads_since_last_write(state) if is_fresh or (was_just_approved and not is_mended) else []
+    if not is_fresh:  # to make a read again that was a row would take another yes, which could be late too
+        reads = [call for call in reads if call.made.grant is None or not state.grants.given[call.made.grant].row]
     if trace.error and trace.error.kind == "conflict":
         standing = (call for call in state.calls.values() if call.stage is Stage.ANSWERED)
         journal.record(entries.SetAside([call.number for call in standing if call.tool in STATE_CALLS]))
     journal.record(entries.SetAside([call.number for call in reads]))
-    return Rereads(reads)
+
+    was_kept = bool(asked and asked.keeps_leftover and trace.status == "waiting" and not is_mended)
+    return Resumption(Rereads(reads), mend.leftover == "keep" if mend.leftover else was_kept)

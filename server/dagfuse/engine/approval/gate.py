@@ -18,7 +18,7 @@ from typing import NamedTuple
 from dagfuse.engine.approval.answers import decided, refusal
 from dagfuse.engine.approval.layers import Layer, RunningLoop, propose_layer
 from dagfuse.engine.approval.lookout import Lookout
-from dagfuse.engine.approval.proposal import Proposal, exact_grant
+from dagfuse.engine.approval.proposal import Proposal, exact_grant, leftover_call
 from dagfuse.engine.approval.references import fill_templates
 from dagfuse.engine.calls.checking import CheckedCall
 from dagfuse.engine.journal import entries
@@ -124,7 +124,8 @@ class Gate:
         return bool(is_watching and is_new and any(one.kind == "write" for one in batch.calls))
 
     async def _put_question(self, batch: Batch, obstacles: _Obstacles) -> None:
-        if (asked := self._state.open_question) and self._would_clear(asked, batch):
+        asked = self._state.open_question
+        if asked and not self._state.has_written_since_question and self._would_clear(asked, batch):
             # The question that the run waits at stays the same, so that an answer to it still counts.
             self._waiting = MustWait(Question.model_validate(asked.question))
             return
@@ -179,6 +180,7 @@ class Gate:
                 [call.number for call in leftover],
                 proposal.pinned,
                 follows_change=bool(changed),
+                keeps_leftover=self._matcher.keeps_leftover,
             )
         )
         return question
@@ -206,7 +208,6 @@ def allot(given: Grants, batch: Batch) -> list[int | None]:
 def new_question(
     trace_id: str, intent: str | None, proposal: Proposal, leftover: Sequence[Call] = (), *, asks: bool = True
 ) -> Question:
-    left = [AskedCall(tool=call.tool, args=call.args, in_doubt=call.outcome == "unknown" or None) for call in leftover]
     question = Question(
         question_id=secrets.token_hex(8),
         trace_id=trace_id,
@@ -215,7 +216,7 @@ def new_question(
         complete=proposal.complete,
         failure=proposal.failure,
         notes=proposal.notes or None,
-        leftover=left or None,
+        leftover=list(map(leftover_call, leftover)) or None,
         layer=proposal.layer,
         intent=intent,
         asked_at=datetime.now(UTC),

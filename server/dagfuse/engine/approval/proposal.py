@@ -46,6 +46,12 @@ def asked_call(one: CheckedCall, args: dict[str, Any], unknown_args: Sequence[st
     )
 
 
+def leftover_call(call: Call) -> AskedCall:
+    """Arguments that were too many to hold in memory are shown as their preview."""
+    args = call.made.args if isinstance(call.made.args, dict) else call.args_preview
+    return AskedCall(tool=call.tool, args=args, in_doubt=call.outcome == "unknown" or None)
+
+
 def _is_placeholder(value: Any) -> bool:
     """Its type is not known yet. In a longer text, the rest can still be checked."""
     return not isinstance(value, str) or (value.startswith("‹") and value.endswith("›"))

@@ -178,6 +178,8 @@ class Asked(NamedTuple):
     """By scope, the readings of the clock that the rows were made from."""
     follows_change: bool = False
     """It is asked because what the run read had changed since the last yes."""
+    keeps_leftover: bool = False
+    """The rows were found on the agent's word that finished writes stand."""
 
 
 class Decided(NamedTuple):

@@ -2,10 +2,12 @@
 
 import itertools
 from collections import deque
+from collections.abc import Iterator
 from typing import Literal, NamedTuple
 
 from dagfuse.built_ins import STATE_CALLS
 from dagfuse.engine.journal.call import Call, CallKey, Stage
+from dagfuse.engine.journal.entries import Delivered
 from dagfuse.engine.journal.state import RunState
 
 _MATCHED_STAGES = (Stage.ANSWERED, Stage.TO_RETRY, Stage.IN_DOUBT)
@@ -15,6 +17,23 @@ class Match(NamedTuple):
     call: Call
     verdict: Literal["take_over", "retry", "again"]
     """`retry` is for a write that failed. `again` is for one that may have taken effect, so it needs a person."""
+
+
+class _Order:
+    """The latest attempt that sent one of the writes which the program has had answers to.
+
+    A round is some writes and the cleanup that follows them, as in one turn of a loop around a `try`.
+    """
+
+    def __init__(self) -> None:
+        self.latest = self.latest_in_round = 0
+        self._is_cleaning_up = False
+
+    def note(self, attempt: int, *, cleans_up: bool) -> None:
+        starts_round = self._is_cleaning_up and not cleans_up
+        self.latest = max(self.latest, attempt)
+        self.latest_in_round = attempt if starts_round else max(self.latest_in_round, attempt)
+        self._is_cleaning_up = cleans_up
 
 
 class Matcher:
@@ -40,10 +59,11 @@ class Matcher:
         self._leftover = self._writes.copy()
         self._reads = [call.number for call in candidates if not self._writes_within(call)]
         self.last_place = max((call.place for call in candidates), default=0)
-        self._latest_write = -1
+        self._order = _Order()
         self._capabilities = [call for call in calls if call.made.kind == "capability"]
         self._used_scopes: set[str | None] = set()
-        self._replaying_scopes: set[str] = set()
+        self._about_to_take: dict[str, set[int]] = {}
+        """By the scope of a capability that has not replayed its course yet."""
 
     @property
     def has_candidates(self) -> bool:
@@ -75,8 +95,12 @@ class Matcher:
         """Finished writes that this attempt has not taken over, and that nobody has said to keep."""
         kept = self._state.kept
         self._leftover = [number for number in self._leftover if number in self._unmatched and number not in kept]
-        calls = (self._state.calls[number] for number in self._leftover)
-        return [call for call in calls if not call.made.made_in.startswith(tuple(self._replaying_scopes))]
+        about_to_take = set().union(*self._about_to_take.values())
+        return [self._state.calls[number] for number in self._leftover if number not in about_to_take]
+
+    def is_overtaken(self, call: Call) -> bool:
+        """Whether a write that the program makes before this one took effect after it, in a later attempt."""
+        return call.may_have_written and self._order.latest > self._state.attempt_of(call)
 
     def reads_outdated_by_a_write(self) -> list[int]:
         """Those not taken over so far, but for any that a write which is still to be taken over was made from."""
@@ -89,7 +113,7 @@ class Matcher:
 
     def note_delivered(self, call: Call) -> None:
         if call.may_have_written:
-            self._latest_write = call.number
+            self._order.note(self._state.attempt_of(call), cleans_up=call.made.cleans_up)
 
     def scope_for(self, key: CallKey, name: str, parent: str) -> str:
         """Where a call of a capability runs: in the scope of an earlier one, if it can, to have its clock and seed."""
@@ -105,13 +129,27 @@ class Matcher:
         elif scope not in self._state.courses and (others := list(filter(self._may_lend_scope, earlier))):
             scope = min(others, key=lambda call: call.outcome == "done").made.scope or scope
         self._used_scopes.add(scope)
-        if scope in self._state.courses:
-            self._replaying_scopes.add(scope)
+        if same:  # with other arguments it may make other calls
+            self._about_to_take[scope] = set(self._sure_to_be_taken(scope))
         return scope
 
     def note_replayed(self, scope: str) -> None:
-        """Until then, the writes made in a capability's scope are not left over: it is about to take them."""
-        self._replaying_scopes.discard(scope)
+        self._about_to_take.pop(scope, None)
+
+    def _sure_to_be_taken(self, outer: str) -> Iterator[int]:
+        """A capability makes the calls that it made before, up to the first whose answer no longer stands."""
+        for scope, course in self._state.courses.items():
+            if not f"{scope}/".startswith(f"{outer}/"):
+                continue
+            for event in course.events:
+                if isinstance(event, Delivered):
+                    call = self._state.calls[event.number]
+                    if call.stage is not Stage.ANSWERED:
+                        break
+                    yield call.number
+            else:
+                writes = (self._state.calls[number] for number in self._writes)
+                yield from (call.number for call in writes if call.made.made_in == scope and not call.was_delivered)
 
     def _take(self, call: Call) -> Call:
         self._unmatched.difference_update((call.number, *call.inner))
@@ -132,8 +170,8 @@ class Matcher:
 
     def _is_overtaken_cleanup(self, call: Call) -> bool:
         """An unlock from the last attempt does not undo the lock that this one has just taken."""
-        is_overtaken = call.made.cleans_up and call.may_have_written and self._latest_write > call.number
-        return is_overtaken and not self.keeps_leftover
+        is_cleanup = call.made.cleans_up and call.may_have_written and not self.keeps_leftover
+        return is_cleanup and self._order.latest_in_round > self._state.attempt_of(call)
 
     def _may_lend_scope(self, call: Call) -> bool:
         """Its seed gives another call the ids of its own writes, which is safe only while those hold new ones up."""

@@ -12,7 +12,9 @@ def reads_since_last_write(state: RunState) -> list[Call]:
     standing = [call for call in state.calls.values() if call.stage in (Stage.ANSWERED, Stage.IN_DOUBT)]
     writes = (call.number for call in standing if call.may_have_written and not call.made.cleans_up)
     last_write = max(writes, default=-1)
-    return [call for call in standing if call.number > last_write and call.made.kind != "write"]
+    reads = {call.number for call in standing if call.number > last_write and call.made.kind != "write"}
+    # A capability's answer would hide its reads. It runs again, and takes its writes over.
+    return [call for call in standing if not reads.isdisjoint((call.number, *call.inner))]
 
 
 class Rereads:

@@ -1,5 +1,6 @@
 """The state of a run, as its journal's entries give it. A live attempt and a resumed one both get it from `apply`."""
 
+import bisect
 import copy
 import json
 from collections import defaultdict
@@ -36,8 +37,8 @@ class RunState:
         self.codes: list[str] = []
         self.calls: dict[int, Call] = {}
         self.next_number = 0
-        self.first_number = 0
-        """Of the latest attempt's calls."""
+        self._first_numbers = [0]
+        """Of each attempt's calls."""
         self.courses: defaultdict[str, Course] = defaultdict(Course)
         self.kept: set[int] = set()
         self.has_forgotten = False
@@ -47,6 +48,7 @@ class RunState:
         self.approvals: list[ApprovalRecord] = []
         self.open_question: entries.Asked | None = None
         self.last_question: entries.Asked | None = None
+        self.has_written_since_question = False
         self.last_approved: entries.Asked | None = None
         self.refusal: ApprovalRecord | None = None
         self.warnings: dict[str, None] = {}
@@ -67,6 +69,14 @@ class RunState:
     @cached_property
     def args(self) -> Any:
         return json.loads(self.begun.args_json)
+
+    @property
+    def first_number(self) -> int:
+        """Of the latest attempt's calls."""
+        return self._first_numbers[-1]
+
+    def attempt_of(self, call: Call) -> int:
+        return bisect.bisect_right(self._first_numbers, call.number)
 
     def calls_within(self, capability: Call) -> list[Call]:
         return [self.calls[number] for number in capability.inner if number in self.calls]
@@ -118,7 +128,7 @@ class RunState:
                 self.grants.revoke_rows()
                 self.warnings[f"The routine's allowance does not hold for this run: {why}."] = None
             case entries.Resumed():
-                self.first_number = self.next_number
+                self._first_numbers = [*self._first_numbers, self.next_number]
                 self._interrupt()
             case entries.Converted(number, form, answer_json, error):
                 call = self.calls[number]
@@ -136,6 +146,7 @@ class RunState:
                 self._withdraw_consent()
             case entries.Asked():
                 self.open_question = self.last_question = entry
+                self.has_written_since_question = False
             case entries.Decided(approval):
                 self._decide(ApprovalRecord.model_validate(approval))
             case entries.Filled(grant, digest):
@@ -151,6 +162,7 @@ class RunState:
         has_left = not made.queued and made.kind in ("read", "write")
         self.calls[made.number] = Call(made, Stage.SENT if has_left else Stage.QUEUED, has_left, made.start_ms)
         self.next_number = max(self.next_number, made.number + 1)
+        self.has_written_since_question |= made.kind == "write"
         if made.grant is not None:
             self.grants.spend(made.grant)
 

@@ -13,7 +13,7 @@ from dagfuse.engine.built_ins.stored import StoredData
 from dagfuse.engine.calls.checking import CallChecker, CheckedCall
 from dagfuse.engine.calls.clock import RunClock
 from dagfuse.engine.capabilities.binding import bound_program, scope_name
-from dagfuse.engine.journal import entries
+from dagfuse.engine.journal import entries, warnings
 from dagfuse.engine.journal.call import Call
 from dagfuse.engine.journal.journal import Journal
 from dagfuse.engine.journal.matching import Matcher
@@ -214,6 +214,8 @@ class ProgramRunner(ABC):
         elif match and self._convert(match.call, one):
             self._take_over(one.request, self._calls[match.call.number])
             self._replay.add_match(one.request.id, match.call)
+            for overtaken in filter(matcher.is_overtaken, (match.call, *self._journal.state.calls_within(match.call))):
+                self._journal.record(warnings.out_of_order(overtaken))
             return
         if isinstance(one.found, Capability):
             one.scope = matcher.scope_for(one.key, scope_name(one.found, one.args), self._scope.key)

@@ -1,0 +1,63 @@
+"""Which reads are made again when a run goes on."""
+
+import pytest
+
+from tests.support.gateway import approve_and_resume, ok
+
+NEEDS_INPUT = 'await mcp.mail.send("a@x"); return (await mcp.db.get("input")).value.length'
+
+
+@pytest.mark.parametrize(
+    ("options", "status"),
+    [
+        ({}, "ok"),
+        ({"fresh": False}, "error"),
+        ({"code": f"{NEEDS_INPUT} + 0"}, "error"),
+        ({"code": f"{NEEDS_INPUT} + 0", "fresh": True}, "ok"),
+    ],
+)
+async def test_input_that_was_fixed_is_seen_by_the_same_code_or_with_fresh(fuse, gateways, options, status):
+    failed = await fuse.execute(NEEDS_INPUT)
+    await ok(fuse, 'await mcp.db.set("input", "fixed")')
+    assert ((await fuse.resume(failed.trace_id, **options)).status, gateways.recipients()) == (status, ["a@x"])
+
+
+async def test_a_read_at_the_end_of_a_capability_is_made_again_too(fuse, gateways):
+    saved = await ok(fuse, 'await mcp.mail.send("a@x"); return await mcp.db.get("input")', intent="send, then read")
+    failed = await fuse.execute(f"return (await mcp.{saved.capability.replace(':', '.')}()).value.length")
+    await ok(fuse, 'await mcp.db.set("input", "fixed")')
+    assert ((await fuse.resume(failed.trace_id)).result, gateways.recipients()) == (5, ["a@x"] * 2)
+
+
+async def test_a_late_yes_does_not_overwrite_an_edit_made_meanwhile(gateways):
+    fuse = await gateways.open(allow=["db:increment"])
+    waiting = await fuse.execute('await mcp.db.set("n", (await mcp.db.get("n")).value + 10)')
+    await ok(fuse, 'await mcp.db.increment("n")')
+    again = await approve_and_resume(fuse, waiting)
+    assert ("changed" in again.question.message, again.question.calls[0].args["value"]) == (True, 11)
+    assert (await approve_and_resume(fuse, again)).status == "ok"
+    assert [args["value"] for tool, args in gateways.log.calls() if tool == "db:set"] == [11]
+
+
+async def test_a_read_that_a_person_allowed_once_is_not_asked_about_for_ever(gateways):
+    fuse = await gateways.open(allow=(), policy={"ask": ["db:query"]})
+    code = "const users = await mcp.db.query(); await mcp.mail.send(users.filter((u) => u.age > 40)[0].email)"
+    reply = await fuse.execute(code)
+    for _ in range(2):
+        reply = await approve_and_resume(fuse, reply)
+    assert (reply.status, gateways.log.sent()) == ("ok", ["db:query", "mail:send"])
+
+
+async def test_new_code_for_a_run_that_succeeded_is_refused(fuse, gateways):
+    done = await ok(fuse, 'await mcp.mail.send("a@x")')
+    reply = await fuse.resume(done.trace_id, 'await mcp.mail.send("b@x")')
+    assert ("Use execute" in reply.error.message, gateways.recipients()) == (True, ["a@x"])
+
+
+async def test_a_refused_run_stays_refused_until_its_code_changes(gateways):
+    fuse = await gateways.open(allow=())
+    run = (await fuse.execute('await mcp.mail.send("a@x")')).trace_id
+    await fuse.answer(run, False)
+    for options in ({}, {}, {"fresh": True}, {"leftover": "forget"}):
+        assert (await fuse.resume(run, **options)).error.kind == "denied"
+    assert (await fuse.resume(run, 'await mcp.mail.send("b@x")')).status == "waiting"
