@@ -4,6 +4,7 @@ import pytest
 
 from dagfuse.config.sections import Config
 from dagfuse.mcp_server.arguments import DiscoverArguments, ExecuteArguments, ResumeArguments, TraceArguments
+from dagfuse.mcp_server.chat_app import with_app
 from dagfuse.mcp_server.descriptions import describe_tools
 
 
@@ -23,6 +24,20 @@ def test_the_list_stays_small_with_any_servers(stem):
 def test_execute_names_the_servers():
     assert "Servers: git, time." in described(["git", "time"])["execute"]["description"]
     assert "dagfuse init" in described()["execute"]["description"]
+
+
+def test_one_question_is_promised_only_where_jobs_are_rehearsed():
+    policies = [{}, {"rehearse": False}, {"validateLayers": True}]
+    assert ["one question" in described(**policy)["execute"]["description"] for policy in policies] == [
+        True,
+        False,
+        False,
+    ]
+
+
+def test_the_list_with_the_apps_tool_stays_small_too():
+    tools = described([f"server-{n}" for n in range(2000)], trustClientPrompt=True)
+    assert len(json.dumps(with_app(list(tools.values())), separators=(",", ":"))) < 6000
 
 
 def test_the_schemas_offer_exactly_what_is_accepted():

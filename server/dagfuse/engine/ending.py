@@ -114,7 +114,7 @@ class Reporter:
     async def _list_rehearsal(self, proposal: Proposal) -> Reply:
         trace = await self._tracer.stopped("rehearsed")
         question = new_question(trace.trace_id, trace.intent, proposal, asks=False)
-        rehearsal = replies.models_copy(question, self._runs_redactor(), self._result_chars, asks=False)
+        rehearsal = replies.models_copy(question, self._runs_redactor(trace), self._result_chars, asks=False)
         trace.result = rehearsal.message
         reply = replies.rehearsed_reply(trace, rehearsal, question)
         await self._store(trace, reply, result_json=rehearsal.model_dump_json())
@@ -127,7 +127,7 @@ class Reporter:
         with contextlib.suppress(StorageError):  # it is stored: this only has its calls counted
             self._traces.record(stored)
         self.trace = trace
-        return replies.waiting_reply(trace, count_writes(self._state), question, self._runs_redactor())
+        return replies.waiting_reply(trace, count_writes(self._state), question, self._runs_redactor(trace))
 
     async def _fail(self, error: RunError, uses: list[CapabilityUse], is_heard: bool) -> Reply:
         if isinstance(error, ProgramFailed):
@@ -166,5 +166,7 @@ class Reporter:
         state = self._state
         return self._traces.redacted(trace, state.codes, state.known_values()) if self._is_resumed else trace
 
-    def _runs_redactor(self) -> Redactor:
-        return self._redactor.knowing_program("\n".join(self._state.codes), *self._state.known_values())
+    def _runs_redactor(self, trace: Trace) -> Redactor:
+        """A password that the run has read may be in a write under any name."""
+        answers = (call.result for call in trace.calls)
+        return self._redactor.knowing_program("\n".join(self._state.codes), *self._state.known_values(), *answers)

@@ -16,8 +16,8 @@ INSTRUCTIONS = (
 _SERVER_NAMES_CHARS = 300
 
 _EXECUTE = """\
-Run a TypeScript program that calls the user's MCP tools. Do the whole job in one program: dagfuse rehearses it, shows \
-the user every write in one question, and sends exactly those. Only the result comes back. {servers}
+Run a TypeScript program that calls the user's MCP tools. Do the whole job in one program: {asking} Only the result \
+comes back. {servers}
 
 The code is the body of an async function:
 const users = await mcp.db.query({{ sql: "SELECT * FROM users" }});
@@ -38,8 +38,11 @@ The reply's status:
 await mcp.result(traceId).
 - error: `error` gives the line. Any `writes` were sent, and `execute` would send them again: call `resume` with \
 the whole program mended, leaving their arguments as they were.
-- waiting: tell the user what `approval` says, then call `resume` with wait: true.
+- waiting: only the user can approve. Do as `next` says.
 - running: call `resume` to wait for it."""
+
+_ASKS_ONCE = "if it needs approval, the user sees all its writes in one question, and exactly those are sent."
+_ASKS_BY_STEP = "the user is asked before a step that needs approval."
 
 _DISCOVER = """\
 Find tools for `execute`. Say what you want to do; the best matches come first, each with the `call` to type and \
@@ -62,9 +65,10 @@ def describe_tools(config: Config) -> list[dict[str, Any]]:
     """The entries of `tools/list`, as they go on the wire."""
     servers = [name for name, server in config.mcp_servers.items() if not server.disabled]
     reads_only = {"readOnlyHint": True, "openWorldHint": False}
+    asking = _ASKS_ONCE if config.policy.rehearse and not config.policy.validate_layers else _ASKS_BY_STEP
     execute = _tool(
         "execute",
-        _EXECUTE.format(servers=_name_servers(servers)),
+        _EXECUTE.format(asking=asking, servers=_name_servers(servers)),
         required=["code"],
         code=_property("string", "TypeScript or JavaScript"),
         intent=_property("string", "The job, in one sentence. A run that succeeds is saved under it for reuse"),

@@ -39,6 +39,7 @@ def error_reply(trace: Trace, writes: list[WriteCount]) -> Reply:
 def waiting_reply(trace: Trace, writes: list[WriteCount], question: Question, redactor: Redactor) -> Reply:
     command = f"dagfuse approve {trace.trace_id} --question {question.question_id}"
     reply = _reply("waiting", trace, writes)
+    reply.logs, reply.warnings = redactor.masked(reply.logs), redactor.masked(reply.warnings)
     reply.question, copy = question, models_copy(question, redactor, _ASKED_CALLS_CHARS)
     reply.approval = ApprovalRequest(**vars(copy), command=command, question_id=question.question_id)
     reply.next = (
@@ -69,10 +70,10 @@ def models_copy(question: Question, redactor: Redactor, call_chars: int, *, asks
         calls.append(call.model_copy(update={"args": args, "warnings": warnings, "differences": None}))
         if (call_chars := call_chars - len(json.dumps(calls[-1].camel()))) < 0:
             break
-    message = word_question(question, FOR_A_MODEL, redactor.masked, asks=asks)
     failure = question.failure and question.failure.model_copy(
         update={"message": redactor.text(question.failure.message)}
     )
+    message = word_question(question.model_copy(update={"failure": failure}), FOR_A_MODEL, redactor.masked, asks=asks)
     return Rehearsal(
         calls=calls,
         call_count=len(question.calls),
