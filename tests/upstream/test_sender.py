@@ -161,13 +161,14 @@ async def test_a_fault_in_one_timed_call_spares_the_connections(connect, log):
     assert await value_of(upstreams, "db.echo", 1) == {"value": 1}
 
 
-async def test_a_crash_is_a_lost_connection_and_counts_as_a_restart(upstreams, log):
+async def test_a_crash_is_a_lost_connection_and_begins_another_session(upstreams, log):
     bystander = asyncio.create_task(call(upstreams, "db.wait", 60_000))
     await until(log.sent)
+    before = await call(upstreams, "db.echo")
     await call(upstreams, "db.crash")
-    assert (await bystander).lost and upstreams.restarts("db") == 0
-    assert not (await call(upstreams, "db.fail")).lost
-    assert upstreams.restarts("db") == 1
+    assert (await bystander).lost
+    after = await call(upstreams, "db.fail")
+    assert not after.lost and len({None, before.session, after.session}) == 3
 
 
 async def test_an_answer_can_be_read_again_in_another_form(upstreams):

@@ -21,6 +21,7 @@ from dagfuse.engine.calls.dispatcher import Dispatcher
 from dagfuse.engine.calls.early_reads import EarlyReads
 from dagfuse.engine.calls.log import CallLog
 from dagfuse.engine.calls.resolver import Resolver
+from dagfuse.engine.calls.restarts import RestartWatch
 from dagfuse.engine.calls.sender import Sender
 from dagfuse.engine.capabilities.saving import CapabilitySaver
 from dagfuse.engine.ending import Ending, Reporter
@@ -115,7 +116,10 @@ class Attempt:
             stored,
             draft,
         )
-        sender = Sender(upstreams, services.shapes, turns.to_write, lambda: self._listener().on_progress)
+        self._restarts = RestartWatch(journal)
+        sender = Sender(
+            upstreams, services.shapes, self._restarts, turns.to_write, lambda: self._listener().on_progress
+        )
         self._rehearser = Rehearser(self._parts, policy, sender, calls, services.shapes, limits.tool_calls)
         self._dispatcher = Dispatcher(sender, journal, self._committer, calls, clock, self._tasks)
         rehearses = (config.policy.rehearse or state.routine) and not config.policy.validate_layers
@@ -228,7 +232,9 @@ class Attempt:
         assert self._plan is not None
         if report := self._listener().on_progress:
             report("Rehearsing the rest of the program")
-        return await self._rehearser.rehearse(self._plan, pending)
+        proposal = await self._rehearser.rehearse(self._plan, pending)
+        proposal.notes += self._restarts.warnings.values()
+        return proposal
 
     async def _ask(self, question: Question) -> Answer | None:
         """A later answer still counts: the waiter then records it, and resumes the run."""

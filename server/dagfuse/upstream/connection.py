@@ -27,7 +27,6 @@ class Connection:
     def __init__(self, name: str, config: ServerConfig, shared: Shared) -> None:
         self.name = name
         self.config = config
-        self.sessions_begun = 0
         self.is_closed = False
         self._shared = shared
         self._waits = shared.waits
@@ -138,7 +137,6 @@ class Connection:
             self._give_up(error)
         else:
             self._session, self._failed_attempts = session, 0
-            self.sessions_begun += 1
             self._enter("connected", None)
             self._tools.watch(session)
         finally:

@@ -90,6 +90,7 @@ class Sender:
         else:
             self._connection.note_answer()
             answer = self.reader.read(call.target, result, is_write=call.is_write)
+            answer.session = call.session
         if answer.error and answer.outcome != "done" and not tool.reads_resource:
             is_blamed = answer.code == INVALID_PARAMS or blames_arguments(answer.error, tool, call.args)
             answer.error = with_signature(answer.error, tool) if is_blamed else answer.error
@@ -117,6 +118,7 @@ class Sender:
             call.on_sent()
         if call.timer:
             call.timer.start()
+        call.session = session.peer.session
         return await session.call(call)
 
 

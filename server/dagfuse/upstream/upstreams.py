@@ -84,10 +84,6 @@ class Upstreams:
             if not connection.is_resting:
                 connection.start()
 
-    def restarts(self, server: str) -> int:
-        """How often it has begun afresh, and so lost whatever it kept for us, such as a browser's open page."""
-        return max(self._connections[server].sessions_begun - 1, 0)
-
     def has_server(self, name: str) -> bool:
         return bool(self._servers.find(name))
 

@@ -214,4 +214,10 @@ async def test_reads_that_meet_a_forgotten_session_are_sent_again_in_a_new_one(r
     remote.intercept = forgetful
     reads = [value_of(upstreams, "far.double", [n], is_write=False) for n in range(3)]
     assert await asyncio.gather(*reads) == [[0], [2], [4]]
-    assert upstreams.restarts("far") == 1
+    assert sum(one.get("method") == "initialize" for one in remote.received) == 2
+
+
+@pytest.mark.parametrize("kind", KINDS)
+async def test_only_a_server_with_sessions_can_lose_one(reach, kind):
+    _, upstreams = await reach(kind)
+    assert ((await call(upstreams, "far.double", [1])).session is None) == (kind == "stateless")

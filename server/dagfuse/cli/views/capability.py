@@ -6,9 +6,9 @@ from rich.console import Group, RenderableType
 from rich.table import Column, Table
 from rich.text import Text
 
+from dagfuse.app.pasting import call_to_paste
 from dagfuse.cli.views import parts
 from dagfuse.models.capability import Capability, Parameter
-from dagfuse.upstream import call_text
 
 
 def capabilities_view(capabilities: Sequence[Capability]) -> Table:
@@ -31,7 +31,7 @@ def capability_view(capability: Capability) -> RenderableType:
         [
             ("name", parts.tool(capability.name)),
             ("also", parts.line(", ".join(capability.aliases))),
-            ("call", parts.line(f"await {call_text(capability.namespace, capability.action)}({{…}})")),
+            ("call", parts.line(call_to_paste(capability), chars=10_000)),
             ("intent", parts.line(capability.intent, chars=2000)),
             ("stale", parts.line(capability.stale or "", "yellow")),
             ("warning", parts.line(capability.warning or "", "yellow", chars=2000)),

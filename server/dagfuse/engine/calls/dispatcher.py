@@ -95,6 +95,7 @@ class Dispatcher:
                 duration_ms=(end_ms or self._clock.elapsed_ms()) - call.start_ms,
                 raw_json=answer.raw_json if is_write else None,
                 error_fields=answer.error_fields,
+                session=answer.session,
             )
         )
         if has_data:

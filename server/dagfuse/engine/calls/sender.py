@@ -5,6 +5,7 @@ import contextlib
 from collections.abc import Callable, Mapping
 from typing import Any
 
+from dagfuse.engine.calls.restarts import RestartWatch
 from dagfuse.engine.calls.result_shapes import ResultShapes
 from dagfuse.upstream import Target, ToolAnswer, Upstreams
 
@@ -16,12 +17,14 @@ class Sender:
         self,
         upstreams: Upstreams,
         shapes: ResultShapes,
+        restarts: RestartWatch,
         write_turns: Mapping[str, asyncio.Lock],
         on_progress: Callable[[], Progress | None],
     ) -> None:
         """`write_turns` has the servers that take one write at a time."""
         self._upstreams = upstreams
         self._shapes = shapes
+        self._restarts = restarts
         self._write_turns = write_turns
         self._on_progress = on_progress
         self._count = 0
@@ -54,6 +57,7 @@ class Sender:
         answer = await self._upstreams.call(
             target, args, self._report_progress(tool), is_write=on_sent is not None, on_sent=on_sent
         )
+        self._restarts.note_answer(target.tool.server, answer.session)
         if answer.outcome == "done" and target.form == "plain":
             self._shapes.note(tool, answer.value)
         return answer

@@ -107,6 +107,8 @@ class Finished(NamedTuple):
     """Of a write: its MCP result, in case mended code wants it in another form."""
     error_fields: dict[str, Any] | None = None
     """The `code` and `data` that the server gave with its error."""
+    session: str | None = None
+    """As `ToolAnswer.session`."""
 
 
 class Converted(NamedTuple):

@@ -46,5 +46,7 @@ class Call:
     on_sent: Callable[[], None] | None = None
     ask: AskForm | None = None
     timer: CallTimer | None = None
+    session: str | None = None
+    """That it was last sent in."""
     task_id: str | None = None
     """Of the task that the server made of it."""

@@ -35,6 +35,8 @@ class ToolAnswer:
     lost: bool = False
     """It failed because the connection went away, which need not be this call's doing."""
     warnings: tuple[str, ...] = ()
+    session: str | None = None
+    """Differs once the server has begun afresh. None if there was no result, or the server keeps nothing for us."""
     result: Object | None = field(default=None, repr=False)
     """The MCP result, if there was one."""
     late: Callable[[], Awaitable["ToolAnswer | None"]] | None = None

@@ -100,6 +100,10 @@ class HttpPeer(Peer):
         super()._lose(reason)
 
     @property
+    def session(self) -> str | None:
+        return super().session if self._client.has_session else None
+
+    @property
     def is_doubtful(self) -> bool:
         return self._client.has_session and time.monotonic() > self._trusted_until
 

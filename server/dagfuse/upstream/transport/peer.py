@@ -6,6 +6,7 @@ The SDK's own session validates a listing whole, so that one bad tool hides the 
 import asyncio
 import itertools
 import logging
+import secrets
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -51,6 +52,7 @@ class Peer(ABC):
     def __init__(self, handlers: Handlers, redactor: Redactor) -> None:
         self._redactor = redactor
         self._handlers = handlers
+        self._session = secrets.token_hex(4)
         self._ids = itertools.count(1)
         self._pending: dict[int, tuple[asyncio.Future[Object], OnProgress | None]] = {}
         self._lost = asyncio.Event()
@@ -69,6 +71,11 @@ class Peer(ABC):
     @property
     def is_open(self) -> bool:
         return self.lost_because is None
+
+    @property
+    def session(self) -> str | None:
+        """Our own name for the process or session at the other end, if it can keep anything between calls."""
+        return self._session
 
     @property
     def is_doubtful(self) -> bool:

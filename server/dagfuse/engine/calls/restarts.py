@@ -1,0 +1,34 @@
+"""Notices that a server has begun afresh under a run, and so has lost what it kept, such as a browser's open page."""
+
+from dagfuse.engine.journal.call import Stage
+from dagfuse.engine.journal.entries import Warned
+from dagfuse.engine.journal.journal import Journal
+
+
+class RestartWatch:
+    """One for each attempt."""
+
+    def __init__(self, journal: Journal) -> None:
+        self._journal = journal
+        self._sessions: dict[str, str] = {}
+        self.warnings: dict[str, str] = {}
+        """By server."""
+
+    def note_answer(self, server: str, session: str | None) -> None:
+        if session is None or self._sessions.get(server) == session:
+            return
+        self._sessions[server] = session
+        if server not in self.warnings and self._stands_on_another_session(server, session):
+            self.warnings[server] = (
+                f"The server {server} has restarted since this run's earlier calls to it. "
+                "If they left it in some state, such as an open page, the later calls did not find that."
+            )
+            self._journal.record(Warned(self.warnings[server]))
+
+    def _stands_on_another_session(self, server: str, session: str) -> bool:
+        """A read that is being made again does not count."""
+        return any(
+            call.stage is Stage.ANSWERED and call.answer and call.answer.session not in (None, session)
+            for call in self._journal.state.calls.values()
+            if call.tool.startswith(f"{server}:")
+        )
