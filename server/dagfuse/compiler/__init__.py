@@ -2,6 +2,7 @@
 
 from dagfuse.compiler.build.nodes import CallSite, Node, ToolFacts
 from dagfuse.compiler.build.program import Program, analyse
+from dagfuse.compiler.likely_mistakes import calls_taken_for_data, rounded_literals
 from dagfuse.compiler.offload import offload
 from dagfuse.compiler.optimize.dag import PhysicalTask
 from dagfuse.compiler.parse.source import Source, read_source
@@ -19,8 +20,10 @@ __all__ = [
     "ToolFacts",
     "analyse",
     "build_plan",
+    "calls_taken_for_data",
     "clean_message",
     "executed_path",
     "offload",
     "read_source",
+    "rounded_literals",
 ]

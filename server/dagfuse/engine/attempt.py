@@ -32,6 +32,7 @@ from dagfuse.engine.journal.journal import Journal
 from dagfuse.engine.journal.matching import Matcher
 from dagfuse.engine.listening import Listener, Waiter
 from dagfuse.engine.program.runner import RunnerParts, Scope
+from dagfuse.engine.program.warnings import warn_of_rounded_ids, warn_of_unparsed_text
 from dagfuse.engine.reporting.tracer import Tracer
 from dagfuse.engine.resuming import Resumption
 from dagfuse.engine.scout.rehearsal import Rehearser
@@ -84,6 +85,7 @@ class Attempt:
         self._cancelled: RunError | None = None
         self._grace_s = 0.0
         self._plan: Plan | None = None
+        self._notes: list[str] = []
 
         config, policy, upstreams, state = services.config, services.policy, services.upstreams, journal.state
         limits = config.limits
@@ -213,11 +215,13 @@ class Attempt:
     async def _plan_and_execute(self, *, with_hooks: bool) -> Ending:
         begun = self.state.begun
         plan = self._plan = await self._planner.plan(self.state.code, begun.strategy, self._resolver)
+        self._notes = await warn_of_rounded_ids(plan, self._journal)
         if begun.only_rehearses:
             return await self._rehearse(())
         executor = ControlledExecutor(self._parts, self._live, plan if with_hooks else plan.without_hooks(), Scope())
         self._tracer.program = executor.plan, executor.probes
         step = await executor.execute(begun.args_json)
+        await warn_of_unparsed_text(plan, self._journal)
         await self._parts.stored.wait_to_commit()
         if leftover := self._parts.matcher.leftover():
             self._journal.record(warnings.left_over(leftover))
@@ -233,7 +237,7 @@ class Attempt:
         if report := self._listener().on_progress:
             report("Rehearsing the rest of the program")
         proposal = await self._rehearser.rehearse(self._plan, pending)
-        proposal.notes += self._restarts.warnings.values()
+        proposal.notes += [*self._notes, *self._restarts.warnings.values()]
         return proposal
 
     async def _ask(self, question: Question) -> Answer | None:

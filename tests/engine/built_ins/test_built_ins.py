@@ -90,11 +90,8 @@ async def test_runs_that_share_a_key_which_neither_changes_both_succeed(fuse):
 
 
 async def test_a_conflict_after_writes_is_resumed_without_sending_them_again(fuse, gateways):
-    careful = await gateways.open(allow=())
-    waiting = await careful.execute(
-        f'{COUNT} await mcp.db.set("k", 1); if ((await mcp.db.dump()).k) await mcp.mail.send("a@x")'
-    )
-    waiting = await approve_and_resume(careful, waiting)
+    careful = await gateways.open(allow=["db:*"])
+    waiting = await careful.execute(f'{COUNT} await mcp.db.set("k", 1); await mcp.mail.send("a@x")')
     await ok(fuse, COUNT)
     failed = await approve_and_resume(careful, waiting)
     assert (failed.error.kind, writes(failed)) == ("conflict", {("db:set", "done"): 1})

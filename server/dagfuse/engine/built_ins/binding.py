@@ -25,8 +25,12 @@ def bind_built_in(built_in: BuiltIn, values: list[Any]) -> dict[str, Any]:
     if built_in is BuiltIn.KEYS and args.get("prefix") is None:
         args["prefix"] = ""
     text = args.get(names[0])
-    if len(args) < len(names) or len(values) > len(names) or not isinstance(text, str):
+    if len(values) > len(names) or not isinstance(text, str):
         raise RunError("tool", f"Call it as {built_in.usage}, where {names[0]} is a string.")
+    if len(args) < len(names):
+        raise RunError(
+            "tool", f"The value for {text!r:.100} is undefined. Call it as {built_in.usage}, or delete the key."
+        )
     if len(text) > KEY_CHARS or "\0" in text or text != well_formed(text):
         raise RunError("tool", f"A {names[0]} has at most {KEY_CHARS} characters, with no NUL or lone surrogate.")
     if built_in is BuiltIn.SET and (size := len(value_json(args["value"]).encode())) > VALUE_BYTES:

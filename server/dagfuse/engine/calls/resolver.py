@@ -9,6 +9,7 @@ from dagfuse.errors import RunError, StorageError
 from dagfuse.models.capability import Capability
 from dagfuse.store.capabilities import CapabilityStore
 from dagfuse.upstream import Target, Upstreams
+from dagfuse.upstream.catalogue.paths import as_typed
 
 ToolPath = tuple[str, ...]
 Resolution = Target | Capability | BuiltIn | RunError
@@ -53,7 +54,8 @@ class Resolver:
                 return StorageError(f"{error.message} It may be a capability, but those are out of reach. {saved}")
             if not saved and path and path[0] in NAMES:
                 listed = ", ".join(one.usage for one in BuiltIn)
-                return RunError(error.kind, f"{error.message} Built in, also under mcp.{NAMESPACE}: {listed}.")
+                said = error.message if names_a_server or len(path) == 1 else f"There is no {as_typed(path)}."
+                return RunError(error.kind, f"{said} Built in, also under mcp.{NAMESPACE}: {listed}.")
             return saved or error
 
     async def resolve_for_planning(self, paths: Sequence[ToolPath]) -> dict[ToolPath, Resolution]:

@@ -200,6 +200,8 @@ class Filled(NamedTuple):
 
 class Warned(NamedTuple):
     warning: str
+    is_about_code: bool = False
+    """It goes when the code is mended."""
 
 
 class Unreported(NamedTuple):

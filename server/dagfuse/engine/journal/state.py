@@ -51,7 +51,8 @@ class RunState:
         self.has_written_since_question = False
         self.last_approved: entries.Asked | None = None
         self.refusal: ApprovalRecord | None = None
-        self.warnings: dict[str, None] = {}
+        self.warnings: dict[str, bool] = {}
+        """With whether each is about the code."""
         self.unreported = False
         self._places = 0
 
@@ -119,6 +120,7 @@ class RunState:
                 self.begun = entry
             case entries.Code(code):
                 self.codes.append(code)
+                self.warnings = {line: False for line, is_about_code in self.warnings.items() if not is_about_code}
                 self.has_forgotten, self.refusal = False, None
                 self._withdraw_consent()
             case entries.Allowed(_, rules):
@@ -126,7 +128,7 @@ class RunState:
                 self.grants.allow(Allowance([AllowanceRule(**rule) for rule in rules]))
             case entries.Disallowed(why):
                 self.grants.revoke_rows()
-                self.warnings[f"The routine's allowance does not hold for this run: {why}."] = None
+                self.warnings[f"The routine's allowance does not hold for this run: {why}."] = False
             case entries.Resumed():
                 self._first_numbers = [*self._first_numbers, self.next_number]
                 self._interrupt()
@@ -151,8 +153,8 @@ class RunState:
                 self._decide(ApprovalRecord.model_validate(approval))
             case entries.Filled(grant, digest):
                 self.grants.fill(grant, digest)
-            case entries.Warned(warning):
-                self.warnings[warning] = None
+            case entries.Warned(warning, is_about_code):
+                self.warnings[warning] = is_about_code
             case entries.Unreported(value):
                 self.unreported = value
             case _:

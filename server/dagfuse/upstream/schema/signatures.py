@@ -19,12 +19,15 @@ class Described(Protocol):
 
 def signature(tool: Described, learned: Shape | None = None) -> str:
     """Such as `(args: { sql: string }) => Promise<{ id: number }[]>`."""
-    hint = " /* JSON text: .json(args) gives the data */" if learned and is_json_text(learned) else ""
-    return f"({_parameter(tool.input_schema)}) => Promise<{_result(tool.output_schema, learned)}{hint}>"
+    return f"({_parameter(tool.input_schema)}) => Promise<{_result(tool.output_schema, learned)}{_hint(learned or {})}>"
 
 
 def type_text(shape: Shape) -> str:
-    return type_of(shape, "output") + (" /* JSON text */" if is_json_text(shape) else "")
+    return type_of(shape, "output") + _hint(shape)
+
+
+def _hint(shape: Shape) -> str:
+    return " /* JSON text: .json(args) gives the data */" if is_json_text(shape) else ""
 
 
 def _parameter(schema: Mapping[str, Any]) -> str:
