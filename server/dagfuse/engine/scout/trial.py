@@ -17,7 +17,8 @@ from dagfuse.engine.scout.effects import Change, Effect, Effects
 from dagfuse.upstream import Target
 
 _COMPUTING_S = 3.0
-_MORE_FOR_EACH_CALL_S = 0.002
+# A call earns time back, so that a long job on a busy machine is not taken for one that only computes.
+_BACK_FOR_EACH_CALL_S = 0.05
 _ARGUMENT_CHARS = 32 * 2**20
 _MOST_REPEATS = 100
 
@@ -115,7 +116,7 @@ class Trial:
             self.computed |= step.scouted.computed
             self._tokens |= {token: (call, way) for token, call, way in step.scouted.tokens if call in self._stand_ins}
         self._calls += len(step.calls)
-        self.computing_left_s += _MORE_FOR_EACH_CALL_S * len(step.calls)
+        self.computing_left_s = min(self.computing_left_s + _BACK_FOR_EACH_CALL_S * len(step.calls), _COMPUTING_S)
         if self._calls > self.call_limit:
             raise CutShort(f"the program passes {self.call_limit:,} calls (limits.toolCalls), which fails the run")
 
