@@ -198,9 +198,9 @@ def test_a_capability_is_renamed_exported_deleted_and_imported(cli):
     assert cli("run", "-", stdin="await mcp.people.average_age({})").stdout == "30\n"
 
 
-def test_demo_shows_results_plans_and_stored_traces(cli):
+def test_demo_shows_a_question_results_plans_and_stored_traces(cli):
     shown = cli("demo").stdout
-    for words in ('"city": "Nairobi"', "Greeted 3 users", "6 tasks in 5 layers", "for(user of users), 3 iterations"):
+    for words in ("Ticket ‹`id` of row 1›", "Ticket 102", '"city": "Nairobi"', "6 tasks in 5 layers", "3 iterations"):
         assert words in shown
 
 

@@ -21,8 +21,9 @@ def examples() -> list[Example]:
 
 
 def demo_config(base: "Config") -> "Config":
-    """`base` with the bundled server in place of the user's own."""
+    """`base` with the bundled server and its policy in place of the user's own."""
     from dagfuse.config.sections import PolicyConfig, ServerConfig
 
     server = ServerConfig(command=sys.executable, args=["-m", f"{__name__}.upstream"])
-    return base.model_copy(update={"mcp_servers": {"demo": server}, "policy": PolicyConfig(allow=["demo:*"])})
+    policy = PolicyConfig(ask=["demo:create_ticket", "demo:send_email"])  # whatever rules the user has saved
+    return base.model_copy(update={"mcp_servers": {"demo": server}, "policy": policy})

@@ -1,5 +1,6 @@
 """A made-up company as an MCP server. It keeps everything in memory, and no email leaves it."""
 
+import itertools
 import sqlite3
 from typing import Any
 
@@ -19,6 +20,7 @@ _LATENCY_S = 0.1
 _READS_ONLY = ToolAnnotations(read_only_hint=True)
 
 server = MCPServer("demo", log_level="WARNING")
+ticket_ids = itertools.count(101)
 
 database = sqlite3.connect(":memory:")
 database.row_factory = sqlite3.Row
@@ -49,6 +51,12 @@ async def weather(city: str) -> dict[str, Any]:
     if city not in _CELSIUS:
         raise ToolError(f"No weather for {city}. There is for {', '.join(_CELSIUS)}.")
     return {"city": city, "celsius": _CELSIUS[city]}
+
+
+@server.tool()
+async def create_ticket(queue: str, title: str) -> dict[str, Any]:
+    """Open a ticket, and give its id."""
+    return {"id": next(ticket_ids), "queue": queue, "title": title}
 
 
 @server.tool()
