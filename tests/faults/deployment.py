@@ -6,9 +6,11 @@ import json
 import os
 import sys
 import time
+from unittest import mock
 
 import psutil
 
+import dagfuse
 from dagfuse.models.approval import Answer
 from dagfuse.store import PrivateCluster, Store
 from tests.support.servers import CallLog
@@ -56,6 +58,19 @@ class Deployment:
 
     def children(self, index):
         return psutil.Process(self.replicas[index].process.pid).children(recursive=True)
+
+    def last_caller(self):
+        """The replica whose upstream has logged last."""
+        pid = self.log.events()[-1]["pid"]
+        return int(any(child.pid == pid for child in self.children(1)))
+
+    @contextlib.asynccontextmanager
+    async def opened(self):
+        """As a person's command would open it."""
+        variables = {"DAGFUSE_HOME": str(self.folder / "person"), "DAGFUSE_DATABASE_URL": self._url}
+        with mock.patch.dict(os.environ, variables):
+            async with dagfuse.open(self.folder / "config.json") as fuse:
+                yield fuse
 
     def kill_server(self, index):
         """Also checks that it leaves no process behind."""

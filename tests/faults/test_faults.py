@@ -3,6 +3,7 @@
 import psutil
 import pytest
 
+from tests.faults import due_times
 from tests.faults.deployment import Deployment, is_gone, wait_until
 from tests.faults.rounds import VICTIMS, play_round
 
@@ -48,3 +49,8 @@ def test_a_client_that_vanishes_leaves_a_resumable_run_and_no_process(deployment
     run = next(run for run in other.reply("trace")["traces"] if run["intent"] == "left behind")
     assert other.reply("resume", traceId=run["traceId"])["result"] == 1
     assert deployment.log.sent().count("mail:send") == 2
+
+
+async def test_each_due_time_is_run_once_and_within_its_allowance(deployment):
+    happened = await due_times.play(deployment, runs=6, routines=2, every_s=1)
+    assert happened["kills"] and happened["writes"], happened
