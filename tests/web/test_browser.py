@@ -108,6 +108,19 @@ async def test_a_capability_can_be_deleted_twice_and_its_links_still_lead_somewh
     await expect(page.get_by_role("link", name="read three keys")).to_be_visible()
 
 
+async def test_unused_capabilities_are_listed_and_cleared_in_one_step(site, visit):
+    kept = await site.run(LOOP, intent="read three keys")
+    await site.fuse.capabilities.rename(kept.capability, "keys:read")
+    await site.run(AVERAGE, intent="average once")
+    await site.run("await mcp.db.increment({ key: `for ${args.name}` })", intent="count badly")
+    page = await visit("/capabilities", java_script_enabled=False)
+    await expect(page.get_by_role("row", name="count badly").locator(".tag")).to_have_text("warning")
+    await page.get_by_role("link", name="Clear out the unused").click()
+    await expect(page.locator(".rule a")).to_have_text(["count badly", "average once"])
+    await page.get_by_role("button", name="Delete 2 capabilities").click()
+    await expect(page.locator(".list .main a")).to_have_text(["read three keys"])
+
+
 async def test_signing_out_ends_that_cookie_and_no_other(visit):
     page, other = await visit("/"), await visit("/")
     cookies = await page.context.cookies()

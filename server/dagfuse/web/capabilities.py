@@ -58,6 +58,16 @@ async def list_page(request: Request) -> Response:
     )
 
 
+async def unused_page(request: Request) -> Response:
+    unused = await fuse_of(request).capabilities.unused()
+    return await render(request, "unused_capabilities.html", unused=unused)
+
+
+async def delete_unused(request: Request) -> Response:
+    count = await fuse_of(request).capabilities.delete_unused()
+    return as_json({"deleted": count}) if wants_json(request) else RedirectResponse("/capabilities", 303)
+
+
 async def list_json(request: Request) -> Response:
     return as_json({"capabilities": [_json(found) for found in await fuse_of(request).capabilities.list()]})
 
@@ -148,12 +158,15 @@ def _json(capability: Capability) -> dict[str, object]:
 # A namespace is a server's name, which may hold a slash.
 ROUTES = [
     Route("/capabilities", list_page),
+    Route("/unused-capabilities", unused_page),
+    Route("/unused-capabilities/delete", delete_unused, methods=["POST"]),
     Route("/capabilities/{name:path}/rename", rename, methods=["POST"]),
     Route("/capabilities/{name:path}/delete", delete, methods=["POST"]),
     Route("/capabilities/{name:path}", capability_page),
     Route("/capabilities/{name:path}", rehearse_or_run, methods=["POST"]),
     Route("/api/discover", discover_json),
     Route("/api/capabilities", list_json),
+    Route("/api/unused-capabilities/delete", delete_unused, methods=["POST"]),
     Route("/api/capabilities/{name:path}/rename", rename, methods=["POST"]),
     Route("/api/capabilities/{name:path}/delete", delete, methods=["POST"]),
     Route("/api/capabilities/{name:path}", capability_json),
