@@ -53,6 +53,11 @@ async def test_always_saves_the_rule_for_the_ticked_rows_and_a_later_write_names
     await expect(page.get_by_text("Saved:")).to_have_text('Saved: allow db:send with to "ada" or "<b>bob"')
 
     await site.run(SENDING, "waiting", args={"to": "eve"})
+    await page.goto("/approvals")
+    await expect(page.locator(".offered code")).to_have_text('allow db:send with to "eve"')
+    await site.fuse.rules.save("allow", [{"tool": "db:send", "args": {"to": "e*"}}], "a test")
+    await page.reload()
+    await expect(page.locator(".offered")).to_have_count(0)
     unasked = await site.run(SENDING, args={"to": "ada"})
     await page.goto(f"/traces/{unasked.trace_id}")
     await expect(page.locator("#call-1")).to_contain_text("saved rule 1")

@@ -16,6 +16,7 @@ from dagfuse.web import approvals, capabilities, routines, rules, runs, servers,
 from dagfuse.web.credentials import Credentials
 from dagfuse.web.exchange import problem
 from dagfuse.web.guard import LOOPBACK_HOSTS, Guard
+from dagfuse.web.offers import Offers
 
 if TYPE_CHECKING:
     from dagfuse.app import Dagfuse
@@ -49,6 +50,7 @@ def create_app(
         max_body_size=_MAX_BODY_BYTES,
     )
     app.state.fuse = fuse
+    app.state.offers = Offers(fuse)
     app.state.own_runs = set()
     return app
 

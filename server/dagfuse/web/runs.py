@@ -6,7 +6,6 @@ from datetime import UTC, datetime, timedelta
 from typing import Literal, get_args
 
 from pydantic import BaseModel, Field, field_validator
-from starlette.concurrency import run_in_threadpool
 from starlette.requests import Request
 from starlette.responses import PlainTextResponse, Response
 from starlette.routing import Route
@@ -103,11 +102,10 @@ async def list_json(request: Request) -> Response:
 
 
 async def question_views(request: Request, questions: Sequence[Question]) -> list[QuestionView]:
-    """In a thread, since finding the rules for thousands of rows would hold up the runs that share this loop."""
     if "x-keeps-questions" in request.headers:  # an open page, which draws none of them anew
         return [QuestionView(question) for question in questions]
-    offer, form = fuse_of(request).questions.offer, await read_form(request)
-    return await run_in_threadpool(lambda: [QuestionView(one, offer(one), form) for one in questions])
+    offers, form = request.app.state.offers, await read_form(request)
+    return [QuestionView(question, await offers.of(question), form) for question in questions]
 
 
 async def run_page(request: Request, status: int = 200, complaint: str = "") -> Response:

@@ -16,3 +16,8 @@ function count(form) {
 const countAll = () => document.querySelectorAll(".question[data-total]").forEach(count);
 
 for (const event of ["change", "pageshow", "replaced"]) addEventListener(event, countAll);
+
+// The rules unfold below their box, where the bar with Approve may cover them.
+addEventListener("change", ({ target }) => {
+  if (target.name === "always") target.form.querySelector(".offered").scrollIntoView({ block: "nearest" });
+});
