@@ -42,7 +42,7 @@ async def seconds_to_ask(fuse: dagfuse.Dagfuse, code: str, size: int) -> tuple[f
     began, cpu_began = time.perf_counter(), time.process_time()
     await fuse.execute(code, args={"n": size}, approve=refuse)
     ((wall, cpu, rows, complete),) = asked
-    assert (rows, complete) == (size, True)
+    assert (rows, complete) == (size, True), (rows, complete)
     return wall - began - reading, cpu - cpu_began
 
 

@@ -3,7 +3,6 @@
 import asyncio
 import json
 from collections.abc import Iterator
-from dataclasses import replace
 from typing import Any
 
 from anyio.abc import TaskGroup
@@ -76,10 +75,10 @@ class StandIns:
         assert isinstance(one.found, Target)
         earlier = self._samples.get((one.found.tool.id, one.form))
         lists = [value for value in one.args.values() if isinstance(value, list)]
-        stand_in = StandIn(MARK, number, items=len(lists[0]) if len(lists) == 1 and one.kind == "write" else None)
+        items = len(lists[0]) if len(lists) == 1 and one.kind == "write" else None
         if earlier and (sample := earlier.answer_json) is not None and len(sample) <= _SAMPLE_CHARS:
-            return replace(stand_in, sample=_echoing(sample, earlier.args, one.args))
-        return replace(stand_in, shape=self._shape(one.found) if one.form == "plain" else None)
+            return StandIn(MARK, number, sample=_echoing(sample, earlier.args, one.args), items=items)
+        return StandIn(MARK, number, shape=self._shape(one.found) if one.form == "plain" else None, items=items)
 
     def _shape(self, target: Target) -> dict[str, Any] | None:
         schema = target.tool.output_schema or {}

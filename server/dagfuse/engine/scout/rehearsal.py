@@ -5,6 +5,7 @@ rows may change, one with other guesses to show which rows would be made whateve
 clock to show which hold the time.
 """
 
+import textwrap
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -37,6 +38,7 @@ from dagfuse.policy import Policy
 # The first changes every field of a date. The second is for a program that gives up when so much time has passed.
 _CLOCK_DRIFTS_MS = (34_304_461_001, 1)
 _MOST_UNSURE_READS = 3
+_FAILURE_CHARS = 300
 # With stand-ins for its reads, a loop may never end.
 _MORE_ROWS_IN_DOUBT = 500
 _COMPUTES = "the program computes with an answer that is not there yet"
@@ -154,8 +156,8 @@ class _Rehearsal:
     def _note_passing_failure(self, subject: str, trial: Trial) -> None:
         assert trial.failure is not None
         self._notes.append(
-            f"{subject} fails for now ({trial.failure.message[:200]}). "
-            "If the rows before it do not change that, the run stops there."
+            f"{subject} fails for now, and the run stops there unless earlier rows change that: "
+            + textwrap.shorten(trial.failure.message, _FAILURE_CHARS, placeholder="…")
         )
 
     async def _keep_certain_rows(self, trial: Trial) -> None:

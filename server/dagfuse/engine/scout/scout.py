@@ -56,7 +56,8 @@ class Scout(ProgramRunner):
                 step = await sandbox.start(replace(event, scouting=trial.scouting(), stand_ins=stand_ins))
             else:
                 step = await sandbox.deliver(event)
-            trial.computing_left_s -= time.perf_counter() - began if is_new else 0
+            if is_new:
+                trial.note_time(time.perf_counter() - began, was_answer=not isinstance(event, TimerFired))
             self._replay.note_readings(step.clock)
             trial.note_step(self._scope.key, step)
             return step

@@ -17,8 +17,8 @@ from dagfuse.engine.scout.effects import Change, Effect, Effects
 from dagfuse.upstream import Target
 
 _COMPUTING_S = 3.0
-# A call earns time back, so that a long job on a busy machine is not taken for one that only computes.
-_BACK_FOR_EACH_CALL_S = 0.05
+# An answer earns time back, so that a long job on a busy machine is not taken for one that only computes.
+_BACK_FOR_EACH_ANSWER_S = 0.05
 _ARGUMENT_CHARS = 32 * 2**20
 _MOST_REPEATS = 100
 
@@ -116,9 +116,12 @@ class Trial:
             self.computed |= step.scouted.computed
             self._tokens |= {token: (call, way) for token, call, way in step.scouted.tokens if call in self._stand_ins}
         self._calls += len(step.calls)
-        self.computing_left_s = min(self.computing_left_s + _BACK_FOR_EACH_CALL_S * len(step.calls), _COMPUTING_S)
         if self._calls > self.call_limit:
             raise CutShort(f"the program passes {self.call_limit:,} calls (limits.toolCalls), which fails the run")
+
+    def note_time(self, seconds: float, *, was_answer: bool) -> None:
+        left = self.computing_left_s - seconds + (_BACK_FOR_EACH_ANSWER_S if was_answer else 0)
+        self.computing_left_s = min(left, _COMPUTING_S)
 
     def tokens_in(self, text: str) -> list[str]:
         if not self._tokens or self._suffix not in text:
@@ -170,7 +173,8 @@ class Trial:
         self._chars += len(one.request.args_json)
         if self._chars > _ARGUMENT_CHARS:
             raise CutShort(f"the arguments pass {_ARGUMENT_CHARS >> 20} MB")
-        ways = {token: self._tokens[token] for token in self.tokens_in(json.dumps(one.args, ensure_ascii=False))}
+        tokens = self.tokens_in(json.dumps(one.args, ensure_ascii=False)) if self._tokens else []
+        ways = {token: self._tokens[token] for token in tokens}
         references = {token: (self._stand_ins[call][0], way) for token, (call, way) in ways.items()}
         self._stand_ins[stand_in.call] = len(self.rows), stand_in
         is_listed = one.kind == "write" or one.decision.verdict == "ask"
