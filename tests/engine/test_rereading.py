@@ -39,6 +39,15 @@ async def test_a_late_yes_does_not_overwrite_an_edit_made_meanwhile(gateways):
     assert [args["value"] for tool, args in gateways.log.calls() if tool == "db:set"] == [11]
 
 
+async def test_what_the_approved_writes_change_themselves_is_no_edit_made_meanwhile(gateways):
+    fuse = await gateways.open(allow=["mail:*"])
+    read = 'const { value } = await mcp.db.get("k");'
+    failed = await fuse.execute(f"{read} null.x")
+    mended = f'await mcp.db.set("k", "new"); {read} await mcp.mail.send(`${{value}}@x`)'
+    reply = await approve_and_resume(fuse, await fuse.resume(failed.trace_id, mended))
+    assert (reply.status, gateways.recipients()) == ("ok", ["new@x"])
+
+
 async def test_a_read_that_a_person_allowed_once_is_not_asked_about_for_ever(gateways):
     fuse = await gateways.open(allow=(), policy={"ask": ["db:query"]})
     code = "const users = await mcp.db.query(); await mcp.mail.send(users.filter((u) => u.age > 40)[0].email)"

@@ -49,6 +49,10 @@ class Batch(NamedTuple):
     loops: Mapping[CheckedCall, RunningLoop] = {}
     layers: Sequence[Layer] = ()
 
+    @property
+    def has_write(self) -> bool:
+        return any(one.kind == "write" for one in self.calls)
+
 
 class _Obstacles(NamedTuple):
     lacking: list[CheckedCall]
@@ -79,7 +83,6 @@ class Gate:
         self._ask = ask
         self._turn = asyncio.Lock()
         self._waiting: MustWait | None = None
-        self._changes_seen = 0
 
     @property
     def is_open_to_reads(self) -> bool:
@@ -105,6 +108,8 @@ class Gate:
                     await self._put_question(batch, obstacles)
                 else:
                     self._lookout.note_passed(batch.calls)
+                    if batch.has_write:
+                        self._rereads.stop_comparing()
                     return grants
 
     def _obstacles(self, state: RunState, batch: Batch, grants: Sequence[int | None]) -> _Obstacles:
@@ -120,8 +125,7 @@ class Gate:
     def _may_have_changed(self, batch: Batch) -> bool:
         """Whether rows that were approved are about to start on data that is no longer what they were made from."""
         is_watching = self._rehearse and self._state.last_approved and not self._state.grants.rest_of_run
-        is_new = len(self._rereads.changed) > self._changes_seen
-        return bool(is_watching and is_new and any(one.kind == "write" for one in batch.calls))
+        return bool(is_watching and self._rereads.changed and batch.has_write)
 
     async def _put_question(self, batch: Batch, obstacles: _Obstacles) -> None:
         asked = self._state.open_question
@@ -131,7 +135,7 @@ class Gate:
             return
         await self._come_to_rest()
         with self._clock.paused():
-            changed, self._changes_seen = self._rereads.changed[self._changes_seen :], len(self._rereads.changed)
+            changed = self._rereads.take_changed()
             proposal = await self._propose(batch, obstacles)
             is_covered = self._lookout.accepts(proposal)
             if not any(obstacles) and (is_covered or self._was_approved(proposal.calls)):

@@ -23,6 +23,7 @@ class Rereads:
         """The tool of each read that has given another answer this time."""
         self._earlier: dict[CallKey, deque[Call]] = {}
         self._repeated: dict[int, Call] = {}
+        self._is_comparing = True
         for call in earlier:
             if call.made.kind == "read":
                 self._earlier.setdefault(call.key, deque()).append(call)
@@ -36,5 +37,13 @@ class Rereads:
 
     def note_answer(self, call: Call) -> None:
         earlier = self._repeated.pop(call.number, None)
-        if earlier and (earlier.answer_json, earlier.error) != (call.answer_json, call.error):
+        if self._is_comparing and earlier and (earlier.answer_json, earlier.error) != (call.answer_json, call.error):
             self.changed.append(call.tool)
+
+    def take_changed(self) -> list[str]:
+        changed, self.changed = self.changed, []
+        return changed
+
+    def stop_comparing(self) -> None:
+        """Once the attempt writes, another answer may be its own doing."""
+        self._is_comparing, self.changed = False, []
