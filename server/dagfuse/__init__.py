@@ -13,16 +13,19 @@ if TYPE_CHECKING:
     from dagfuse.errors import DagfuseError
     from dagfuse.models.approval import Answer, Question
     from dagfuse.models.reply import Reply
+    from dagfuse.models.server_form import FormAnswer, ServerForm
 
-__all__ = ["Answer", "Dagfuse", "DagfuseError", "Question", "Reply", "open"]
+__all__ = ["Answer", "Dagfuse", "DagfuseError", "FormAnswer", "Question", "Reply", "ServerForm", "open"]
 
 # Loaded on first use, so that `dagfuse --help` does not pay for the whole package.
 _EXPORTS = {
     "Answer": ("dagfuse.models.approval", "Answer"),
     "Dagfuse": ("dagfuse.app", "Dagfuse"),
     "DagfuseError": ("dagfuse.errors", "DagfuseError"),
+    "FormAnswer": ("dagfuse.models.server_form", "FormAnswer"),
     "Question": ("dagfuse.models.approval", "Question"),
     "Reply": ("dagfuse.models.reply", "Reply"),
+    "ServerForm": ("dagfuse.models.server_form", "ServerForm"),
     "open": ("dagfuse.app", "open_dagfuse"),
 }
 

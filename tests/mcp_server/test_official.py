@@ -108,3 +108,19 @@ def test_the_generic_conformance_scenarios_pass(open_server, tmp_path):
     suite = [*node.command("conformance", at_least=22), "server", "--url", f"{open_server.url}/mcp"]
     report = subprocess.run(suite, cwd=tmp_path, capture_output=True, encoding="utf-8", timeout=120).stdout
     assert set(re.findall(r"✓ (\S+): [1-9]\d* passed, 0 failed", report)) >= set(GENERIC_SCENARIOS), report
+
+
+@pytest.mark.parametrize("shows_forms", [True, False])
+async def test_the_reference_server_asks_the_person_only_through_a_client_that_can(site, shows_forms):
+    command, *args = node.command("server-everything")
+    site.configure(mcpServers={"all": {"command": command, "args": args}})
+
+    async def fill(_context, params):
+        assert params.message.startswith('The server "all" asks')
+        return ElicitResult(action="accept", content={"name": "Oslo"})
+
+    async with stdio_client(site, elicitation_callback=fill if shows_forms else None) as client:
+        result = await client.call_tool("execute", {"code": "return await mcp.all.trigger_elicitation_request({})"})
+    reply = result.structured_content
+    # It lists that tool only for a client that takes forms.
+    assert "Name: Oslo" in reply["result"] if shows_forms else reply["error"]["kind"] == "unknown_tool"

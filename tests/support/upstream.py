@@ -208,8 +208,9 @@ class Server:
             sys.stdout.buffer.flush()
 
     def ask(self, method, params):
-        question = self.questions[method] = {"answered": threading.Event()}
-        self.emit(id=method, method=method, params=params)
+        request_id = f"{method} {threading.get_ident()}"
+        question = self.questions[request_id] = {"answered": threading.Event()}
+        self.emit(id=request_id, method=method, params=params)
         question["answered"].wait()
         return question["response"]
 

@@ -20,6 +20,7 @@ from dagfuse.models.approval import Answer, Asker, Question
 from dagfuse.models.base import Strategy
 from dagfuse.models.discovery import Discovery
 from dagfuse.models.reply import Reply, ResultPage
+from dagfuse.models.server_form import FormAnswer, FormFiller
 from dagfuse.models.trace import Trace, TraceStatus, TraceSummary
 from dagfuse.store import ToolStats, TraceFilter
 from dagfuse.upstream import Tool
@@ -95,6 +96,7 @@ class Dagfuse:
         save_as: str | None = None,
         timeout_ms: int | None = None,
         approve: Asker | None = None,
+        fill_form: FormFiller | None = None,
         on_progress: Progress | None = None,
         reply_within_ms: int | None = None,
         on_cancelled: Callable[[Reply], None] | None = None,
@@ -105,7 +107,7 @@ class Dagfuse:
         await self.rules.wait_for_first_read()
         if dry_run:
             return await self._engine.dry_run(code, strategy)
-        listener = Listener(self._asker(approve), on_progress, reply_within_ms, on_cancelled)
+        listener = Listener(self._asker(approve), on_progress, reply_within_ms, on_cancelled, fill_form)
         return await self._engine.execute(
             code, intent, args, strategy, timeout_ms, listener, only_rehearse=rehearse, save_as=save_as or None
         )
@@ -119,6 +121,7 @@ class Dagfuse:
         fresh: bool | None = None,
         wait: bool = False,
         approve: Asker | None = None,
+        fill_form: FormFiller | None = None,
         on_progress: Progress | None = None,
         reply_within_ms: int | None = None,
         on_cancelled: Callable[[Reply], None] | None = None,
@@ -127,7 +130,7 @@ class Dagfuse:
         if leftover not in (None, *get_args(Leftover)):
             raise DagfuseError(f"leftover is one of {', '.join(get_args(Leftover))}, not {leftover!r}.")
         await self.rules.wait_for_first_read()
-        listener = Listener(self._asker(approve), on_progress, reply_within_ms, on_cancelled)
+        listener = Listener(self._asker(approve), on_progress, reply_within_ms, on_cancelled, fill_form)
         return await self._engine.resume(trace_id, Mend(code, leftover, fresh), listener, wait=wait)
 
     async def config_file_of(self, trace_id: str) -> Path | None:
@@ -171,6 +174,10 @@ class Dagfuse:
                     await self.questions.save_taken(question, answer)
                     question_id = question.question_id
         return await self._engine.stored.answer(trace_id, answer, question_id)
+
+    def answer_form(self, trace_id: str, form_id: str, answer: FormAnswer) -> None:
+        """To the `form` of a reply that this process gave. The run goes on at once, and `resume` waits for it."""
+        self._engine.answer_form(trace_id, form_id, answer)
 
     async def answer_to(self, trace_id: str, question_id: str) -> Answer | None:
         """The one that stands."""

@@ -26,18 +26,20 @@ async def open_dagfuse(
     *,
     approve: Asker | None = None,
     serving: bool = False,
+    offers_forms: bool = False,
     on_download: OnDownload | None = None,
     read_from: Path | None = None,
 ) -> AsyncIterator[Dagfuse]:
     """Entering waits for nothing: Deno, PostgreSQL and the upstreams start in the background or on first need.
 
     `approve` is asked about calls that need a person. `serving` starts every upstream at once, and runs routines.
+    `offers_forms` tells upstreams that they may ask a person, so runs should then be given a `fill_form`.
     `read_from` is the file of a config that is loaded already.
     """
     settings = load_config(config)
     file = read_from if isinstance(config, Config | Mapping) else config_path(config)
     config_file = str(file.resolve()) if file else None
-    async with in_own_task(_wired(settings, config_file, approve, on_download, serving)) as fuse:
+    async with in_own_task(_wired(settings, config_file, approve, on_download, serving, offers_forms)) as fuse:
         if serving:
             fuse.upstreams.connect_all()
         yield fuse
@@ -45,7 +47,12 @@ async def open_dagfuse(
 
 @asynccontextmanager
 async def _wired(
-    settings: Config, config_file: str | None, approve: Asker | None, on_download: OnDownload | None, serving: bool
+    settings: Config,
+    config_file: str | None,
+    approve: Asker | None,
+    on_download: OnDownload | None,
+    serving: bool,
+    offers_forms: bool,
 ) -> AsyncIterator[Dagfuse]:
     home = resources.home()
     store = Store(
@@ -59,7 +66,9 @@ async def _wired(
     async with AsyncExitStack() as stack:
         await stack.enter_async_context(store)
         pool = await stack.enter_async_context(SandboxPool(settings.limits))
-        upstreams = await stack.enter_async_context(Upstreams(settings.mcp_servers, settings.limits, home))
+        upstreams = await stack.enter_async_context(
+            Upstreams(settings.mcp_servers, settings.limits, home, offers_forms=offers_forms)
+        )
         # Apart from the rest, so that a fault in learning stops no run.
         learning_tasks = await stack.enter_async_context(background_tasks())
         policy = Policy(settings)

@@ -54,6 +54,7 @@ def serve(address: str | None, public_urls: tuple[str, ...], config_path: str | 
 
 
 async def _on_stdio(config: "Config") -> None:
+    from dagfuse.mcp_server.greeting import may_show_forms
     from dagfuse.mcp_server.pipes import standard_pipes
     from dagfuse.mcp_server.requests import max_request_bytes
     from dagfuse.mcp_server.shared_dashboard import shared_dashboard
@@ -63,7 +64,7 @@ async def _on_stdio(config: "Config") -> None:
     with contextlib.suppress(asyncio.CancelledError):  # a signal is how a server is meant to end
         async with (
             standard_pipes(max_request_bytes(config.limits)) as pipes,
-            dagfuse.open(config, serving=True, on_download=_log_download, read_from=config_file()) as fuse,
+            _serving(config, client_may_ask=await may_show_forms(pipes)) as fuse,
             shared_dashboard(fuse) as dashboard,
         ):
             await _import_sdk()
@@ -76,10 +77,7 @@ async def _over_http(config: "Config", endpoint: "Endpoint") -> None:
     from dagfuse.mcp_server.shared_dashboard import shared_dashboard
 
     with contextlib.suppress(asyncio.CancelledError):
-        async with (
-            dagfuse.open(config, serving=True, on_download=_log_download, read_from=config_file()) as fuse,
-            shared_dashboard(fuse),
-        ):
+        async with _serving(config, client_may_ask=True) as fuse, shared_dashboard(fuse):
             await _import_sdk()
             from dagfuse.mcp_server.http import serve_http
             from dagfuse.web import sign_in_link
@@ -87,6 +85,13 @@ async def _over_http(config: "Config", endpoint: "Endpoint") -> None:
             if sys.stderr.isatty():  # the link is a secret, and logs are kept
                 click.echo(f"Dashboard: {sign_in_link(endpoint.url, endpoint.token)}", err=True)
             await serve_http(fuse, endpoint)
+
+
+def _serving(config: "Config", *, client_may_ask: bool) -> contextlib.AbstractAsyncContextManager["dagfuse.Dagfuse"]:
+    offers_forms = client_may_ask and config.policy.ask_in_client
+    return dagfuse.open(
+        config, serving=True, offers_forms=offers_forms, on_download=_log_download, read_from=config_file()
+    )
 
 
 async def _import_sdk() -> None:

@@ -23,6 +23,7 @@ from dagfuse.engine.calls.log import CallLog
 from dagfuse.engine.calls.resolver import Resolver
 from dagfuse.engine.calls.restarts import RestartWatch
 from dagfuse.engine.calls.sender import Sender
+from dagfuse.engine.calls.server_forms import ServerForms
 from dagfuse.engine.capabilities.saving import CapabilitySaver
 from dagfuse.engine.ending import Ending, Reporter
 from dagfuse.engine.executor import ControlledExecutor, ExecutorParts
@@ -61,6 +62,8 @@ class Turns:
     """By server: one that loses parallel writes loses them from any two runs."""
     to_ask: asyncio.Semaphore
     """To keep a sandbox while a person is asked."""
+    to_fill_form: asyncio.Semaphore
+    """The same, for a server's own form."""
 
 
 class Attempt:
@@ -119,8 +122,14 @@ class Attempt:
             draft,
         )
         self._restarts = RestartWatch(journal)
+        self.forms = ServerForms(self.trace_id, journal, clock, turns.to_fill_form)
         sender = Sender(
-            upstreams, services.shapes, self._restarts, turns.to_write, lambda: self._listener().on_progress
+            upstreams,
+            services.shapes,
+            self._restarts,
+            turns.to_write,
+            lambda: self._listener().on_progress,
+            self.forms.ask,
         )
         self._rehearser = Rehearser(self._parts, policy, sender, calls, services.shapes, limits.tool_calls)
         self._dispatcher = Dispatcher(sender, journal, self._committer, calls, clock, self._tasks)
@@ -180,7 +189,13 @@ class Attempt:
 
     async def running_reply(self) -> Reply:
         await self._committer.commit_if_possible()  # so that any replica can find the run
-        return self.reply.result() if self.reply.done() else self.reporter.running_reply()
+        if self.reply.done():
+            return self.reply.result()
+        reply = self.reporter.running_reply()
+        if form := self.forms.open_form:
+            reply.form = form if self.forms.awaits_reply.done() else None
+            reply.next = f"{form.server} is asking the user a question of its own, in a form. {reply.next}"
+        return reply
 
     async def _execute_until_cancelled(self) -> Ending:
         """Only this part can be cancelled. What follows it puts the run in order, and is short."""

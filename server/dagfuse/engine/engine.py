@@ -27,6 +27,7 @@ from dagfuse.engine.stored_runs import StoredRuns
 from dagfuse.errors import DagfuseError, NotFoundError, RunError
 from dagfuse.models.base import Strategy
 from dagfuse.models.reply import Reply
+from dagfuse.models.server_form import FormAnswer
 from dagfuse.models.trace import Trace
 from dagfuse.store.capabilities import split_name
 from dagfuse.store.journal import Claim, Condition, JournalWriter, new_run_id
@@ -48,6 +49,7 @@ class Engine:
         self._turns = Turns(
             {name: asyncio.Lock() for name, server in config.mcp_servers.items() if not server.concurrent_writes},
             asyncio.Semaphore(config.limits.concurrent_runs // 2),
+            asyncio.Semaphore(max(config.limits.concurrent_runs // 2, 1)),
         )
         self.saver = CapabilitySaver(services.upstreams, services.store)
         self.stored = StoredRuns(services.store, config.limits.result_chars)
@@ -113,6 +115,11 @@ class Engine:
     async def resume(self, trace_id: str, mend: Mend, listener: Listener, *, wait: bool = False) -> Reply:
         mend = mend._replace(code=well_formed(mend.code) if mend.code and mend.code.strip() else None)
         return await self._see_through(listener, partial(self._resume, trace_id.strip().lower(), mend), wait)
+
+    def answer_form(self, trace_id: str, form_id: str, answer: FormAnswer) -> None:
+        if (attempt := self._live.get(trace_id)) is None:
+            raise NotFoundError(f"Run {trace_id[:40]} is not going in this process, so it has no open form here.")
+        attempt.forms.answer(form_id, answer)
 
     async def _see_through(
         self, listener: Listener, begin: Callable[[Waiter], Awaitable[Reply]], wait: bool = False
@@ -236,8 +243,12 @@ class Engine:
     async def _wait_for(self, attempt: Attempt, waiter: Waiter) -> Reply:
         """A question that is open when the waiter leaves is not lost: the run waits with it."""
         attempt.waiters.append(waiter)
+        attempt.forms.filler = waiter.listener.fill_form
+        news: list[asyncio.Future[Any]] = [attempt.reply]
+        if waiter.listener.fill_form == "reply":
+            news.append(attempt.forms.awaits_reply)
         try:
-            await asyncio.wait([attempt.reply], timeout=waiter.seconds_left)
+            await asyncio.wait(news, timeout=waiter.seconds_left, return_when=asyncio.FIRST_COMPLETED)
             if not attempt.reply.done() and waiter.close_questions():
                 await asyncio.wait([attempt.reply])
             return attempt.reply.result() if attempt.reply.done() else await attempt.running_reply()

@@ -12,6 +12,7 @@ from anyio.abc import TaskGroup
 from dagfuse.errors import DagfuseError
 from dagfuse.models.approval import Answer, Asker, Question
 from dagfuse.models.reply import Reply
+from dagfuse.models.server_form import FormFiller
 from dagfuse.questions import struck_rows
 
 log = logging.getLogger(__name__)
@@ -23,6 +24,7 @@ class Listener:
     on_progress: Callable[[str], None] | None = None
     reply_within_ms: int | None = None
     on_cancelled: Callable[[Reply], None] | None = None
+    fill_form: FormFiller | None = None
 
 
 class Waiter:

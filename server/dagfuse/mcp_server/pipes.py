@@ -22,6 +22,8 @@ class Pipes:
     lines: asyncio.Queue[bytes | Overlong | None]
     """None is the end of the input."""
     write: Callable[[bytes], object]
+    first_line: asyncio.Future[bytes]
+    """It is in `lines` too."""
 
 
 @contextlib.asynccontextmanager
@@ -33,18 +35,21 @@ async def standard_pipes(max_line_bytes: int) -> AsyncIterator[Pipes]:
     os.dup2(2, 1)
     splitter = LineSplitter(max_line_bytes)
     lines: asyncio.Queue[bytes | Overlong | None] = asyncio.Queue()
+    first_line: asyncio.Future[bytes] = asyncio.get_running_loop().create_future()
 
     def feed(data: bytes) -> None:
         """No data means the end of the input, which also ends a last line."""
         for line in splitter.feed(data or b"\n"):
             if line.tail if isinstance(line, Overlong) else line.strip():
                 lines.put_nowait(line)
+                if isinstance(line, bytes) and not first_line.done():
+                    first_line.set_result(line)
         if not data:
             lines.put_nowait(None)
 
     with _reading(source, feed):
         async with _writing(os.fdopen(sink, "wb"), on_broken=lambda: feed(b"")) as write:
-            yield Pipes(lines, write)
+            yield Pipes(lines, write, first_line)
 
 
 def _is_pipe(descriptor: int) -> bool:

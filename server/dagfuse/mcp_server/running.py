@@ -91,6 +91,7 @@ class Runs:
         async with progress_reports(context) as on_progress:
             manner: dict[str, Any] = {
                 "approve": forms.ask,
+                "fill_form": forms.filler,
                 "on_progress": on_progress,
                 "reply_within_ms": fuse.config.limits.reply_within_ms,
             }

@@ -8,6 +8,7 @@ from dagfuse.errors import ErrorKind
 from dagfuse.models.approval import AskedCall, ForetoldFailure, Question
 from dagfuse.models.base import Model, optional
 from dagfuse.models.plan import PlanView
+from dagfuse.models.server_form import ServerForm
 
 Outcome = Literal["done", "failed", "unknown", "skipped"]
 ReplyStatus = Literal["ok", "error", "waiting", "running", "planned", "rehearsed"]
@@ -70,6 +71,8 @@ class Reply(Model):
     """What the model should do now, where that is not plain."""
     question: Question | None = Field(default=None, exclude=True)
     """The person's copy of `approval` or `rehearsal`: whole, and with nothing masked."""
+    form: ServerForm | None = Field(default=None, exclude=True)
+    """A server's question, which the run stands at."""
     images: list[Image] = Field(default_factory=list, exclude=True)
     """Image blocks taken out of the result, to be sent to the client as images."""
 

@@ -9,6 +9,7 @@ from dagfuse.models.approval import AskedCall
 from dagfuse.models.base import Model, optional
 from dagfuse.models.plan import PlanView
 from dagfuse.models.reply import ErrorInfo, Outcome
+from dagfuse.models.server_form import FormRecord
 
 TraceStatus = Literal["ok", "error", "waiting", "running", "interrupted", "rehearsed"]
 
@@ -124,4 +125,6 @@ class Trace(TraceSummary):
     calls: list[CallRecord] = Field(default_factory=list)
     """May leave out the middle of a very long run; `call_count` counts them all."""
     approvals: list[ApprovalRecord] | None = optional()
+    forms: list[FormRecord] | None = optional()
+    """What servers asked the person during their calls."""
     plan: PlanView | None = optional()

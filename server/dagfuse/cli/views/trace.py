@@ -1,5 +1,6 @@
 """A run, and a list of runs."""
 
+import json
 from collections.abc import Mapping, Sequence
 
 from rich.console import Group, RenderableType
@@ -8,6 +9,7 @@ from rich.text import Text
 
 from dagfuse.cli.output import safe
 from dagfuse.cli.views import parts
+from dagfuse.models.server_form import FormRecord
 from dagfuse.models.trace import ApprovalRecord, TaskResult, Trace, TraceSummary
 from dagfuse.outcomes import State, call_state, run_state, task_states, writes_by_state
 
@@ -71,6 +73,8 @@ def trace_view(trace: Trace) -> RenderableType:
     shown = [summary, parts.section("Code", parts.code(trace.code, error.line if error else None)), steps_view(trace)]
     if trace.approvals:
         shown.append(parts.section("Approvals", _approvals(trace.approvals)))
+    if trace.forms:
+        shown.append(parts.section("Servers' forms", _forms(trace.forms)))
     if trace.logs:
         shown.append(parts.section("Logs", Text(safe("\n".join(trace.logs)))))
     return Group(*shown)
@@ -167,6 +171,15 @@ def _approvals(records: Sequence[ApprovalRecord]) -> Table:
         answer += f", less {parts.count(len(record.skipped), 'row')}" if record.skipped else ""
         tools = ", ".join(dict.fromkeys(call.tool for call in record.calls)) or f"layer {record.layer}"
         rows.add_row(parts.moment(record.answered_at), answer, parts.line(record.by), parts.line(tools))
+    return rows
+
+
+def _forms(records: Sequence[FormRecord]) -> Table:
+    rows = parts.table("answered", "question", "answer", "by")
+    for record in records:
+        answer = json.dumps(record.content, ensure_ascii=False) if record.content else record.action
+        texts = (f"{record.server}: {record.message}", answer, record.by)
+        rows.add_row(parts.moment(record.answered_at), *map(parts.line, texts))
     return rows
 
 

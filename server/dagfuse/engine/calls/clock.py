@@ -16,6 +16,7 @@ class RunClock:
         self._born = time.perf_counter()
         self._paused_for = 0.0
         self._paused_at: float | None = None
+        self._pauses = 0
         self._limit = anyio.CancelScope()
         self.deadline = self.now() + timeout_ms / 1000
 
@@ -43,11 +44,15 @@ class RunClock:
 
     @contextmanager
     def paused(self) -> Iterator[None]:
-        self._paused_at = time.perf_counter()
+        """Pauses may overlap."""
+        self._pauses += 1
+        paused_at = self._paused_at = self._paused_at or time.perf_counter()
         self._limit.deadline = math.inf
         try:
             yield
         finally:
-            self._paused_for += time.perf_counter() - self._paused_at
-            self._paused_at = None
-            self._limit.deadline = anyio.current_time() + self.seconds_left()
+            self._pauses -= 1
+            if not self._pauses:
+                self._paused_for += time.perf_counter() - paused_at
+                self._paused_at = None
+                self._limit.deadline = anyio.current_time() + self.seconds_left()

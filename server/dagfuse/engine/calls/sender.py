@@ -7,7 +7,7 @@ from typing import Any
 
 from dagfuse.engine.calls.restarts import RestartWatch
 from dagfuse.engine.calls.result_shapes import ResultShapes
-from dagfuse.upstream import Target, ToolAnswer, Upstreams
+from dagfuse.upstream import AskForm, Target, ToolAnswer, Upstreams
 
 Progress = Callable[[str], None]
 
@@ -20,6 +20,7 @@ class Sender:
         restarts: RestartWatch,
         write_turns: Mapping[str, asyncio.Lock],
         on_progress: Callable[[], Progress | None],
+        ask: AskForm,
     ) -> None:
         """`write_turns` has the servers that take one write at a time."""
         self._upstreams = upstreams
@@ -27,6 +28,7 @@ class Sender:
         self._restarts = restarts
         self._write_turns = write_turns
         self._on_progress = on_progress
+        self._ask = ask
         self._count = 0
         self._overlapped_servers: set[str] = set()
         self.may_overlap = True
@@ -55,7 +57,7 @@ class Sender:
     ) -> ToolAnswer:
         tool = target.tool.id
         answer = await self._upstreams.call(
-            target, args, self._report_progress(tool), is_write=on_sent is not None, on_sent=on_sent
+            target, args, self._report_progress(tool), is_write=on_sent is not None, on_sent=on_sent, ask=self._ask
         )
         self._restarts.note_answer(target.tool.server, answer.session)
         if answer.outcome == "done" and target.form == "plain":

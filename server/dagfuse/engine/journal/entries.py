@@ -198,6 +198,12 @@ class Filled(NamedTuple):
     """None if they do not have what it refers to."""
 
 
+class FormAnswered(NamedTuple):
+    """What a server was told, when it asked the person something during a call."""
+
+    record: dict[str, Any]
+
+
 class Warned(NamedTuple):
     warning: str
     is_about_code: bool = False
@@ -213,6 +219,7 @@ class Unreported(NamedTuple):
 Entry = (
     Begun | Code | Resumed | Called | Sent | Finished | Converted | Delivered | Fired | Turn | Clock | Cut
     | SetAside | Kept | Forgotten | Asked | Decided | Filled | Warned | Unreported | Allowed | Disallowed
+    | FormAnswered
 )  # fmt: skip
 
 _TYPES: dict[str, type[Entry]] = {
@@ -236,6 +243,7 @@ _TYPES: dict[str, type[Entry]] = {
     "asked": Asked,
     "decided": Decided,
     "filled": Filled,
+    "form": FormAnswered,
     "warned": Warned,
     "unreported": Unreported,
 }

@@ -12,6 +12,7 @@ from dagfuse.engine.journal import entries
 from dagfuse.engine.journal.call import Call, Move, Stage
 from dagfuse.engine.journal.grants import Grant, Grants
 from dagfuse.models.rule import AllowanceRule
+from dagfuse.models.server_form import FormRecord
 from dagfuse.models.trace import ApprovalRecord
 from dagfuse.policy import Allowance
 
@@ -46,6 +47,7 @@ class RunState:
         self.routine: entries.Allowed | None = None
         self.grants = Grants()
         self.approvals: list[ApprovalRecord] = []
+        self.forms: list[FormRecord] = []
         self.open_question: entries.Asked | None = None
         self.last_question: entries.Asked | None = None
         self.has_written_since_question = False
@@ -58,7 +60,7 @@ class RunState:
 
     def copy(self) -> "RunState":
         twin = copy.copy(self)
-        for name in ("codes", "calls", "kept", "grants", "approvals", "warnings"):
+        for name in ("codes", "calls", "kept", "grants", "approvals", "forms", "warnings"):
             setattr(twin, name, getattr(self, name).copy())
         twin.courses = defaultdict(Course, {scope: course.copy() for scope, course in self.courses.items()})
         return twin
@@ -153,6 +155,8 @@ class RunState:
                 self._decide(ApprovalRecord.model_validate(approval))
             case entries.Filled(grant, digest):
                 self.grants.fill(grant, digest)
+            case entries.FormAnswered(record):
+                self.forms.append(FormRecord.model_validate(record))
             case entries.Warned(warning, is_about_code):
                 self.warnings[warning] = is_about_code
             case entries.Unreported(value):

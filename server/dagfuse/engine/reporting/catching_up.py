@@ -37,6 +37,7 @@ def trace_from_journal(trace: Trace, state: RunState) -> Trace:
             "task_results": _tasks(trace, calls),
             "warnings": list(state.warnings) or None,
             "approvals": list(state.approvals) or None,
+            "forms": list(state.forms) or None,
         }
     )
 

@@ -83,6 +83,7 @@ class Tracer:
             tools_used=tools_of(calls),
             warnings=list(state.warnings) or None,
             approvals=list(state.approvals) or None,
+            forms=list(state.forms) or None,
         )
 
     def _add_tasks(self, trace: Trace, calls: Sequence[TracedCall]) -> None:

@@ -5,6 +5,7 @@ from mcp_types import InputRequiredResult
 from dagfuse.mcp_server.forms.form import unrecorded
 from dagfuse.models.approval import Answer, Question
 from dagfuse.models.reply import Reply
+from dagfuse.models.server_form import FormFiller
 
 
 class Forms:
@@ -13,6 +14,8 @@ class Forms:
     def __init__(self) -> None:
         self.has_more_to_ask = False
         """The run waits only because this call can hold no further form."""
+        self.filler: FormFiller | None = None
+        """For the upstream servers' own forms."""
         self._passed_over: str | None = None
         self._complaint: str | None = None
 

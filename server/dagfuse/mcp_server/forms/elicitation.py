@@ -15,7 +15,9 @@ from dagfuse.mcp_server.client import Context, client_name
 from dagfuse.mcp_server.forms.base import Forms
 from dagfuse.mcp_server.forms.form import answer_in, form_of
 from dagfuse.mcp_server.forms.open_forms import OpenForms
+from dagfuse.mcp_server.forms.server_form import passed_back, passed_on
 from dagfuse.models.approval import Answer, Question
+from dagfuse.models.server_form import FormAnswer, ServerForm
 
 logger = logging.getLogger(__name__)
 
@@ -26,6 +28,7 @@ class Elicitation(Forms):
         self._fuse = fuse
         self._context = context
         self._open_forms = open_forms
+        self.filler = self._fill
 
     async def ask(self, question: Question) -> Answer | None:
         client = self._context.session.client_params
@@ -51,6 +54,9 @@ class Elicitation(Forms):
                 self._complaint = None if answer else self._complaint
                 return answer
         return None
+
+    async def _fill(self, form: ServerForm) -> FormAnswer:
+        return passed_back(await self._elicit(passed_on(form)), client_name(self._context))
 
     async def _elicit(self, form: ElicitRequestFormParams) -> ElicitResult:
         session = self._context.session

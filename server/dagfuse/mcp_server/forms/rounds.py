@@ -19,6 +19,7 @@ from dagfuse.errors import DagfuseError, NotFoundError, StorageError
 from dagfuse.mcp_server.client import Context, client_name
 from dagfuse.mcp_server.forms.base import Forms
 from dagfuse.mcp_server.forms.form import answer_in, form_of
+from dagfuse.mcp_server.forms.server_form import passed_back, passed_on
 from dagfuse.models.reply import Reply
 
 _REQUEST_KEY = "approval"
@@ -32,6 +33,7 @@ class _State(NamedTuple):
     shown_at: float = 0
     rounds: int = 0
     has_complaint: bool = False
+    is_a_servers: bool = False
 
 
 class Rounds(Forms):
@@ -39,6 +41,7 @@ class Rounds(Forms):
         if params.request_state is None and params.input_responses:
             raise MCPError(code=INVALID_PARAMS, message="inputResponses must come with their requestState")
         super().__init__()
+        self.filler = "reply"
         self._fuse = fuse
         self._by = client_name(context)
         # The SDK's `RequestStateBoundary` has unsealed it, so it is one that `_next_round` wrote.
@@ -60,6 +63,8 @@ class Rounds(Forms):
         return state.trace_id if state else None
 
     def conclude(self, reply: Reply) -> InputRequiredResult | None:
+        if reply.form:
+            return self._next_round(reply.form.trace_id, reply.form.form_id, passed_on(reply.form), is_a_servers=True)
         question = reply.question if reply.approval else None
         if question and question.question_id != self._passed_over:
             form = form_of(question, self._fuse.questions.offer(question), self._complaint)
@@ -67,17 +72,22 @@ class Rounds(Forms):
                 return next_round
         return super().conclude(reply)
 
-    def _next_round(self, trace_id: str, form_id: str, form: ElicitRequestFormParams) -> InputRequiredResult | None:
+    def _next_round(
+        self, trace_id: str, form_id: str, form: ElicitRequestFormParams, *, is_a_servers: bool = False
+    ) -> InputRequiredResult | None:
         rounds = self._state.rounds if self._state else 0
         if rounds >= _MOST_ROUNDS:
             self.has_more_to_ask = True
             return None
-        state = _State(trace_id, form_id, time.time(), rounds + 1, self._complaint is not None)
+        state = _State(trace_id, form_id, time.time(), rounds + 1, self._complaint is not None, is_a_servers)
         return InputRequiredResult(
             input_requests={_REQUEST_KEY: ElicitRequest(params=form)}, request_state=json.dumps(state)
         )
 
     async def _record(self, state: _State, response: ElicitResult) -> None:
+        if state.is_a_servers:
+            self._fuse.answer_form(state.trace_id, state.form_id, passed_back(response, self._by))
+            return
         question = await self._fuse.questions.named(state.trace_id, state.form_id)
         if answer := answer_in(response, question, self._fuse.questions.offer(question), state.shown_at, self._by):
             await self._fuse.answer(state.trace_id, answer, state.form_id)

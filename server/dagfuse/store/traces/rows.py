@@ -23,7 +23,7 @@ _Role = Literal["code", "data"]
 # The fields, of any model in a trace, that hold what a user or an upstream wrote. The rest are our own names.
 _ROLES: dict[str, _Role] = {
     **dict.fromkeys(("code", "condition", "loop_condition"), "code"),
-    **dict.fromkeys(("args", "result", "logs", "intent", "message", "reason", "warnings", "rule"), "data"),
+    **dict.fromkeys(("args", "result", "logs", "intent", "message", "reason", "warnings", "rule", "content"), "data"),
 }
 
 
