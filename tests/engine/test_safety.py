@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import tracemalloc
 
 import pytest
 
@@ -59,3 +60,16 @@ async def test_a_write_that_timed_out_keeps_its_turn_and_its_late_answer_ends_th
     await fuse.execute('await mcp.db.increment("n")')
     assert (await fuse.resume(failed.trace_id)).result == {"value": 1}
     assert (gateways.log.sent(), gateways.log.most_at_once()) == (["db:increment"] * 2, 1)
+
+
+async def test_a_run_does_not_hold_the_arguments_of_all_its_calls(fuse):
+    await ok(fuse, "await mcp.db.query()")
+    code = """const text = "x".repeat(500_000);
+              for (let n = 0; n < 30; n++) { await mcp.db.query(text + n); await mcp.db.set("k", text + n) }"""
+    tracemalloc.start()
+    try:
+        await ok(fuse, code)
+        _, peak = tracemalloc.get_traced_memory()
+    finally:
+        tracemalloc.stop()
+    assert peak < 25e6  # the arguments come to 30 MB

@@ -9,7 +9,7 @@ from dagfuse import Answer
 from tests.engine.generated.programs import Programs, seeds, source
 
 MOST_QUESTIONS = 30
-REFERENCE = re.compile(r"‹`(id|serial|id\.toUpperCase\(\))` of row (\d+)›")
+REFERENCE = re.compile(r"‹`(id|serial|serial \+ 1|id\.toUpperCase\(\))` of row (\d+)›")
 
 
 class Consent:
@@ -51,7 +51,8 @@ class Consent:
         def real(found):
             if (source := self._sent.get(int(found[2]))) is None:
                 return "not sent yet"
-            return {"id": source.id, "serial": source.serial}.get(found[1], source.id.upper())
+            values = {"id": source.id, "serial": source.serial, "serial + 1": source.serial + 1}
+            return values.get(found[1], source.id.upper())
 
         if not isinstance(value, str):
             return value

@@ -247,6 +247,7 @@ class ProgramRunner(ABC):
     def _answer(self, event: Answered) -> Event:
         request, call = self._unanswered.pop(event.request_id), self._calls[event.number]
         assert call.answer is not None
+        request.args_json = ""  # the request is kept for its position, and the journal has its arguments
         for one in (*self._journal.state.calls_within(call), call):
             self._parts.matcher.note_delivered(one)
         if call.error is None:
