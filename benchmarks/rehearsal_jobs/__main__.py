@@ -24,7 +24,7 @@ import dagfuse
 from benchmarks.rehearsal_jobs import world
 from dagfuse.store import PrivateCluster
 
-PLACEHOLDER = re.compile("‹[^›]*›")
+PLACEHOLDER = re.compile("‹(?:[^‹›]|‹[^‹›]*›)*›")  # that of a read may hold those of its arguments
 
 
 @dataclass(frozen=True)

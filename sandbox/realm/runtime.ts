@@ -106,7 +106,8 @@ export class Runtime {
     if (start.scouting) {
       const standIns = this.#standIns = new StandIns(start.scouting);
       this.#clock.driftMs = start.scouting.drift;
-      Object.assign(hooks.api, { likeness: standIns.likeness, operators: scoutOperators(standIns) });
+      const { likeness, firstItems } = standIns;
+      Object.assign(hooks.api, { likeness, firstItems, operators: scoutOperators(standIns) });
       installScoutGlobals(standIns);
     }
     this.#run(program as Program, argsJson, start.standIns);

@@ -58,6 +58,7 @@ export function scoutOperators(standIns: StandIns): Record<string, (a: number, _
     "*": (a, _, b) => computed(a, "*", b) ?? computed(b, "*", a) ?? a * b,
     "-": (a, _, b) => computed(a, "-", b) ?? a - b,
     "/": (a, _, b) => computed(a, "/", b) ?? a / b,
+    "unary +": (_, a) => standIns.behind(a) ? Number(a) : +(a as number),
   };
 }
 

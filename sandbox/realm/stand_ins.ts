@@ -35,9 +35,10 @@ const LONGEST_VERDICT = 60;
 const MOST_DERIVATIONS = 20;
 
 export const TESTS = "includes startsWith endsWith indexOf lastIndexOf search";
-export const DERIVING = "at concat flat join match padEnd padStart replace replaceAll slice split substr substring " +
-  "toFixed toLowerCase toString toUpperCase trim trimEnd trimStart";
-const ITERATING = "every filter find findIndex findLast flatMap forEach map reduce some sort toSorted reverse";
+export const DERIVING = "at charAt concat flat join match normalize padEnd padStart replace replaceAll slice split " +
+  "substr substring toFixed toLocaleString toLowerCase toPrecision toReversed toString toUpperCase trim trimEnd trimStart";
+const ITERATING = "every filter find findIndex findLast findLastIndex flatMap forEach map reduce reduceRight reverse " +
+  "some sort toSorted";
 const isAmong = (names: string, name: string) => ` ${names} `.indexOf(` ${name} `) >= 0;
 
 export class StandIns {
@@ -90,6 +91,12 @@ export class StandIns {
     if (known.sample) return known.sample.value;
     const type = typeOf(known.shape) ?? (this.#guessed = true, known.derivations.length ? "string" : "object");
     return type === "array" ? [] : type === "string" ? "ok" : type === "number" || type === "integer" ? 1 : {};
+  };
+
+  /** For `const [a, b] = value`, where the program itself says how long a list it expects. */
+  firstItems = (value: unknown, length: number): unknown => {
+    const known = this.#known.get(value as object);
+    return known ? this.#firstItems(known, length) : value;
   };
 
   /** Undefined unless one of the two is a stand-in. */
@@ -153,9 +160,12 @@ export class StandIns {
     if (!isRecord(known) || key === "toString") {
       if (isAmong(TESTS, key)) return (...values: unknown[]) => this.#test(known, key, values);
       if (isAmong(DERIVING, key)) return (...values: unknown[]) => this.#call(known, key, values);
+      if (key === "pop" || key === "shift") return () => this.#call(known, "at", [key === "pop" ? -1 : 0]);
       if (isAmong(ITERATING, key)) {
         return (...values: unknown[]) => Reflect.apply(Reflect.get([], key), this.#items(known), values);
       }
+      // Any other name of a method, such as `values` or `link`, is taken for a field's. A call of it fails.
+      this.#guessed ||= key !== "length" && (key in String.prototype || key in Array.prototype);
     }
     if (key in Object.prototype) return Reflect.get(Object.prototype, key, standIn);
     if (known.sample) return this.#derive(known, ["get", key, []]);
@@ -199,7 +209,11 @@ export class StandIns {
     this.#computed = true;
     const length = known.sample ? (known.sample.value as unknown[]).length : FAILURE_KEY.test(lastName(known)) ? 0 : 1;
     const count = length && (known.items ?? length + (this.#options.varied ? 1 : 0));
-    return Array.from({ length: count }, (_, index) => this.#derive(known, ["get", `${index}`, []]));
+    return this.#firstItems(known, count);
+  }
+
+  #firstItems(known: Known, length: number): unknown[] {
+    return Array.from({ length }, (_, index) => this.#derive(known, ["get", `${index}`, []]));
   }
 
   #keys(known: Known): string[] {

@@ -66,6 +66,11 @@ async def test_a_loop_that_drains_a_list_is_cut_where_it_repeats(gateways):
     ]
 
 
+async def test_a_drain_whose_read_is_never_the_same_is_cut_too(careful):
+    reply = await careful.execute('for (let i = 0; await mcp.db.echo(i); i++) await mcp.db.set("k", 0)')
+    assert (reply.approval.call_count, reply.approval.complete) == (1, False)
+
+
 async def test_a_failure_that_rows_may_prevent_is_still_told(careful):
     code = """await mcp.db.slow_write({ ms: 0, key: "ready" });
               if (!(await mcp.db.get("ready")).value) throw new Error("not ready");

@@ -14,6 +14,9 @@ USES = [
     ("Number(made.sent.match(/\\d+/)[0])", "‹`Number(answer.sent.match(/\\d+/)[0])` of row 1›", 12),
     ("2 * (made.sent.length + 1)", "‹`(answer.sent.length + 1) * 2` of row 1›", 18),
     ("`A${made.sent.length - 1}`", "A‹`sent.length - 1` of row 1›", "A7"),
+    ('+made.sent.split("#").pop()', '‹`Number(answer.sent.split("#").at(-1))` of row 1›', 12),
+    ('(() => { const [, id] = made.sent.split("#"); return id })()', '‹`sent.split("#")[1]` of row 1›', "12"),
+    ("(await mcp.db.echo(made.sent)).value", '‹`value` of db:echo({"value": ‹`sent` of row 1›})›', "Task #12"),
     ("JSON.stringify([made])", "[‹the answer of row 1›]", '[{"sent":"Task #12"}]'),
     ("JSON.stringify(made, null, 1)", "‹`JSON.stringify(answer, null, 1)` of row 1›", '{\n "sent": "Task #12"\n}'),
     (
@@ -70,7 +73,7 @@ async def test_a_list_in_an_answer_is_taken_to_be_as_long_as_the_one_that_was_gi
 
 
 async def test_operators_keep_their_meaning_in_a_rehearsal(careful):
-    sums = "[7 - -2 * 3 / 4, [1] + 1, 1n + 2n, null == undefined, NaN !== NaN, 0 === -0, '1' != 1, (1, 2) - (await 1)]"
+    sums = "[7 - -2 * 3 / 4, [1] + 1, 1n + 2n, null == void 0, NaN !== NaN, 0 === -0, '1' != 1, (1, 2) - +await '1']"
     chain = "+".join("1" * 3000)
     (question,) = await approved(careful, f'{MADE} await mcp.db.set("k", [...{sums}, {chain}])')
     assert column(question, "value") == [[8.5, "11", 3, True, True, True, False, 1, 3000]]

@@ -1,4 +1,4 @@
-"""Hooks for what a proxy cannot see: `typeof`, `switch`, comparing, and arithmetic."""
+"""Hooks for what a proxy cannot see: `typeof`, `switch`, comparing, arithmetic, and taking a list apart."""
 
 from dagfuse.compiler.build.program import Program
 from dagfuse.compiler.emit.splice import Rank, Wrappers
@@ -33,6 +33,15 @@ def watch_tests(program: Program, wrappers: Wrappers) -> None:
                 wrap(node, Rank.VALUE, "pass(", f'==="object"?typeof {hook}.likeness({name}):typeof {name})')
             else:
                 wrap(operand, Rank.OPERAND, "likeness(", ")")
+        elif node.type == "unary_expression" and field(node, "operator").type == "+":
+            operand = field(node, "argument")
+            wrap(node, Rank.VALUE, 'operators["unary +"](', ")")
+            wrappers.wrap(operand.start_byte, operand.end_byte, Rank.OPERAND, "0,", "")
+        elif node.type == "variable_declarator" and (value := node.child_by_field_name("value")):
+            pattern = field(node, "name")
+            types = [child.type for child in pattern.children]
+            if pattern.type == "array_pattern" and "rest_pattern" not in types:
+                wrap(value, Rank.MARK, "firstItems(", f",{types.count(',') + 1})")
         elif node.type == "binary_expression" and depth < _DEEPEST:
             left, operator, right = field(node, "left"), field(node, "operator").type, field(node, "right")
             if operator in _COMPARISONS or (operator in _ARITHMETIC and {left.type, right.type}.isdisjoint(_TEXTS)):

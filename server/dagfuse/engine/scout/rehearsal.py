@@ -30,7 +30,7 @@ from dagfuse.engine.scout.differences import add_differences, common_length, has
 from dagfuse.engine.scout.effects import Change
 from dagfuse.engine.scout.rows import calls_and_grants, looks_of
 from dagfuse.engine.scout.scout import ScoutParts, scout_program
-from dagfuse.engine.scout.trial import CutShort, Guesses, Row, Trial, marks_of
+from dagfuse.engine.scout.trial import CutShort, Guesses, Row, Trial
 from dagfuse.errors import RunError
 from dagfuse.models.approval import ForetoldFailure
 from dagfuse.policy import Policy
@@ -91,8 +91,7 @@ class _Rehearsal:
             and approved.question.get("complete")
             and any(call.was_sent and call.made.grant is not None for call in calls)
         )
-        reads = (call for call in calls if call.made.kind == "read")
-        self._reads_seen = {mark for call in reads if call.answer for mark in marks_of(call.key, call.answer)}
+        self._reads_seen = {call.key for call in calls if call.made.kind == "read"}
         self._notes: list[str] = []
 
     async def propose(self) -> Proposal:

@@ -62,4 +62,7 @@ def _described(rows: Sequence[Row]) -> list[_Described]:
 
 def _read_text(row: Row, described: _Described) -> str:
     args = shown(described.args)
+    for name, value in described.args.items():
+        if value != row.call.args.get(name) and isinstance(value, str) and value[0] + value[-1] == "‹›":
+            args = args.replace(shown(value), value)  # it is quoted once more wherever it is shown
     return f"{row.call.tool}({args if len(args) <= _SOURCE_CHARS else args[:_SOURCE_CHARS] + '…'})"

@@ -3,7 +3,7 @@
 import json
 import random
 from collections import Counter
-from collections.abc import Hashable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
@@ -39,6 +39,12 @@ class Guesses(NamedTuple):
     """A read gets a stand-in if it is at least this sure that earlier rows would change its answer."""
 
 
+class _Progress(NamedTuple):
+    reads: int
+    rereads: int
+    different_writes: int
+
+
 @dataclass(slots=True)
 class Row:
     """A call that gets a stand-in for its answer."""
@@ -58,8 +64,8 @@ class Trial:
     call_limit: int
     expects_repeats: bool
     """The run has shown that it really makes the same write again."""
-    reads_seen: set[Hashable]
-    """The marks of the reads so far, the real run's too."""
+    reads_seen: set[CallKey]
+    """The real run's too."""
     row_limit: int | None = None
     only_checks: bool = False
     """It is there to be compared with another pass, and sends nothing."""
@@ -86,8 +92,10 @@ class Trial:
     """By call, with its row's index."""
     _calls: int = 0
     _chars: int = 0
+    _reads: int = 0
     _rereads: int = 0
-    _rereads_before: dict[CallKey, int] = field(default_factory=dict)
+    _progress_at: dict[CallKey, _Progress] = field(default_factory=dict)
+    """By write, when it was last made."""
     _repeats: Counter[CallKey] = field(default_factory=Counter)
     _reads_since_row: Counter[CallKey] = field(default_factory=Counter)
     _effects: Effects = field(default_factory=Effects)
@@ -159,7 +167,7 @@ class Trial:
             self.doubtful_failures.add(answer.number)
         if effect:
             self.outdated.setdefault(effect.change if effect.text is None else Change.POSSIBLE, one.tool or "")
-        self._note_marks(marks_of(one.key, answer))
+        self._count_read(one)
         return True
 
     def add_row(self, one: CheckedCall, stand_in: StandIn) -> None:
@@ -169,7 +177,7 @@ class Trial:
             self._effects.add(one.found.tool, one.args)
             self._reads_since_row.clear()
         elif not self.guesses.doubt:  # such a pass is there to show whether the repeats depend on the reads
-            self._note_marks([one.key])
+            self._count_read(one)
         self._chars += len(one.request.args_json)
         if self._chars > _ARGUMENT_CHARS:
             raise CutShort(f"the arguments pass {_ARGUMENT_CHARS >> 20} MB")
@@ -182,19 +190,22 @@ class Trial:
         if self.row_limit is not None and len(self.rows) >= self.row_limit:
             raise CutShort("there is no more to check")
 
-    def _note_marks(self, marks: Sequence[Hashable]) -> None:
-        self._rereads += not self.reads_seen.isdisjoint(marks)
-        self.reads_seen.update(marks)
+    def _count_read(self, one: CheckedCall) -> None:
+        self._reads += 1
+        self._rereads += one.key in self.reads_seen
+        self.reads_seen.add(one.key)
 
     def _refuse_repeat(self, one: CheckedCall) -> None:
-        """A loop that drains a list finds it as full as before, since nothing was sent."""
-        if self._rereads_before.get(one.key, self._rereads) < self._rereads:
+        """A loop that drains a list finds it as full as before, since nothing was sent.
+
+        One that goes on to new reads and new writes is no such loop, though it may make the same folder each time.
+        """
+        before = self._progress_at.get(one.key)
+        now = _Progress(self._reads, self._rereads, len(self._progress_at) + (before is None))
+        self._progress_at[one.key] = now
+        if before is None or before.reads == now.reads:
+            return
+        if before.rereads < now.rereads or before.different_writes == now.different_writes:
             self._repeats[one.key] += 1
             if not self.expects_repeats or self._repeats[one.key] >= _MOST_REPEATS:
                 raise CutShort(f"the program reads, and then repeats a call of {one.tool}: the real read may differ")
-        self._rereads_before[one.key] = self._rereads
-
-
-def marks_of(key: CallKey, answer: Finished) -> list[Hashable]:
-    """A read that has one of an earlier read's marks asks the same, or finds the same."""
-    return [key, (key[0], hash(answer.answer_json))] if isinstance(answer.answer_json, str) else [key]
