@@ -140,6 +140,16 @@ async def test_it_shows_differences_warnings_and_left_over_writes(gateways, open
         await expect(card.get_by_text(f"http://dashboard/traces/{failed.trace_id}")).to_be_visible()
 
 
+async def test_a_long_list_says_that_it_goes_on_and_gives_a_common_warning_once(gateways, open_chat):
+    async with open_chat(await gateways.open(allow=[])) as chat:
+        result = await chat.call("execute", code="for (let n = 0; n < 30; n++) await mcp.mail.send(`${n}@${n.host}`)")
+        assert result["structuredContent"]["approval"]["message"].count("WARNING") == 1
+        await expect(chat.card.locator(".rows .warning")).to_have_count(1)
+        await expect(chat.card.get_by_text("Scroll for")).to_be_visible()
+        await chat.card.locator("li").last.scroll_into_view_if_needed()
+        await expect(chat.card.get_by_text("Scroll for")).to_be_hidden()
+
+
 @pytest.mark.parametrize("mode", ["legacy", "2026-07-28"])
 async def test_the_model_can_neither_see_the_tool_nor_make_a_ticket(gateways, mode):
     fuse = await gateways.open(allow=[])

@@ -1,7 +1,7 @@
 """A question as a person reads it, and an answer as they give it. Every way to ask uses these. No I/O."""
 
 from dagfuse.questions.offers import word_read, word_rule, word_saved
-from dagfuse.questions.rows import RowGroup, group_rows, struck_rows
+from dagfuse.questions.rows import RowGroup, group_rows, own_warnings, struck_rows
 from dagfuse.questions.values import printable, shown
 from dagfuse.questions.wording import FOR_A_FORM, FOR_A_MODEL, WHOLE, marks, outlook, word_question
 
@@ -13,6 +13,7 @@ __all__ = [
     "group_rows",
     "marks",
     "outlook",
+    "own_warnings",
     "printable",
     "shown",
     "struck_rows",

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 from typing import Any, NamedTuple
 
 from dagfuse.errors import DagfuseError
@@ -20,6 +20,11 @@ class RowGroup(NamedTuple):
     def own_args(self, call: AskedCall) -> dict[str, Any]:
         return {name: value for name, value in (call.args or {}).items() if name not in self.common}
 
+    def common_warnings(self) -> list[str]:
+        """Those that all of its rows have, if there are several rows."""
+        first, *others = [call.warnings or () for call in self.calls]
+        return [warning for warning in first if others and all(warning in theirs for theirs in others)]
+
 
 def group_rows(calls: Iterable[AskedCall]) -> list[RowGroup]:
     """In the order of each tool's first row."""
@@ -27,6 +32,10 @@ def group_rows(calls: Iterable[AskedCall]) -> list[RowGroup]:
     for call in calls:
         by_tool.setdefault(call.tool, []).append(call)
     return [RowGroup(tool, _common_args(rows), rows) for tool, rows in by_tool.items()]
+
+
+def own_warnings(call: AskedCall, shared: Container[str]) -> list[str]:
+    return [warning for warning in call.warnings or () if warning not in shared]
 
 
 def struck_rows(question: Question, skip: str | None) -> list[int]:

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from dagfuse.models.approval import AskedCall, Difference, Question
-from dagfuse.questions.rows import RowGroup, group_rows
+from dagfuse.questions.rows import RowGroup, group_rows, own_warnings
 from dagfuse.questions.values import printable, shown
 
 
@@ -112,22 +112,24 @@ class _Wording:
 
     def _group(self, group: RowGroup, chars: float) -> list[str]:
         head = printable(group.tool) + (f", each with {self.value(group.common)}" if group.common else "")
+        shared = group.common_warnings()
         # Rows that need a closer look are the last to be left out.
-        ranked = sorted(group.calls, key=lambda call: not (call.in_doubt or call.again or call.warnings))
-        _, count = _fitting((self._row(group, call) for call in ranked), chars)
+        ranked = sorted(group.calls, key=lambda call: not (call.in_doubt or call.again or own_warnings(call, shared)))
+        _, count = _fitting((self._row(group, call, shared) for call in ranked), chars)
         kept = sorted(ranked[:count], key=lambda call: call.row or 0)
-        lines = [head, *(line for call in kept for line in self._row(group, call))]
+        lines = [head, *(f"  WARNING, for each: {printable(warning)}" for warning in shared)]
+        lines += (line for call in kept for line in self._row(group, call, shared))
         if rest := ranked[count:]:
             lines.append(f"  [{len(rest):,} more {_LEFT_OUT}, up to row {max(call.row or 0 for call in rest)}]")
         return lines
 
-    def _row(self, group: RowGroup, call: AskedCall) -> list[str]:
+    def _row(self, group: RowGroup, call: AskedCall, shared: Sequence[str]) -> list[str]:
         args, differences = group.own_args(call), call.differences or ()
         if self._room is FOR_A_FORM:
             for difference in differences:
                 args = _replaced(args, difference.path, "‹changed as below›")
         lines = [f"  {call.row}. {self.value(args) if args or not group.common else 'the same'}{marks(call)}"]
-        lines += _warnings(call, "     ")
+        lines += _warnings(call, "     ", shared)
         if self._room.difference_lines:
             lines += (line for difference in differences for line in self._difference(difference))
         return lines
@@ -176,8 +178,8 @@ def _doubt(call: AskedCall) -> str:
     return " (outcome unknown)" if call.in_doubt else ""
 
 
-def _warnings(call: AskedCall, margin: str) -> list[str]:
-    return [f"{margin}WARNING: {printable(warning)}" for warning in call.warnings or ()]
+def _warnings(call: AskedCall, margin: str, shared: Sequence[str] = ()) -> list[str]:
+    return [f"{margin}WARNING: {printable(warning)}" for warning in own_warnings(call, shared)]
 
 
 def _replaced(value: Any, path: Sequence[str | int], text: str) -> Any:

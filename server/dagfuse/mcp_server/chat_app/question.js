@@ -46,14 +46,29 @@ function rowItem({ row, args, remark, warnings }, boxes) {
   );
 }
 
-function groupSection({ tool, common, rows }, boxes) {
+function groupSection({ tool, common, warnings, rows }, boxes) {
   return element(
     "section",
     {},
     element("h2", {}, `${rows.length} × ${tool}`),
     common.length > 0 && element("div", { className: "common" }, paragraph("Each with", "quiet"), argumentList(common)),
+    warnings.map((text) => warning(`For each: ${text}`)),
     element("ul", {}, rows.map((row) => rowItem(row, boxes))),
   );
+}
+
+/** A scroll bar may be invisible, and the list would then seem to end where its box does. */
+function countOfRowsBelow(list) {
+  const count = paragraph("", "remark");
+  function update() {
+    const { bottom } = list.getBoundingClientRect();
+    const below = [...list.querySelectorAll("li")].filter((row) => row.getBoundingClientRect().bottom > bottom + 2);
+    count.textContent = below.length ? `↓ Scroll for ${below.length} more` : "";
+  }
+  list.addEventListener("scroll", update);
+  const sizes = new ResizeObserver(() => requestAnimationFrame(update));
+  for (const part of [list, ...list.children]) sizes.observe(part);
+  return count;
 }
 
 function choice(box, label, ...details) {
@@ -97,23 +112,25 @@ function ask(question, ticket) {
     }
   }
 
+  const list = element(
+    "div",
+    { className: "rows", tabIndex: 0, onchange: strike },
+    question.leftover.length > 0 && element(
+      "div",
+      { className: "leftover" },
+      warning("The program has taken another course. These writes were sent before, and still stand:"),
+      question.leftover.map((group) => groupSection(group, new Map())),
+    ),
+    question.groups.map((group) => groupSection(group, boxes)),
+  );
   const form = element(
     "fieldset",
     {},
     element("h1", {}, question.heading),
     question.intent && paragraph(`The agent says: ${question.intent}`),
     question.notes.map((note) => paragraph(note, "note")),
-    element(
-      "div",
-      { className: "rows", tabIndex: 0, onchange: strike },
-      question.leftover.length > 0 && element(
-        "div",
-        { className: "leftover" },
-        warning("The program has taken another course. These writes were sent before, and still stand:"),
-        question.leftover.map((group) => groupSection(group, new Map())),
-      ),
-      question.groups.map((group) => groupSection(group, boxes)),
-    ),
+    list,
+    countOfRowsBelow(list),
     question.outlook.map((line) => paragraph(line, question.complete ? "quiet" : "warning")),
     question.rules.length > 0 && choice(
       always,

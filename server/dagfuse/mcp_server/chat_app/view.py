@@ -5,7 +5,7 @@ from typing import Any
 
 from dagfuse.models.approval import AskedCall, Difference, Question
 from dagfuse.models.rule import Offer
-from dagfuse.questions import group_rows, marks, outlook, printable, shown
+from dagfuse.questions import group_rows, marks, outlook, own_warnings, printable, shown
 
 _WHOLE_VALUES_CHARS = 500_000
 """Clients limit the size of a tool's result."""
@@ -42,17 +42,19 @@ class _Values:
         for group in group_rows(calls):
             # Under a cap any arguments may come, so none is common to all.
             common = {} if any(call.cap for call in group.calls) else group.common
+            shared = group.common_warnings()
             rows = [
                 {
                     "row": call.row,
                     "uses": call.uses or [],
                     "args": self._arguments(group._replace(common=common).own_args(call), call.differences or ()),
                     "remark": ("Its outcome is unknown" if call.in_doubt else "") if are_sent else _remark(call),
-                    "warnings": [printable(warning) for warning in call.warnings or ()],
+                    "warnings": [printable(warning) for warning in own_warnings(call, shared)],
                 }
                 for call in group.calls
             ]
-            views.append({"tool": printable(group.tool), "common": self._arguments(common), "rows": rows})
+            head = {"tool": printable(group.tool), "warnings": [printable(warning) for warning in shared]}
+            views.append(head | {"common": self._arguments(common), "rows": rows})
         return views
 
     def _arguments(self, args: Mapping[str, Any], differences: Sequence[Difference] = ()) -> list[Json]:
