@@ -14,6 +14,7 @@ TOOLS = [
     ToolText("web:browser_navigate", "Navigate to a URL", "url"),
     ToolText("web:browser_click", "Click on a web page", "element"),
     ToolText("web:browser_snapshot", "Capture the content of the current page"),
+    ToolText("web:browser_evaluate", "Run a script in the page", "function"),
     ToolText("fs:read_text_file", "Read the contents of a file as text", "path"),
     ToolText("fs:write_file", "Create a file or overwrite one", "path content"),
     ToolText("films:search_movie", "Search for a movie by its title", "title"),
@@ -37,7 +38,7 @@ def best(encoder):
 @pytest.mark.parametrize(
     ("job", "wanted"),
     [
-        ("Scrape a table from a web page, following pagination", {"browser_navigate"}),
+        ("Scrape a table from a web page, following pagination", {"browser_navigate", "browser_evaluate"}),
         ("Import a CSV into a new database table", {"read_text_file", "create_table"}),
         ("who acts in Alien? Save that in ~/cast.md", {"get_movie_cast", "write_file"}),
         ("who acts in Alien?", {"get_movie_cast", "search_movie"}),

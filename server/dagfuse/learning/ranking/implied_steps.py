@@ -21,6 +21,7 @@ _URL = re.compile(r"\bhttps?://(?:www\.)?([^\s/]*)\S*")
 _CUES = {
     "fetch url": _URL,
     "browser navigate to url": re.compile(r"\b(?:scrap(?:e|ing)|crawl|web ?page|browser|screenshot)", re.I),
+    "browser evaluate javascript on page": re.compile(r"\b(?:scrap(?:e|ing)|crawl)", re.I),
 }
 STEPS = tuple(dict.fromkeys([*_PLAIN_FILE, *(step for steps in _FILE_STEPS.values() for step in steps), *_CUES]))
 
