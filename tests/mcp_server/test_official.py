@@ -12,6 +12,8 @@ import pytest
 from mcp import Client, StdioServerParameters
 from mcp_types import ElicitResult
 
+import dagfuse
+from dagfuse.models.routine import Program
 from tests.support import node
 from tests.support.site import COMMAND, SEND
 
@@ -77,6 +79,35 @@ async def test_the_examples_run_on_the_real_time_and_git_servers(site):
     assert clocks["Asia/Tokyo"].endswith("+09:00")
     assert ("Ada" in author, commits) == (True, 1)
     assert "approved" in output_of([*git, "branch"])
+
+
+@pytest.mark.skipif(not (shutil.which("uvx") and shutil.which("git")), reason="needs uvx and git on the PATH")
+async def test_the_example_routine_reports_each_commit_once(site, monkeypatch):
+    repo, notes = site.folder / "repo", site.folder / "notes"
+    git = ["git", "-C", repo, "-c", "user.name=Ada", "-c", "user.email=ada@example.com", "-c", "commit.gpgsign=false"]
+    output_of(["git", "init", repo])
+    output_of([*git, "commit", "--allow-empty", "-m", "First"])
+    notes.mkdir()
+    program, *words = node.command("server-filesystem")
+    servers = {
+        "git": {"command": "uvx", "args": [f"mcp-server-git=={SERVERS_VERSION}"]},
+        "files": {"command": program, "args": [*words, str(notes)]},
+    }
+    for name, value in site.env.items():
+        monkeypatch.setenv(name, value)
+    example = Program(code=(EXAMPLES / "new_commits.ts").read_text(), args={"repo": str(repo), "notes": str(notes)})
+
+    async with dagfuse.open({"mcpServers": servers}) as fuse:
+
+        async def run():
+            return (await fuse.resume(await fuse.routines.start("commits"))).result
+
+        routine = await fuse.routines.add(await fuse.routines.draft("commits", example), "a test")
+        assert [(rule.args, rule.per_run) for rule in routine.allowance] == [({"path": {"under": str(notes)}}, 1)]
+        assert [await run(), await run()] == [1, 0]
+        output_of([*git, "commit", "--allow-empty", "-m", "Second"])
+        assert await run() == 1
+    assert [note.read_text().split()[2:] for note in sorted(notes.iterdir())] == [["First"], ["Second"]]
 
 
 def test_the_python_example_runs(site):

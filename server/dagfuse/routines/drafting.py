@@ -125,7 +125,12 @@ class Drafter:
                 f"The program can also call {', '.join(unreached)}, which the rehearsal did not reach and the "
                 "allowance does not cover. A run that gets there will wait for a person."
             )
-        if not rehearsal.complete and not rehearsal.failure:
+        if rehearsal.failure:
+            warnings.append(
+                "The rehearsal failed, so any write that comes after that point was not seen. Unless the allowance "
+                "covers it, a run that gets further will wait for a person."
+            )
+        elif not rehearsal.complete:
             warnings.append(
                 "A rehearsal cannot see this program's end. No write will go beyond the allowance, but a run may "
                 "find that out, and wait, when it is part of the way through."
