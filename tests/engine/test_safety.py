@@ -62,6 +62,16 @@ async def test_a_write_that_timed_out_keeps_its_turn_and_its_late_answer_ends_th
     assert (gateways.log.sent(), gateways.log.most_at_once()) == (["db:increment"] * 2, 1)
 
 
+async def test_a_late_answer_reaches_the_trace_of_a_run_that_succeeded_and_changed_state(gateways):
+    fuse = await gateways.open(servers={"db": {"callTimeoutMs": 200}})
+    done = await ok(fuse, 'await mcp.db.slow_write(900).catch(() => {}); await mcp.state.set("k", 1); return 7')
+    await ok(fuse, 'await mcp.state.set("k", 2)')
+    async with asyncio.timeout(30):
+        while (await fuse.trace(done.trace_id)).calls[0].outcome != "done":
+            await asyncio.sleep(0.05)
+    assert [(await fuse.resume(done.trace_id)).result, (await ok(fuse, 'await mcp.state.get("k")')).result] == [7, 2]
+
+
 async def test_a_run_does_not_hold_the_arguments_of_all_its_calls(fuse):
     await ok(fuse, "await mcp.db.query()")
     code = """const text = "x".repeat(500_000);

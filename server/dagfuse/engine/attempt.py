@@ -165,11 +165,12 @@ class Attempt:
                 ending = await self._execute_until_cancelled()
                 await self._dispatcher.stop()
                 self._live.early_reads.discard()
-                await self._dispatcher.wait_for_writes_in_flight(self._grace_s)
+                has_writes_in_flight = await self._dispatcher.wait_for_writes_in_flight(self._grace_s)
                 uses = self._live.capability_uses
                 is_heard = self.is_scheduled or bool(self.waiters)
                 self.reply.set_result(await self.reporter.report(ending, uses, is_heard=is_heard))
-                if not self._grace_s and await self._dispatcher.wait_for_writes_in_flight(LATE_ANSWER_S):
+                if has_writes_in_flight and not self._grace_s:
+                    await self._dispatcher.wait_for_writes_in_flight(LATE_ANSWER_S)
                     await self.reporter.report_late_answers()
                 self._committer.release()
                 self._tasks.cancel_scope.cancel()

@@ -87,7 +87,9 @@ class Reporter:
         trace = self.trace.model_copy(
             update={"calls": later.calls, "writes": later.writes, "version": later.version + 1}
         )
-        await self._store(trace, Reply(status="error"), all_calls=())
+        closing = await self._committer.close(keep=trace.status == "error")
+        with contextlib.suppress(StorageError):  # those writes then stay in doubt
+            self._traces.record(self._for_storage(trace), extra=closing, all_calls=())
 
     async def _succeed(self, step: Step, uses: list[CapabilityUse]) -> Reply:
         assert self._tracer.program is not None

@@ -123,10 +123,9 @@ class Dispatcher:
             await work.task.wait()
 
     async def wait_for_writes_in_flight(self, seconds: float) -> bool:
-        """Whether any of them was answered."""
-        numbers = list(self._writes_in_flight)
-        await self._wait_for(numbers, seconds)
-        return any(self._calls[number].outcome != "unknown" for number in numbers)
+        """Whether any is still in flight."""
+        await self._wait_for(list(self._writes_in_flight), seconds)
+        return bool(self._writes_in_flight)
 
     def _of_kind(self, kind: entries.CallKind) -> list[int]:
         """Leaves out a write that the program was told has timed out."""
