@@ -45,6 +45,10 @@ class World:
     def reset(self, faults):
         """By the serial of a write: it `fails`, takes effect with an `unknown` outcome, or is `slow`."""
         self._file.write_text(json.dumps(faults) + "\n")
+        self._file.with_suffix(".counts").write_text("")
+
+    def counts_read(self):
+        return list(map(int, self._file.with_suffix(".counts").read_text().split()))
 
     def arrivals(self):
         return [Arrival(**json.loads(line)) for line in self._file.read_text().split("\n")[1:-1]]

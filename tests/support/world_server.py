@@ -1,4 +1,4 @@
-"""The MCP server of `world.py`: `world_server.py FILE`. All its state is in that file, so replicas share it."""
+"""The MCP server of `world.py`: `world_server.py FILE`. Its state is in files, so replicas share it."""
 
 import json
 import sys
@@ -19,7 +19,10 @@ def text(value, **fields):
 def call(name, arguments):
     faults, *arrivals = map(json.loads, FILE.read_text().splitlines())
     if name == "count":
-        return text({"count": sum(arrival["fault"] != "fails" for arrival in arrivals)})
+        count = sum(arrival["fault"] != "fails" for arrival in arrivals)
+        with FILE.with_suffix(".counts").open("a") as file:
+            print(count, file=file)
+        return text({"count": count})
     fault = faults.get(str(len(arrivals)))
     answer = {"id": f"id-{len(arrivals)}", "serial": len(arrivals), "args": arguments}
     with FILE.open("a") as file:

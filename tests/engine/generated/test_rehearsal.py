@@ -9,6 +9,7 @@ from dagfuse import Answer
 from tests.engine.generated.programs import Programs, seeds, source
 
 MOST_QUESTIONS = 30
+COUNT_READ_LATER = "‹`count` of w:count({})›"
 REFERENCE = re.compile(r"‹`(id|serial|serial \+ 1|id\.toUpperCase\(\))` of row (\d+)›")
 
 
@@ -45,6 +46,8 @@ class Consent:
 
     def _shows(self, call, arrival):
         filled = {name: self._filled(value) for name, value in call.args.items()}
+        if filled.get("of") == COUNT_READ_LATER and arrival.args.get("of") in self._world.counts_read():
+            filled["of"] = arrival.args["of"]
         return (call.tool, filled) == (f"w:{arrival.tool}", arrival.args)
 
     def _filled(self, value):
