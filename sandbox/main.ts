@@ -4,12 +4,15 @@
  */
 
 import { nextTurn } from "./process/internals.ts";
+import { Looking } from "./process/looking.ts";
 import { prepare } from "./process/prepare.ts";
 import { type Realm, Realms } from "./process/realms.ts";
 import { exit, receive, send } from "./process/wire.ts";
 import { type Boot, Order, Report } from "./protocol.ts";
 
-const realms = new Realms(JSON.parse(receive().header) as Boot);
+const boot = JSON.parse(receive().header) as Boot;
+const realms = new Realms(boot);
+const looking = new Looking(boot, realms.spend);
 let realm: Realm;
 let catalogue = "{}";
 
@@ -29,6 +32,8 @@ function serve(): void {
       catalogue = header;
     } else if (kind === Order.pin) {
       realm.runtime.pinClock(header);
+    } else if (kind === Order.look) {
+      return looking.look(header, catalogue, () => (realm.listen(), serve()));
     } else if (kind === Order.abandon) {
       return endRun();
     } else {

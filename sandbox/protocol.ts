@@ -13,16 +13,18 @@ export const Order = {
   abandon: 9,
   suppose: 10,
   pin: 11,
+  look: 12,
 } as const;
 
 /** To the host. */
-export const Report = { ready: 1, prepared: 2, step: 3, log: 4, refused: 5 } as const;
+export const Report = { ready: 1, prepared: 2, step: 3, log: 4, refused: 5, sight: 6 } as const;
 
 export interface Limits {
   toolCalls: number;
   logChars: number;
   /** Of a result, or of all the arguments of one turn. */
   valueBytes: number;
+  heapBytes: number;
 }
 
 export interface Boot {
@@ -82,6 +84,35 @@ export interface Shape {
   required?: string[];
   additionalProperties?: unknown;
   items?: Shape;
+}
+
+/** Asks which calls a waiting program will make next. */
+export interface Look {
+  /** The program, as server/dagfuse/compiler/ahead/ has rewritten it. */
+  script: string;
+  hookName: string;
+  argsJson: string;
+  randomState: Start["randomState"];
+  clock: Reading[];
+  /** The run so far. */
+  events: (
+    | [kind: "resolve", id: number, json: string]
+    | [kind: "reject", id: number, message: string, propertiesJson: string]
+    | [kind: "fire", id: number]
+  )[];
+  unanswered: number[];
+  /** Of reads that were sent early. */
+  answers: [path: string[], argsJson: string, json: string][];
+  budgetMs: number;
+}
+
+/** What a look could not see past. */
+export type Obstacle = "answer" | "throw" | "timer" | "clock" | "unused" | "repeat" | "effort" | "unfollowed";
+
+export interface Sight {
+  /** One without arguments may not be early: an answer decides whether it is made or with what, or it is a repeat. */
+  calls: { path: readonly string[]; argsJson: string | null }[];
+  obstacle: Obstacle | null;
 }
 
 export interface Rejection {

@@ -4,10 +4,9 @@
  */
 
 import { bare, keys, list, NativeError } from "../realm/intrinsics.ts";
-import { Guards } from "./guards.ts";
 import { Loops } from "./loops.ts";
 import { mendMessage } from "./error_messages.ts";
-import type { EarlyRead, HookPlan, Support } from "./plan.ts";
+import type { HookPlan, Support } from "./plan.ts";
 import { Probes } from "./probes.ts";
 import { Sites } from "./sites.ts";
 
@@ -18,29 +17,25 @@ export function createHooks(plan: HookPlan, support: Support) {
   const { nodes } = plan;
   for (let node = 0; node < nodes.length; node++) bare(nodes[node]);
   const probes = new Probes(nodes, support);
-  const guard = new Guards(support);
-  const sites = new Sites(plan, support);
-  const loops = new Loops(nodes, guard, sites);
+  const sites = new Sites(plan);
+  const loops = new Loops(nodes, support);
   let lastThrown: { value: unknown; origin: Error } | undefined;
 
   const api = {
     ran: probes.ran,
-    guard,
     /** What the last tap was handed. A long chain reads it back instead of nesting its hooks. */
     last: undefined as unknown,
-    begin: list<Tap<EarlyRead[]>>(),
+    begin: list<Tap>(),
     end: list<Tap<object>>(),
     through: list<Tap>(),
     pass: (value: unknown) => api.last = value,
 
-    site(site: number, value: unknown, reads?: EarlyRead[]): unknown {
-      sendAll(reads);
+    site(site: number, value: unknown): unknown {
       sites.announce(site);
       return value;
     },
 
-    via(place: number, value: unknown, reads?: EarlyRead[]): unknown {
-      sendAll(reads);
+    via(place: number, value: unknown): unknown {
       sites.invoke(place);
       return value;
     },
@@ -74,10 +69,6 @@ export function createHooks(plan: HookPlan, support: Support) {
     },
   };
 
-  function sendAll(reads: EarlyRead[] | undefined): void {
-    for (let i = 0; reads && i < reads.length; i++) sites.sendEarly(reads[i], () => undefined);
-  }
-
   /** An optional chain that gives `undefined` may have stopped early: then only what was seen to begin has run. */
   function endChain(last: number, value: unknown): void {
     const { chain, endsChain } = nodes[last];
@@ -89,10 +80,10 @@ export function createHooks(plan: HookPlan, support: Support) {
   for (let node = 0; node < nodes.length; node++) {
     const { kind, chain, follows } = nodes[node];
     if (kind !== "operation" && kind !== "loop") continue;
-    api.begin[node] = (value, reads) => {
+    api.begin[node] = (value) => {
       for (let i = 0; follows && i < follows.length; i++) probes.end(follows[i], undefined);
       probes.begin(node);
-      if (kind === "loop") loops.enter(node, value, reads);
+      if (kind === "loop") loops.enter(node, value);
       return api.last = value;
     };
     api.end[node] = (value, variables) => {

@@ -1,22 +1,14 @@
-/** The loops that are going round, and the window of reads that slides ahead of a `for…of`. */
+/** The loops that are going round. */
 
-import { append, apply, getOwnPropertyDescriptor, list } from "../realm/intrinsics.ts";
-import type { Guards } from "./guards.ts";
-import type { EarlyRead, PlannedNode } from "./plan.ts";
-import type { Sites } from "./sites.ts";
+import { append, apply, getOwnPropertyDescriptor, isArray, list } from "../realm/intrinsics.ts";
+import type { PlannedNode, Support } from "./plan.ts";
 
-const WINDOW = 8;
 const SIZES = [Set, Map].map((kind) => getOwnPropertyDescriptor(kind.prototype, "size")!.get!);
 
 export interface Round {
   node: number;
   size: number | null;
   turns: number;
-  /** The array and the reads of a loop that has a window. */
-  items: unknown[] | undefined;
-  reads: EarlyRead[] | undefined;
-  /** Counts reads, iteration by iteration: the first that has not been sent. */
-  sent: number;
 }
 
 export class Loops {
@@ -24,34 +16,21 @@ export class Loops {
   readonly running = list<Round>();
   readonly #rounds = list<Round>();
   readonly #nodes: PlannedNode[];
-  readonly #guards: Guards;
-  readonly #sites: Sites;
+  readonly #support: Support;
 
-  constructor(nodes: PlannedNode[], guards: Guards, sites: Sites) {
+  constructor(nodes: PlannedNode[], support: Support) {
     this.#nodes = nodes;
-    this.#guards = guards;
-    this.#sites = sites;
+    this.#support = support;
   }
 
-  enter(node: number, collection: unknown, reads: EarlyRead[] | undefined): void {
-    const items = this.#guards.isPlainArray(collection) ? collection : undefined;
-    const round = { node, size: items ? items.length : sizeOf(collection), turns: 0, items, reads, sent: 0 };
-    this.#rounds[node] = round;
+  enter(node: number, collection: unknown): void {
+    const isPlainArray = !this.#support.isProxy(collection) && isArray(collection);
+    const round = this.#rounds[node] = { node, size: isPlainArray ? collection.length : sizeOf(collection), turns: 0 };
     if (!this.#nodes[node].callback) append(this.running, round);
   }
 
   turn(node: number): void {
-    const round = this.#rounds[node];
-    const { items, reads } = round;
-    const turn = round.turns++;
-    if (!items || !reads) return;
-    const next = turn * reads.length; // the program is about to make this one itself
-    if (round.sent <= next) round.sent = next + 1;
-    for (; round.sent < next + WINDOW && round.sent < items.length * reads.length; round.sent++) {
-      const read = round.sent % reads.length;
-      const item = (round.sent - read) / reads.length;
-      this.#sites.sendEarly(reads[read], () => this.#guards.get(items, item));
-    }
+    this.#rounds[node].turns++;
   }
 
   /** Gives the number of iterations, or undefined for a loop that never began. */

@@ -36,11 +36,4 @@ export interface Support {
   /** A bounded likeness, made without running any of the program's code. */
   preview(value: unknown): unknown;
   isProxy(value: unknown): boolean;
-  prefetch(path: readonly string[], values: unknown[], node: number): unknown;
-}
-
-/** A later read, and how to work out its arguments now. In a loop, the recipe takes the element. */
-export interface EarlyRead {
-  node: number;
-  recipe(item?: unknown): unknown[];
 }

@@ -1,20 +1,18 @@
-/** Says which node of the plan a tool call is, and sends reads ahead. */
+/** Says which node of the plan a tool call is. */
 
 import { list } from "../realm/intrinsics.ts";
-import type { EarlyRead, HookPlan, Support } from "./plan.ts";
+import type { HookPlan } from "./plan.ts";
 
 export class Sites {
   readonly #plan: HookPlan;
-  readonly #support: Support;
   readonly #called = list<boolean>();
   /** By place that runs a helper, the turn in which it last did. */
   readonly #invoked = list<number>();
   #turn = 1;
   #announced: number | undefined;
 
-  constructor(plan: HookPlan, support: Support) {
+  constructor(plan: HookPlan) {
     this.#plan = plan;
-    this.#support = support;
   }
 
   nextTurn(): void {
@@ -41,16 +39,6 @@ export class Sites {
     if (planned && !samePath(planned, path)) return null;
     this.#called[node] = true;
     return node;
-  }
-
-  sendEarly(read: EarlyRead, item: () => unknown): void {
-    let values: unknown[];
-    try {
-      values = read.recipe(item());
-    } catch {
-      return; // a guard had doubts, or a variable does not exist yet
-    }
-    this.#support.prefetch(this.#plan.nodes[read.node].path!, values, read.node);
   }
 
   /** Of a helper's nodes: those of the places that ran it last, and of these the first that has made no call yet. */

@@ -8,6 +8,8 @@ import { stripTypeScriptTypes } from "node:module";
 const IMPORT = /^import\s*\{([^}]*)\}\s*from\s*"([^"]+)";/gm;
 const EXPORT = /^export\s+((?:async function|function|class|const)\s+(\w+))/gm;
 
+const stripped = new Map<string, string>();
+
 /** A script whose value is the exports of `entry`. */
 export function link(sources: Record<string, string>, entry: string): string {
   const variables = new Map<string, string>();
@@ -20,7 +22,8 @@ export function link(sources: Record<string, string>, entry: string): string {
     variables.set(path, variable);
 
     const exported: string[] = [];
-    const body = stripTypeScriptTypes(sources[path])
+    if (!stripped.has(path)) stripped.set(path, stripTypeScriptTypes(sources[path]));
+    const body = stripped.get(path)!
       .replace(IMPORT, (_, names: string, specifier: string) => {
         const wanted = names.split(",").filter((name) => name.trim());
         return wanted.length ? `const {${wanted}} = ${include(resolve(specifier, path))};` : "";

@@ -29,6 +29,11 @@ export function needsMainRealm(script: string): boolean {
   }
 }
 
+/** Those that hold no state, for a look ahead. */
+export function lendableGlobals(): Record<string, CallableFunction> {
+  return { URL, URLSearchParams, TextEncoder, TextDecoder, atob, btoa } as unknown as Record<string, CallableFunction>;
+}
+
 /** Leaves the language's own globals and the web globals. */
 export function clearMainRealm(): void {
   const language = Object.getOwnPropertyNames(vm.createContext(vm.constants.DONT_CONTEXTIFY));

@@ -17,11 +17,17 @@ type RuntimeModule = typeof import("../realm/runtime.ts");
 export interface Realm {
   runtime: Runtime;
   evaluate(script: vm.Script): unknown;
+  /** Has its runtime told of the promises that are rejected from now on. */
+  listen(): void;
   close(): void;
 }
 
 /** Dead contexts wait for a full collection, and V8 keeps what a greedy run made it take. */
 const MAX_RESIDENT_BYTES = 192 << 20;
+
+export function createContext(): vm.Context {
+  return vm.createContext(vm.constants.DONT_CONTEXTIFY, { codeGeneration: { strings: false, wasm: false } });
+}
 
 export class Realms {
   readonly #limits: Limits;
@@ -38,8 +44,10 @@ export class Realms {
     return this.#reachedMainRealm || Deno.memoryUsage().rss > MAX_RESIDENT_BYTES;
   }
 
+  spend = (): void => void (this.#reachedMainRealm = true);
+
   fresh(): Realm {
-    const context = vm.createContext(vm.constants.DONT_CONTEXTIFY, { codeGeneration: { strings: false, wasm: false } });
+    const context = createContext();
     const realm = this.#install((script) => script.runInContext(context));
     realm.runtime.becomeContext();
     return realm;
@@ -55,7 +63,7 @@ export class Realms {
   }
 
   #main(randomKey: string): Realm {
-    this.#reachedMainRealm = true;
+    this.spend();
     const fillRandom = randomStream(randomKey);
     clearMainRealm();
     const realm = this.#install((script) => script.runInThisContext());
@@ -64,10 +72,12 @@ export class Realms {
   }
 
   #install(evaluate: Realm["evaluate"]): Realm {
-    const { bridge, close } = createBridge(this.#limits, () => void (this.#reachedMainRealm = true));
+    const { bridge, close } = createBridge(this.#limits, this.spend);
     const { Runtime } = evaluate(this.#runtimeScript) as RuntimeModule;
     const runtime = new Runtime(bridge);
-    watchRejections((promise, reason) => runtime.unhandled(promise, reason), (promise) => runtime.handled(promise));
-    return { runtime, evaluate, close };
+    const listen = () =>
+      watchRejections((promise, reason) => runtime.unhandled(promise, reason), (promise) => runtime.handled(promise));
+    listen();
+    return { runtime, evaluate, listen, close };
   }
 }

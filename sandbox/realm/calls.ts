@@ -18,14 +18,11 @@ import {
   wellFormed,
 } from "./intrinsics.ts";
 import type { ToolPath } from "./mcp.ts";
-import { isPlainData } from "./preview.ts";
 import { framesOf, SCRIPT_NAME } from "./stacks.ts";
 import { asToolResult, readJson } from "./values_in.ts";
 import { argumentsJson } from "./values_out.ts";
 
 const MAX_NAME_CHARS = 256;
-/** Guesses must not use up a turn's room for arguments. */
-const MAX_PREFETCH_CHARS = 250_000;
 
 export class ToolError extends Error {
   declare tool: string | null;
@@ -52,12 +49,10 @@ interface Waiting {
   frames: Position[];
 }
 
-/** The calls and prefetches of one turn. Their arguments are apart, a line for each, to travel unescaped. */
+/** The calls of one turn. Their arguments are apart, a line for each, to travel unescaped. */
 export class Batch {
   readonly calls = list<object>();
-  readonly prefetches = list<object>();
   callArguments = "";
-  prefetchArguments = "";
 }
 
 export class Calls {
@@ -82,26 +77,15 @@ export class Calls {
     const frames = node === null ? framesOf(new NativeError().stack) : list<Position>();
     if (!isSafeInteger(loopSize)) loopSize = null;
     return new NativePromise((resolve, reject) => {
-      const line = this.#argumentsLine(values);
+      const line = argumentsLine(this.#bridge, values);
       const batch = this.#batch;
       const id = this.#count++;
       append(batch.calls, bare({ id, path: sendable(path), node, after, loop, loopSize, frames }));
-      batch.callArguments += line;
+      batch.callArguments += `${line}\n`;
       this.#waiting[id] = { resolve, reject, frames };
       this.pending++;
       this.#refuseFlood();
     });
-  }
-
-  /** Gives up unless working out the arguments is something that the program cannot notice. */
-  prefetch(path: ToolPath, values: unknown[], node: number): boolean {
-    const batch = this.#batch;
-    if (batch.prefetches.length >= this.#bridge.maxCalls || !isPlainData(this.#bridge, values)) return false;
-    const line = this.#argumentsLine(values);
-    if (batch.prefetchArguments.length + line.length > MAX_PREFETCH_CHARS) return false;
-    append(batch.prefetches, bare({ path: sendable(path), node }));
-    batch.prefetchArguments += line;
-    return true;
   }
 
   takeBatch(): Batch {
@@ -147,14 +131,6 @@ export class Calls {
     return weakGet(this.#errors, error);
   }
 
-  #argumentsLine(values: unknown[]): string {
-    const given = list();
-    let count = values.length;
-    while (count > 0 && values[count - 1] === undefined) count--;
-    for (let i = 0; i < count; i++) append(given, values[i]);
-    return `${argumentsJson(this.#bridge, given)}\n`;
-  }
-
   #refuseFlood(): void {
     if (this.#batch.calls.length > this.#bridge.maxCalls) {
       this.#bridge.refuse(`The program made more than ${this.#bridge.maxCalls} tool calls at once (limits.toolCalls).`);
@@ -165,7 +141,15 @@ export class Calls {
   }
 }
 
-function sendable(path: ToolPath): ToolPath {
+export function argumentsLine(bridge: Bridge, values: unknown[]): string {
+  const given = list();
+  let count = values.length;
+  while (count > 0 && values[count - 1] === undefined) count--;
+  for (let i = 0; i < count; i++) append(given, values[i]);
+  return argumentsJson(bridge, given);
+}
+
+export function sendable(path: ToolPath): ToolPath {
   const names = list<string>();
   for (let i = 0; i < path.length; i++) append(names, wellFormed(stringSlice(path[i], 0, MAX_NAME_CHARS)));
   return names;

@@ -28,6 +28,11 @@ export class Clock {
   #recorded = list<Reading>();
   #replayed = 0;
   #live = list<Reading>();
+  readonly #realNow: () => number;
+
+  constructor(source = realNow) {
+    this.#realNow = source;
+  }
 
   /** They come after any that are still to be given. */
   replay(readings: Reading[]): void {
@@ -39,7 +44,7 @@ export class Clock {
       const reading = this.#recorded[this.#replayed];
       if (reading[1]-- > 0) return reading[0];
     }
-    const value = realNow() + ceil(this.aheadMs) + (this.#driftedMs += this.driftMs);
+    const value = this.#realNow() + ceil(this.aheadMs) + (this.#driftedMs += this.driftMs);
     const last = this.#live[this.#live.length - 1];
     if (last && last[0] === value) last[1]++;
     else append(this.#live, bare<Reading>([value, 1]));

@@ -24,7 +24,6 @@ export const isSafeInteger = Number.isSafeInteger;
 export const parse = JSON.parse;
 export const stringify = JSON.stringify;
 export const toText = String;
-export const ArrayPrototype = Array.prototype;
 export const ObjectPrototype = Object.prototype;
 export const NativeError = Error;
 export const NativePromise = Promise;

@@ -3,7 +3,6 @@
 import type { Bridge } from "./bridge.ts";
 import {
   append,
-  ArrayPrototype,
   getOwnPropertyDescriptor,
   getPrototypeOf,
   hasOwn,
@@ -27,8 +26,6 @@ const MAX_VALUES = 80;
 const MAX_STRING_CHARS = 200;
 const MAX_CHARS = 2000;
 const MAX_BIGINT = 10n ** 200n;
-const MAX_PLAIN_DEPTH = 32;
-const MAX_PLAIN_VALUES = 10_000;
 
 const getter = (owner: object, name: PropertyKey) => uncurry(getOwnPropertyDescriptor(owner, name)!.get!);
 const TypedArrayPrototype = getPrototypeOf(Uint8Array.prototype);
@@ -150,26 +147,4 @@ class Previewer {
       if (hasOwn(owner, key)) return ownValue(owner, key);
     }
   }
-}
-
-/** Whether writing the value as JSON would run none of the program's code. When in doubt, it is not. */
-export function isPlainData(bridge: Bridge, root: unknown[]): boolean {
-  if (getPrototypeOf(ArrayPrototype) !== ObjectPrototype || "toJSON" in ArrayPrototype) return false;
-  let budget = MAX_PLAIN_VALUES;
-
-  function isPlain(value: unknown, depth: number): boolean {
-    if (--budget < 0 || typeof value === "function" || typeof value === "symbol") return false;
-    if (!isObject(value)) return true;
-    if (depth > MAX_PLAIN_DEPTH || bridge.isProxy(value) || hasOwn(value, "toJSON")) return false;
-    const prototype = getPrototypeOf(value);
-    if (prototype !== null && prototype !== (isArray(value) ? ArrayPrototype : ObjectPrototype)) return false;
-
-    const names = isArray(value) ? undefined : keys(value);
-    for (let i = 0, count = (names ?? value as unknown[]).length; i < count; i++) {
-      const key = names ? names[i] : i;
-      if (!hasOwn(value, key) || !isPlain(ownValue(value, key), depth + 1)) return false;
-    }
-    return true;
-  }
-  return isPlain(root, 0);
 }

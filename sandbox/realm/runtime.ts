@@ -99,7 +99,6 @@ export class Runtime {
       now: () => bridge.now() - startedAt,
       preview: (value) => preview(bridge, value),
       isProxy: bridge.isProxy,
-      prefetch: (path, values, node) => this.#calls.prefetch(path, values, node),
     });
     const mcp = createMcp(catalogueJson, (path, values) => this.#calls.make(path, values, hooks.attribute(path)));
     install(globalThis, "mcp", mcp);
@@ -185,13 +184,12 @@ export class Runtime {
     const batch = calls.takeBatch();
     const step = this.#step("idle", {
       calls: batch.calls,
-      prefetches: batch.prefetches,
       timers: timers.takeNew(),
       cleared: timers.takeCleared(),
       settled: this.#result !== undefined || this.#failure !== undefined,
       unhandled,
     });
-    this.#bridge.report(step, batch.callArguments + batch.prefetchArguments);
+    this.#bridge.report(step, batch.callArguments);
     return false;
   }
 

@@ -40,8 +40,6 @@ class Run:
     position: tuple[int, int] | None = None
     logs: list = field(default_factory=list)
     calls: list = field(default_factory=list)
-    rounds: list = field(default_factory=list)
-    """For each step that made calls: its calls' arguments, and its prefetches'."""
     gates: list = field(default_factory=list)
     probes: dict = field(default_factory=dict)
     path: list = field(default_factory=list)
@@ -50,10 +48,6 @@ class Run:
     @property
     def behaviour(self):
         return self.result, self.error, self.logs, [(call.path, call.args_json) for call in self.calls]
-
-    @property
-    def early(self):
-        return [arguments for _, prefetches in self.rounds for arguments in prefetches]
 
     def probe(self, node_id):
         return next(self.probes.get(node.index) for node in self.plan.nodes if node.id == node_id)
@@ -76,8 +70,6 @@ async def _drive(sandbox, script, hooks, args):
         if step.state != "idle":
             break
         run.calls += step.calls
-        if step.calls:
-            run.rounds.append(([*map(_first_argument, step.calls)], [*map(_first_argument, step.prefetches)]))
         for call in step.calls:
             fails = call.path[-1] == "fail"
             events.append(

@@ -1,6 +1,5 @@
 """The lock step between host and program."""
 
-import pytest
 
 from dagfuse.compiler import ToolFacts, analyse, build_plan, read_source
 from dagfuse.config.sections import OptimizationConfig
@@ -79,22 +78,3 @@ async def test_a_run_left_at_a_gate_does_not_go_on(pool):
         await sandbox.start(await planned(sandbox, "const n = 1 + 2; console.log(n)"))
     assert (await run(pool, "console.log('next')")).logs == ["next"]
     assert sandbox.logs == []
-
-
-@pytest.mark.parametrize(
-    ("key", "guessed"),
-    [
-        ("{ id: [2n] }", ['[{"id":[2]}]']),
-        ("{ get id() { return 2 } }", []),
-        ("{ id: { toJSON: () => 2 } }", []),
-        ("{ id: new Date() }", []),
-    ],
-)
-async def test_only_plain_data_is_sent_ahead(pool, key, guessed):
-    code = f"const key = {key}; const a = await mcp.db.get(1); const b = await mcp.db.get(key); return [a, b]"
-    async with pool.lease() as sandbox:
-        step = await sandbox.start(await planned(sandbox, code))
-        while step.state == "gate":
-            step = await sandbox.open_layer()
-    assert [call.args_json for call in step.calls] == ["[1]"]
-    assert [prefetch.args_json for prefetch in step.prefetches] == guessed

@@ -43,6 +43,44 @@ async def test_the_trace_shows_overlap_and_a_read_that_went_unused(fuse):
     assert reply.executed_path.count("db:wait") == 1
 
 
+async def test_a_loop_reads_eight_at_a_time_and_the_trace_says_which_were_early(fuse, gateways):
+    code = """
+    const out = [];
+    for (let page = 0; page < 20; page++) out.push((await mcp.db.wait({ ms: 300, tag: page })).tag);
+    return out;
+    """
+    reply = await ok(fuse, code)
+    assert reply.result == list(range(20))
+    assert (len(gateways.log.sent()), gateways.log.most_at_once()) == (20, 8)
+    assert [call.early for call in (await fuse.trace(reply.trace_id)).calls] == [None, *[True] * 19]
+
+
+async def test_the_second_read_of_each_turn_is_early_once_the_first_has_its_answer(fuse):
+    code = """
+    const out = [];
+    for (const tag of [1, 2, 3]) {
+      const first = await mcp.db.wait({ ms: tag === 1 ? 400 : 1, tag });
+      out.push((await mcp.db.wait({ ms: 100, tag: first.tag * 10 })).tag);
+    }
+    return out;
+    """
+    reply = await ok(fuse, code)
+    assert reply.result == [10, 20, 30]
+    assert [call.early for call in (await fuse.trace(reply.trace_id)).calls] == [None, None, *[True] * 4]
+
+
+async def test_the_trace_says_why_a_slow_read_was_alone(fuse):
+    reply = await ok(fuse, 'for (const k of ["a", "b"]) await mcp.db.set(k, await mcp.db.wait({ ms: 100, tag: k }))')
+    first = (await fuse.trace(reply.trace_id)).calls[0]
+    assert first.why_alone == "no read may pass db:set, as it is not read-only"
+
+
+async def test_no_read_is_early_past_the_limit_on_calls(gateways):
+    fuse = await gateways.open(limits={"toolCalls": 3})
+    reply = await fuse.execute("const out = []; for (let i = 0; i < 9; i++) out.push(await mcp.db.wait(100, i)); out")
+    assert (reply.error.kind, len(gateways.log.sent())) == ("limit", 3)
+
+
 async def test_an_early_answer_is_dropped_after_a_write_that_the_plan_cannot_see(fuse):
     code = """
     const o = { get sneak() { return globalThis["m" + "cp"].db.set("k", "new"); } };

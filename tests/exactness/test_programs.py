@@ -7,8 +7,10 @@ from collections import Counter
 import pytest
 from hypothesis import HealthCheck, Phase, given, seed, settings
 
-from dagfuse.compiler.build.flow import Flow
+from dagfuse.compiler.ahead import statements
 from dagfuse.engine.calls.early_reads import EarlyReads
+from dagfuse.engine.program import look_ahead
+from dagfuse.policy import Policy
 from tests.exactness.comparison import Difference, open_comparison
 from tests.exactness.programs import programs
 
@@ -24,6 +26,7 @@ def policy():
 @pytest.fixture
 async def comparison(home, database_url, monkeypatch, policy):
     monkeypatch.setenv("DAGFUSE_DATABASE_URL", database_url)
+    monkeypatch.setattr(look_ahead, "_SLOW_SECONDS", 0)
     async with open_comparison(policy) as opened:
         yield opened
 
@@ -65,14 +68,13 @@ def count_calls(monkeypatch, owner, *names):
 
 
 async def test_programs_do_what_they_do_in_plain_deno(comparison, monkeypatch):
-    early_reads = count_calls(monkeypatch, EarlyReads, "_read", "_hand_over")
+    early_reads = count_calls(monkeypatch, EarlyReads, "_hand_over")
 
     outcomes = await check_many(comparison, EXAMPLES, shrink=True)
 
     # Agreement would mean little if the programs did little, or died young.
     provoked = {
         "early reads that were taken": early_reads["_hand_over"],
-        "early reads that went unused": early_reads["_read"] - early_reads["_hand_over"],
         "programs that wrote": sum(bool(outcome["writes"]) for outcome in outcomes),
         "programs that logged": sum(bool(outcome["logs"]) for outcome in outcomes),
     }
@@ -88,15 +90,15 @@ async def test_programs_do_the_same_when_each_write_stops_them_and_they_are_repl
     assert comparison.resumptions > len(outcomes)
 
 
-async def test_it_catches_an_early_answer_that_is_kept_after_a_write(comparison, monkeypatch):
-    monkeypatch.setattr(EarlyReads, "discard", lambda early_reads: None)
+async def test_it_catches_a_call_that_passes_a_write(comparison, monkeypatch):
+    monkeypatch.setattr(Policy, "why_not_overlapped", lambda policy, tool: None)
 
     with pytest.raises(Difference):
         await check_many(comparison, 500, shrink=False)
 
 
-async def test_it_catches_a_read_that_is_planned_across_a_jump(comparison, monkeypatch):
-    monkeypatch.setattr(Flow, "leave", lambda flow, barrier: None)
+async def test_it_catches_a_read_that_is_sent_across_a_jump(comparison, monkeypatch):
+    monkeypatch.setattr(statements, "jumps_out_of", lambda node, text: set())
 
     with pytest.raises(Difference, match=r"(?s)^writes .*tripwire"):
         await check_many(comparison, 500, shrink=False)

@@ -1,11 +1,12 @@
 """A program, the facts about its tools and the options, made into something that can run."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from operator import attrgetter
 from typing import Any
 
+from dagfuse.compiler.ahead.statements import look_ahead_script
 from dagfuse.compiler.build.nodes import CallNode, Node, ToolFacts, ToolPath
 from dagfuse.compiler.build.program import Program
 from dagfuse.compiler.emit.error_messages import printed, without_hooks
@@ -34,6 +35,7 @@ class Plan:
     physical: Dag[PhysicalTask]
     _tasks: Sequence[PhysicalTask | None]
     _decisions: Sequence[Decision]
+    _last_reads: Collection[int]
     _spliced: Spliced
     _table: Mapping[str, Any]
     _tapped: Mapping[str, Syntax]
@@ -90,9 +92,17 @@ class Plan:
     def for_scout(self) -> "Plan":
         """With no hooks but those that let a scout see how the program tests a stand-in."""
         program = self.program.unplanned()
-        instrumenter = Instrumenter(program, plan_overlaps(program, {}, enabled=False), [])
+        instrumenter = Instrumenter(program, [])
         instrumenter.watch_tests()
         return replace(self.without_hooks(), _spliced=instrumenter.script())
+
+    @cached_property
+    def look_ahead_script(self) -> str | None:
+        return look_ahead_script(self.program)
+
+    def may_read_after(self, node: int | None) -> bool:
+        """False for a call that the text shows no read to follow: there is then no use in looking ahead."""
+        return node not in self._last_reads
 
     def cleans_up(self, node: Node) -> bool:
         """Whether a call is in a `catch` or a `finally`, or in a function that is run from one."""
@@ -140,9 +150,8 @@ def build_plan(program: Program, facts: Mapping[ToolPath, ToolFacts], options: O
     physical = physical_dag(blocks, needs, overlaps.leaders, nodes)
     by_index = {node.index: task for task in physical.tasks for node in task.nodes}
     tasks = [by_index.get(node.owner.index) for node in nodes]
-    instrumenter = Instrumenter(program, overlaps, tasks)
+    instrumenter = Instrumenter(program, tasks)
     script = instrumenter.script()
     decisions = fusions + overlaps.decisions
-    return Plan(
-        program, strategy, nodes, logical, physical, tasks, decisions, script, instrumenter.hooks(), instrumenter.tapped
-    )
+    table, tapped, last_reads = instrumenter.hooks(), instrumenter.tapped, overlaps.last_reads
+    return Plan(program, strategy, nodes, logical, physical, tasks, decisions, last_reads, script, table, tapped)

@@ -13,7 +13,7 @@ MEGABYTE = 1 << 20
 
 # Dates and numbers are formatted as they are for the user, and Windows cannot start a process without its root.
 _INHERITED = ("TZ", "LANG", "LC_ALL", "SYSTEMROOT")
-_REALM_FOLDERS = ("realm", "hooks")
+_REALM_FOLDERS = ("realm", "hooks", "ahead")
 
 
 def command(limits: LimitsConfig) -> list[str]:
@@ -57,6 +57,7 @@ def boot_frame(limits: LimitsConfig) -> bytes:
         "toolCalls": limits.tool_calls,
         "logChars": limits.log_chars,
         "valueBytes": limits.tool_result_mb * MEGABYTE,
+        "heapBytes": limits.memory_mb * MEGABYTE,
     }
     return encode(Order.BOOT, {"limits": bounds, "modules": _realm_modules()})
 

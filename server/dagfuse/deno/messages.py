@@ -24,6 +24,9 @@ Derivation = (
 )
 """One step from a value to another: a property of it, a method's or a function's result, or arithmetic."""
 
+Obstacle = Literal["answer", "throw", "timer", "clock", "unused", "repeat", "effort", "unfollowed"]
+"""What a look ahead could not see past."""
+
 untrusted = with_config(ConfigDict(alias_generator=to_camel, strict=True, extra="forbid", allow_inf_nan=False))
 
 
@@ -96,6 +99,21 @@ class TimerFired:
 Event = Resolved | Rejected | TimerFired
 
 
+@dataclass(frozen=True, slots=True)
+class Look:
+    """Asks which calls a waiting program will make next. sandbox/ahead/look.ts says how it finds out."""
+
+    script: str
+    hook_name: str
+    start: Start
+    clock: Sequence[tuple[float, int]]
+    events: Sequence[Event]
+    unanswered: Sequence[int]
+    answers: Sequence[tuple[tuple[str, ...], str, str]]
+    """Of reads that were sent early: the path, the arguments as the look gave them, and the answer."""
+    budget_ms: float
+
+
 @untrusted
 @dataclass(slots=True)
 class Prepared:
@@ -121,12 +139,19 @@ class CallRequest:
 
 @untrusted
 @dataclass(slots=True)
-class Prefetch:
-    """A call that the program is expected to make."""
-
+class UpcomingCall:
     path: ToolPath
-    node: Count
-    args_json: str = ""
+    args_json: str | None
+    """None if it may not be early: an answer decides whether it is made or with what, or it is a repeat."""
+
+
+@untrusted
+@dataclass(slots=True)
+class Sight:
+    """What a look ahead saw."""
+
+    calls: Annotated[list[UpcomingCall], Field(max_length=256)]
+    obstacle: Obstacle | None
 
 
 @untrusted
@@ -173,7 +198,6 @@ class Step:
     state: Literal["gate", "idle", "done", "failed"]
     layer: Count | None = None
     calls: list[CallRequest] = field(default_factory=list)
-    prefetches: list[Prefetch] = field(default_factory=list)
     timers: list[tuple[Count, Milliseconds]] = field(default_factory=list)
     cleared: list[Count] = field(default_factory=list)
     clock: list[tuple[float, Count]] = field(default_factory=list)

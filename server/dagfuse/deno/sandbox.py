@@ -9,7 +9,7 @@ from typing import Generic, TypeVar
 
 from dagfuse.deno import wire
 from dagfuse.deno.logs import LogBuffer
-from dagfuse.deno.messages import Event, Prepared, Rejected, Resolved, StandIn, Start, Step, TimerFired
+from dagfuse.deno.messages import Event, Look, Prepared, Rejected, Resolved, Sight, StandIn, Start, Step, TimerFired
 from dagfuse.deno.process import DenoProcess, Phase
 from dagfuse.deno.wire import Frame, Order, Report, encode
 from dagfuse.errors import RunError
@@ -46,13 +46,12 @@ class Sandbox:
             self._process.catalogue = start.catalogue
             names = {server: list(tools) for server, tools in start.catalogue.items()}
             self._process.tell(encode(Order.CATALOGUE, names))
-        # Math.random gives its state away, so it must share none of it with the key.
-        digest = hashlib.sha512(start.seed.encode()).digest()
+        random_state, random_key = _randomness(start.seed)
         header = {
             "script": start.script,
             "hooks": start.hooks,
-            "randomState": struct.unpack_from("<4i", digest),
-            "randomKey": digest[32:].hex(),
+            "randomState": random_state,
+            "randomKey": random_key,
             "clock": start.clock,
             "openLayers": start.open_layers,
             "scouting": start.scouting and asdict(start.scouting),
@@ -71,12 +70,27 @@ class Sandbox:
                 frame = encode(Order.SUPPOSE, {"id": call_id, "standIns": list(map(_described, stand_ins))}, json)
             case Resolved(call_id, json):
                 frame = encode(Order.RESOLVE, call_id, json)
-            case Rejected(call_id, message, tool, kind, more):
-                properties = dump({"tool": tool, "kind": kind, **(more or {})}).decode()
-                frame = encode(Order.REJECT, {"id": call_id, "message": message}, properties)
+            case Rejected(call_id, message):
+                frame = encode(Order.REJECT, {"id": call_id, "message": message}, _properties_json(event))
             case TimerFired(timer_id, early_ms):
                 frame = encode(Order.FIRE, {"id": timer_id, "earlyMs": early_ms})
         return await self._advance(frame)
+
+    async def look_ahead(self, look: Look) -> Sight:
+        """Leaves the program as it is. No event may be delivered meanwhile."""
+        self._require("idle")
+        header = {
+            "script": look.script,
+            "hookName": look.hook_name,
+            "argsJson": look.start.args_json,
+            "randomState": _randomness(look.start.seed)[0],
+            "clock": look.clock,
+            "events": list(map(_listed, look.events)),
+            "unanswered": look.unanswered,
+            "answers": look.answers,
+            "budgetMs": look.budget_ms,
+        }
+        return await self._ask(encode(Order.LOOK, header), wire.read_sight)
 
     def pin_clock(self, readings: Sequence[tuple[float, int]]) -> None:
         """The program's next readings of the clock are these."""
@@ -113,6 +127,26 @@ class Sandbox:
         if step.state in ("done", "failed"):
             self._process.expect_ready()
         return step
+
+
+def _randomness(seed: str) -> tuple[tuple[int, ...], str]:
+    """The state of Math.random, which gives it away, and so shares none of it with the key for `crypto`."""
+    digest = hashlib.sha512(seed.encode()).digest()
+    return struct.unpack_from("<4i", digest), digest[32:].hex()
+
+
+def _properties_json(error: Rejected) -> str:
+    return dump({"tool": error.tool, "kind": error.kind, **(error.fields or {})}).decode()
+
+
+def _listed(event: Event) -> tuple[object, ...]:
+    match event:
+        case Resolved(call_id, json):
+            return "resolve", call_id, json
+        case Rejected(call_id, message):
+            return "reject", call_id, message, _properties_json(event)
+        case TimerFired(timer_id):
+            return "fire", timer_id
 
 
 def _described(stand_in: StandIn) -> dict[str, object]:

@@ -12,7 +12,7 @@ from typing import NamedTuple, TypeVar
 import orjson
 from pydantic import TypeAdapter, ValidationError
 
-from dagfuse.deno.messages import CallRequest, Prefetch, Prepared, Refusal, Step
+from dagfuse.deno.messages import CallRequest, Prepared, Refusal, Sight, Step
 from dagfuse.jsontext import dump
 
 _PREFIX = struct.Struct("<BII")
@@ -33,6 +33,7 @@ class Order(IntEnum):
     ABANDON = 9
     SUPPOSE = 10
     PIN = 11
+    LOOK = 12
 
 
 class Report(IntEnum):
@@ -43,6 +44,7 @@ class Report(IntEnum):
     STEP = 3
     LOG = 4
     REFUSED = 5
+    SIGHT = 6
 
 
 class Frame(NamedTuple):
@@ -90,6 +92,7 @@ _REPORTS = {int(kind): kind for kind in Report}
 _STEP = TypeAdapter(Step)
 _PREPARED = TypeAdapter(Prepared)
 _REFUSAL = TypeAdapter(Refusal)
+_SIGHT = TypeAdapter(Sight)
 
 
 def read_text(body: bytes) -> str:
@@ -107,8 +110,15 @@ def read_prepared(frame: Frame) -> Prepared:
     return _read_header(frame, Report.PREPARED, _PREPARED)
 
 
+def read_sight(frame: Frame) -> Sight:
+    sight = _read_header(frame, Report.SIGHT, _SIGHT)
+    if not all(call.args_json is None or isinstance(_parse(call.args_json), list) for call in sight.calls):
+        raise WireError("arguments that are not a list")
+    return sight
+
+
 def read_step(frame: Frame, calls_so_far: int) -> Step:
-    """The body is the result, or else a line of arguments for each call and then each prefetch."""
+    """The body is the result, or else a line of arguments for each call."""
     step = _read_header(frame, Report.STEP, _STEP)
     _check_state(step)
     if any(call.id != expected for expected, call in enumerate(step.calls, calls_so_far)):
@@ -120,7 +130,7 @@ def read_step(frame: Frame, calls_so_far: int) -> Step:
         _parse(frame.body)
         step.result_json = read_text(frame.body)
     else:
-        _attach_arguments([*step.calls, *step.prefetches], frame.body)
+        _attach_arguments(step.calls, frame.body)
     return step
 
 
@@ -138,13 +148,13 @@ def _check_state(step: Step) -> None:
     if (
         (step.layer is not None) != (state == "gate")
         or (step.failure is not None) != (state == "failed")
-        or (state != "idle" and (step.calls or step.prefetches or step.timers))
+        or (state != "idle" and (step.calls or step.timers))
         or step.result_json is not None
     ):
         raise WireError(f"fields that do not belong in the state {state}")
 
 
-def _attach_arguments(calls: list[CallRequest | Prefetch], body: bytes) -> None:
+def _attach_arguments(calls: list[CallRequest], body: bytes) -> None:
     lines = body.split(b"\n", len(calls))
     if lines.pop() or len(lines) != len(calls):
         raise WireError("arguments that do not match the calls")
@@ -154,7 +164,7 @@ def _attach_arguments(calls: list[CallRequest | Prefetch], body: bytes) -> None:
         call.args_json = read_text(line)
 
 
-def _parse(text: bytes) -> object:
+def _parse(text: bytes | str) -> object:
     try:
         return orjson.loads(text)
     except orjson.JSONDecodeError:

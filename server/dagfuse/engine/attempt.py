@@ -149,8 +149,10 @@ class Attempt:
             EarlyReads(sender, self._dispatcher, journal, calls, clock, self._tasks),
             rereads,
             calls,
-            config.policy.validate_layers,
-            limits.tool_calls,
+            self._tasks,
+            validates_layers=config.policy.validate_layers,
+            looks_ahead=config.optimization.enable_parallelization and not config.policy.validate_layers,
+            call_limit=limits.tool_calls,
             capability_logs=self._tracer.capability_logs,
         )
 

@@ -2,24 +2,27 @@
 
 import asyncio
 import contextlib
-from collections.abc import Sequence
+from collections.abc import Awaitable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import Any
+from typing import Any, TypeVar
+
+from anyio.abc import TaskGroup
 
 from dagfuse.built_ins import BUILT_INS, BuiltIn
 from dagfuse.compiler import Plan
-from dagfuse.deno import CallRequest, Event, Prefetch, Resolved, Sandbox, Start, Step, TimerFired
+from dagfuse.deno import CallRequest, Event, Resolved, Sandbox, Start, Step, TimerFired
 from dagfuse.engine.approval.gate import Batch, Gate
 from dagfuse.engine.approval.layers import Layers, RunningLoop
 from dagfuse.engine.calls.checking import CheckedCall
 from dagfuse.engine.calls.dispatcher import Dispatcher
 from dagfuse.engine.calls.early_reads import EarlyReads
 from dagfuse.engine.calls.log import CallLog, LoggedCall, parsed
-from dagfuse.engine.journal.call import Call, call_key
+from dagfuse.engine.journal.call import Call
 from dagfuse.engine.journal.entries import Sent
 from dagfuse.engine.journal.replay import Answered
 from dagfuse.engine.journal.rereads import Rereads
+from dagfuse.engine.program.look_ahead import LookAhead, LookParts
 from dagfuse.engine.program.probes import ProbeLog
 from dagfuse.engine.program.runner import ProgramRunner, RunnerParts, Scope
 from dagfuse.errors import RunError
@@ -29,6 +32,8 @@ from dagfuse.store import CapabilityUse
 from dagfuse.upstream import Target
 
 _CAPABILITIES_AT_ONCE = 4
+
+_T = TypeVar("_T")
 
 
 @dataclass(slots=True)
@@ -41,13 +46,18 @@ class ExecutorParts:
     early_reads: EarlyReads
     rereads: Rereads
     log: CallLog
+    tasks: TaskGroup
     validates_layers: bool
+    looks_ahead: bool
     call_limit: int
     call_count: int = 0
     capability_uses: list[CapabilityUse] = field(default_factory=list)
     capability_logs: list[str] = field(default_factory=list)
     capability_turns: dict[int, asyncio.Semaphore] = field(default_factory=dict)
     """By depth, so that a capability never waits for a turn that its caller holds."""
+
+    def calls_left(self) -> int:
+        return self.call_limit - self.call_count
 
 
 class ControlledExecutor(ProgramRunner):
@@ -60,6 +70,8 @@ class ControlledExecutor(ProgramRunner):
         self._layers = Layers(plan, scope, self.probes, live.policy, parts.upstreams, loop)
         self._under_way = asyncio.Event()
         """Set once its first calls have left."""
+        self._look_ahead: LookAhead | None = None
+        self._running_capabilities = 0
 
     async def execute(self, args_json: str) -> Step:
         """The last step of a program that succeeded. Raises RunError or MustWait for any other."""
@@ -74,12 +86,17 @@ class ControlledExecutor(ProgramRunner):
     async def _turn(self, sandbox: Sandbox, event: Start | Event) -> Step:
         live, probes, clock = self._live, self.probes, self._parts.clock
         if isinstance(event, Start):
+            if live.looks_ahead:
+                own = LookParts(live.early_reads, live.log, live.tasks, live.calls_left)
+                self._look_ahead = LookAhead(self._parts, own, self.plan, self._scope.key, sandbox, event)
             # Where nobody has to be asked, the first layer is opened by the message that starts the program.
             probes.start_ms, probes.unfinished_layer = clock.elapsed_ms(), None if live.validates_layers else 0
             step = await sandbox.start(replace(event, open_layers=[] if live.validates_layers else [0]))
         else:
             if isinstance(event, TimerFired):
                 live.early_reads.discard()
+            if self._look_ahead:
+                self._look_ahead.note_event(event)
             probes.spoken_ms = clock.elapsed_ms()
             step = await sandbox.deliver(event)
         while True:
@@ -99,13 +116,16 @@ class ControlledExecutor(ProgramRunner):
         if batch:
             await self._inbox.catch_up()
         if batch := [one for one in batch if not await self._answer_if_built_in(one)]:
-            if len(batch) == 1 and not step.prefetches and self._is_lone_read(batch[0]):
+            if len(batch) == 1 and self._is_lone_read(batch[0]):
                 return await self._read(batch[0])
             await self._send(batch)
-        if step.prefetches:
-            await self._read_ahead(step.prefetches)
         self._under_way.set()
-        return await self._inbox.next(settled=step.settled)
+        return await self._looking_ahead(self._inbox.next(settled=step.settled))
+
+    def _looking_ahead(self, wait: Awaitable[_T]) -> Awaitable[_T]:
+        if self._look_ahead and not self._running_capabilities and self._live.gate.is_open_to_reads:
+            return self._look_ahead.during(wait, self._unanswered)
+        return wait
 
     def _answer(self, event: Answered) -> Event:
         call, answer = self._calls[event.number], super()._answer(event)
@@ -155,7 +175,9 @@ class ControlledExecutor(ProgramRunner):
         assert isinstance(one.found, Target)
         number = self._open(one, None)
         self._live.rereads.earlier_place(self._calls[number])
-        await self._live.dispatcher.read(number, one.found, one.args)
+        if self._look_ahead and not self._live.policy.why_not_overlapped(one.found.tool):
+            self._look_ahead.note_read(number, one.request)
+        await self._looking_ahead(self._live.dispatcher.read(number, one.found, one.args))
         return Answered(one.request.id, number)
 
     async def _send(self, batch: Sequence[CheckedCall]) -> None:
@@ -177,6 +199,8 @@ class ControlledExecutor(ProgramRunner):
                 self._inbox.expect(event)
             elif isinstance(one.found, Target):
                 is_barrier = live.policy.why_not_overlapped(one.found.tool) is not None
+                if self._look_ahead and not is_barrier and not live.early_reads.is_foreseen(one.found, one.args):
+                    self._look_ahead.note_read(number, one.request)
                 answered = live.early_reads.send(number, one.found, one.args, is_barrier=is_barrier)
                 self._inbox.expect(event, answered, live.rereads.earlier_place(call))
             else:
@@ -198,20 +222,17 @@ class ControlledExecutor(ProgramRunner):
             return "a person's yes to the rest of the run"
         return f"a person's answer to row {given.row}" if given.row else "a person's yes"
 
-    async def _read_ahead(self, guesses: Sequence[Prefetch]) -> None:
-        matcher, checked = self._parts.matcher, []
-        for guess in guesses:
-            if (read := await self._parts.checker.check_early_read(guess.path, guess.args_json)) is None:
-                break  # the program will stop there, or no read may cross it
-            if not (matcher.has_candidates and matcher.has_match(call_key(read[0].tool.id, read[1]))):
-                checked.append(read)
-        self._live.early_reads.start(checked, most=self._live.call_limit - self._live.call_count)
-
     async def _start_capability(self, one: CheckedCall, number: int) -> asyncio.Future[None]:
         """Returns once its first calls have left, as a function's would have before the caller goes on."""
         under_way = asyncio.Event()
         answered = self._live.dispatcher.start(number, partial(self._run_capability, one, number, under_way))
-        answered.add_done_callback(lambda _: under_way.set())
+
+        def note_ended(_: object) -> None:
+            self._running_capabilities -= 1
+            under_way.set()
+
+        self._running_capabilities += 1
+        answered.add_done_callback(note_ended)
         await under_way.wait()
         if answered.done():
             answered.result()  # what ends the run must end it before the caller's next call

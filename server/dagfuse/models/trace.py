@@ -52,6 +52,10 @@ class CallRecord(Model):
     read_only: bool = False
     replayed: bool | None = optional()
     unused: bool | None = optional()
+    early: bool | None = optional()
+    """A read that was sent before the program reached it."""
+    why_alone: str | None = optional()
+    """Of a slow read: why no later one was sent while the program waited for it."""
     earlier: bool | None = optional()
     """A write of an earlier attempt that this one did not take over, such as one that was tried again."""
     within: list[str] | None = optional()

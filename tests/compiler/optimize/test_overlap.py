@@ -1,8 +1,12 @@
 import pytest
 
-from tests.compiler.support import plan_of, run_planned
+from tests.compiler.support import plan_of
 
 A, B = "const a = await mcp.read.x(1); void a;", "const b = await mcp.read.x(2); void b;"
+
+
+def overlaps(plan):
+    return any(decision.rule == "overlap" and decision.applied for decision in plan.decisions)
 
 
 def reasons(plan, *, applied):
@@ -10,39 +14,29 @@ def reasons(plan, *, applied):
 
 
 @pytest.mark.parametrize(
-    ("code", "early"),
+    "code",
     [
-        (A + B + "[a, b]", [2]),
-        (f"async () => {{ {A} new Date(a).getDay(); {B} }}", [2]),
-        (A + "const b = await mcp.read.x(a + 1), c = await mcp.read.x(3); b + c", [3]),
-        (f"const t = Date.now(); {A} a instanceof Date; Date.parse(a); {B} performance.now() - t", [2]),
-        (f"{{ const Date = Object; {A} new Date(); {B} }}", [2]),
-        ("let a; a = await mcp.read.x(1); const { b, c } = await mcp.read.x(2); [a, b]", [2]),
-        ("const a = await mcp.read.x(1), b = await mcp.read.x(2); for (;;) break", [2]),
-        (A + "if (a) console.log(a); for (;;) break;" + B, [2]),
-        (A + "const [b, c] = await Promise.all([mcp.read.x(2), mcp.read.x(3)]); b + c", [2, 3]),
-        (A + "const { k } = args, id = k.toUpperCase(); const b = await mcp.read.x(`${id}-${args.l[1] + 1}`)", ["K-3"]),
-        (A + "const b = await mcp.read.x({ ...args, k: args.no?.x ?? args.l.join('') })", [{"k": "12", "l": [1, 2]}]),
-        ("const get = (n) => mcp.read.x(n * 2); const a = await get(1), b = await get(2); a + b", [4]),
-        (
-            "async function get({ k }) { const r = await mcp.read.x(k); return r }" + A + "const b = await get(args)",
-            ["k"],
-        ),
-        (f"async function both() {{ {A} {B} }} await both(); await both(); 0", [2, 2]),
-        ("for (const [, n] of [[0, 5], [0, 6]]) { try { console.log(await mcp.read.x(n)) } catch {} }", [6]),
-        ("const get = async (n) => await mcp.read.x(n); for (const n of args.l) console.log(await get(n))", [2]),
+        A + B + "[a, b]",
+        f"async () => {{ {A} new Date(a).getDay(); {B} }}",
+        f"const t = Date.now(); {A} a instanceof Date; Date.parse(a); {B} performance.now() - t",
+        f"{{ const Date = Object; {A} new Date(); {B} }}",
+        "let a; a = await mcp.read.x(1); const { b, c } = await mcp.read.x(2); [a, b]",
+        A + "if (a) console.log(a); for (;;) break;" + B,
+        A + "const [b, c] = await Promise.all([mcp.read.x(2), mcp.read.x(3)]); b + c",
+        A + "const { k } = args, id = k.toUpperCase(); const b = await mcp.read.x(f(`${id}-${args.l[1] + 1}`))",
+        "const q = {};" + A + "q.id = 2; const b = await mcp.read.x(q)",
+        "const get = (n) => mcp.read.x(n * 2); const a = await get(1), b = await get(2); a + b",
+        "for (const [, n] of [[0, 5], [0, 6]]) { try { console.log(await mcp.read.x(n)) } catch {} }",
+        "const get = async (n) => await mcp.read.x(n); for (const n of args.l) console.log(await get(n))",
+        "for (let page = 1; page < 9; page++) out.push(await mcp.read.x(page))",
+        "const queue = [1]; while (queue.length) { const r = await mcp.read.x(queue.shift()); if (r) continue }",
+        "for (const x of xs) if (x) f(await mcp.read.x(x))",
     ],
 )
-async def test_reads_are_sent_with_the_first(pool, code, early):
-    run = await run_planned(pool, code, {"k": "k", "l": [1, 2]})
-    assert (run.error, run.early) == (None, early)
-    assert run.rounds[0][1]
-
-
-async def test_the_window_holds_eight_reads(pool):
-    code = "for (const n of args.all) { const r = await mcp.read.x(n); console.log(r) }"
-    rounds = (await run_planned(pool, code, {"all": list(range(10))})).rounds
-    assert rounds[:4] == [([0], list(range(1, 8))), ([1], [8]), ([2], [9]), ([3], [])]
+def test_independent_reads_are_said_to_overlap(code):
+    plan = plan_of(code)
+    assert overlaps(plan)
+    assert "waits" not in reasons(plan, applied=False)
 
 
 def test_an_early_read_does_not_pull_forward_what_follows_it():
@@ -76,19 +70,18 @@ def test_an_early_read_does_not_pull_forward_what_follows_it():
         (A + f"if (a) {{ {B} }}", "branch"),
         (A + "const b = a && await mcp.read.x(2)", "branch"),
         (A + "const b = await mcp.read.x(a.id)", "has not come yet"),
-        ("const q = {};" + A + "q.id = 2; const b = await mcp.read.x(q)", "may change"),
-        (A + "const b = await mcp.read.x(f())", "own code"),
+        ("const q = {};" + A + "q.id = a.id; const b = await mcp.read.x(q)", "has not come yet"),
         ("for (const x of xs) { const r = await mcp.read.x(x); if (r) break }", "break"),
         ("for (const x of xs) await mcp.a.b(await mcp.read.x(x))", "may write"),
         ("for (const x of xs) f(await mcp.read.x(1))", "same read"),
-        ("let n = 0; for (const x of xs) n = await mcp.read.x(x, n)", "may change"),
-        ("for (const x of xs) if (x) f(await mcp.read.x(x))", "branch"),
-        ("for (const x in xs) f(await mcp.read.x(x))", "only a for…of"),
+        ("let n = 0; for (const x of xs) n = await mcp.read.x(x, n)", "has not come yet"),
+        ("let more = true, n = 0; while (more) more = (await mcp.read.x(n++)).more", "whether there is another"),
+        ("let n = 0; while (await mcp.read.x(n)) n++", "whether there is another"),
     ],
 )
 def test_barriers(code, reason):
     plan = plan_of(code)
-    assert "recipe" not in plan.script
+    assert not overlaps(plan)
     assert reason in reasons(plan, applied=False)
 
 
@@ -113,9 +106,9 @@ def test_barriers(code, reason):
 def test_no_read_passes_a_reading_of_the_clock(before, reading):
     for code in (f"{A} {reading}; {B}", f"for (const x of xs) {{ {reading}; out.push(await mcp.read.x(x)) }}"):
         plan = plan_of(before + code)
-        assert "recipe" not in plan.script
+        assert not overlaps(plan)
         assert "clock" in reasons(plan, applied=False)
-        assert "recipe" in plan_of(before + code.replace(reading, "")).script
+        assert overlaps(plan_of(before + code.replace(reading, "")))
 
 
 def test_overlap_can_be_turned_off():

@@ -6,7 +6,6 @@ chains.py and loops.py.
 
 from __future__ import annotations
 
-from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from enum import Enum, auto
 
@@ -52,8 +51,6 @@ class StaticStructureBuilder:
         self.quiet = 0
         """Above zero where only tool calls are nodes."""
         self.via: Invocation | None = None
-        self.changes: defaultdict[Symbol, list[int]] = defaultdict(list)
-        """The moments at which each variable is declared, assigned or mutated."""
         self.used: dict[Symbol, None] = {}
         """The variables that the current loop has used."""
         self.tool_promises: set[int] = set()
@@ -128,7 +125,6 @@ class StaticStructureBuilder:
         return self._sources.get(symbol, ())
 
     def write(self, symbol: Symbol, sources: Sources, *, replaces: bool) -> None:
-        self.changes[symbol].append(self.flow.moment)
         earlier, loop = self.read(symbol), self.flow.loop
         if loop and symbol.declared_at < loop.start:
             sources = merged(earlier, (*sources, loop))
@@ -147,19 +143,13 @@ class StaticStructureBuilder:
         first, calls = len(self.flow.nodes), self.flow.calls
         sources = self.visit(value, Use.KEPT)
         if self.flow.calls > calls:
-            used = [self._is_used(target) for target, _ in bound_names(pattern, self.text)[0]]
+            used = [self.ending.uses(target, self.names) for target, _ in bound_names(pattern, self.text)[0]]
             one_call_each = pattern.type == "array_pattern" and self.flow.calls > calls + 1  # as of `Promise.all`
             if not any(used) or (one_call_each and not all(used)):
                 for node in self.flow.nodes[first:]:
                     if isinstance(node, CallNode):
                         node.discarded = True
         return sources
-
-    def _is_used(self, target: Syntax) -> bool:
-        symbol = None if target.child_count else self.names.symbols.get(target.start_byte)
-        if symbol is None or symbol.references > symbol.assignments:
-            return True
-        return symbol.scope is self.names.top and symbol.name in (self.ending.appended, *(self.ending.variables or ()))
 
     def plan_body(self, function: Function, arguments: Sources) -> Sources:
         for parameter in function.parameters:

@@ -3,7 +3,7 @@
 from dagfuse.compiler.build.builder import Rule, StaticStructureBuilder, Use
 from dagfuse.compiler.build.flow import Barrier, Branching, Sources, distinct, merged
 from dagfuse.compiler.operations import OPERATORS, SHORT_CIRCUITS, TIMERS
-from dagfuse.compiler.parse.syntax import FUNCTIONS, LINKS, LITERALS, Syntax, field, parts, unwrap
+from dagfuse.compiler.parse.syntax import FUNCTIONS, LINKS, LITERALS, Syntax, field, is_await, parts, unwrap
 
 
 def _identifier(builder: StaticStructureBuilder, node: Syntax, _: Use) -> Sources:
@@ -139,7 +139,7 @@ def _update(builder: StaticStructureBuilder, node: Syntax, _: Use) -> Sources:
 
 
 def _unary(builder: StaticStructureBuilder, node: Syntax, use: Use) -> Sources:
-    if builder.text.startswith("await", node.start_byte):  # the parser was shown `void`
+    if is_await(node, builder.text):
         return _await(builder, node, use)
     operator, operand = node.children[0].type, field(node, "argument")
     if operator == "delete":

@@ -30,6 +30,9 @@ class Barrier(StrEnum):
     UNPLANNED = "code that the planner does not follow"
 
 
+_WITHIN_A_TURN = (Barrier.CONTINUE, Barrier.LOOP)
+
+
 def merged(first: Sources, second: Sources) -> Sources:
     return tuple(dict.fromkeys(first + second)) if first and second else first or second
 
@@ -103,7 +106,7 @@ class Flow:
 
     def add_call(self, node: CallNode) -> Sources:
         node.certain = self.reachable and not self.branches and not self.guards
-        node.region, node.branches = self._region, self.branches
+        node.region = self._region
         node.barriers, node.awaits = len(self.barriers), self._awaits
         self._barriers_at_call = node.barriers
         self.calls += 1
@@ -162,10 +165,8 @@ class Flow:
         self._frontier, self._anchor, self._flying, self._decision = {}, None, [], None
         self.loop, calls, first = loop, self.calls, len(self.barriers)
         with self.region():
-            loop.branches = self.branches
             yield
-        loop.last_moment = self.moment
-        loop.barrier = self.barriers[first] if len(self.barriers) > first else None
+        loop.barrier = next((one for one in self.barriers[first:] if one not in _WITHIN_A_TURN), None)
         if self.calls > calls:
             self.barriers.append(Barrier.LOOP)
         self._frontier, self._anchor, self._flying, self._decision = outer

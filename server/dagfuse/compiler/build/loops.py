@@ -8,7 +8,7 @@ from dagfuse.compiler.build.builder import Rule, StaticStructureBuilder, Use
 from dagfuse.compiler.build.flow import Barrier, Sources, distinct
 from dagfuse.compiler.build.nodes import LoopNode
 from dagfuse.compiler.parse.syntax import Syntax, field, parts, unwrap
-from dagfuse.compiler.resolve.symbols import Function, Symbol, bound_names
+from dagfuse.compiler.resolve.symbols import Function, Symbol
 
 _COUNTS_THROUGH = re.compile(
     r"\(\s*(?:let|var)\s+([\w$]+)\s*=\s*0\s*;\s*\1\s*<\s*(?P<array>[\w$]+)\.length\s*;\s*(?:\1\+\+|\+\+\1)\s*\)"
@@ -44,6 +44,7 @@ def _planning(
         yield
     outer = [symbol for symbol in builder.used if _exists_after(symbol, loop)]
     loop.variables = tuple(symbol.name for symbol in outer)
+    loop.carried = {symbol: builder.read(symbol) for symbol in builder.used}
     earlier = (node for symbol in outer for node in builder.read(symbol) if node.moment < loop.moment)
     loop.inputs = distinct([*loop.inputs, *earlier])
     used.update(builder.used)
@@ -98,9 +99,6 @@ def _for_in(builder: StaticStructureBuilder, node: Syntax, _: Use) -> Sources:
         if waits:
             flow.barriers.append(Barrier.WAIT)
         builder.bind(target, sources, declares=True)
-        for name, keys in bound_names(target, builder.text)[0]:
-            if not name.child_count and (symbol := builder.names.symbols.get(name.start_byte)):
-                loop.item[symbol] = keys
         builder.visit(field(node, "body"))
     return ()
 

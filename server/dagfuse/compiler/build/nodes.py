@@ -129,8 +129,6 @@ class CallNode(Node):
     discarded: bool = False
     region: int = 0
     """Shared by calls in one branch."""
-    branches: int = 0
-    """How many conditions it is under."""
     barriers: int = 0
     """How many barriers come before it."""
     awaits: int = 0
@@ -153,12 +151,10 @@ class LoopNode(Node):
     """Every node inside it, however deep."""
     variables: tuple[str, ...] = ()
     """The outer variables that it uses, and that are sure to exist when it ends."""
-    item: dict[Symbol, tuple[str | None, ...]] = field(default_factory=dict)
-    """The variables that take each element, with their keys in it."""
-    last_moment: int = 0
-    branches: int = 0
+    carried: dict[Symbol, tuple[Node, ...]] = field(default_factory=dict)
+    """What each of those variables comes from when a turn ends."""
     barrier: str | None = None
-    """The first barrier in its body."""
+    """The first barrier between one turn and the next."""
 
     @property
     def calls(self) -> list[CallNode]:

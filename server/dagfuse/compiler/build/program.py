@@ -30,7 +30,6 @@ class Program:
     """If not, it runs with no hooks, and its tool calls are found as it makes them."""
     nodes: Sequence[Node] = ()
     symbols: Mapping[int, Symbol] = field(default_factory=dict)
-    changes: Mapping[Symbol, Sequence[int]] = field(default_factory=dict)
     barriers: Sequence[Barrier] = ()
     statements: Mapping[int, int] = field(default_factory=dict)
     try_blocks: Sequence[Syntax] = ()
@@ -85,7 +84,6 @@ def analyse(source: Source, javascript: str, source_map: str | None) -> Program:
         planned=True,
         nodes=put_in_plan_order(builder.flow.nodes),
         symbols=names.symbols,
-        changes=dict(builder.changes),
         barriers=builder.flow.barriers,
         statements=builder.statements,
         try_blocks=builder.try_blocks,

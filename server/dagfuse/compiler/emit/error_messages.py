@@ -6,7 +6,7 @@ sandbox/hooks/error_messages.ts does the same for errors that the program catche
 import re
 from collections.abc import Callable
 
-from dagfuse.compiler.parse.syntax import LINKS, LITERALS, Syntax, field, parts, text_of, unwrap
+from dagfuse.compiler.parse.syntax import LINKS, LITERALS, Syntax, field, is_await, parts, text_of, unwrap
 
 _OPAQUE = "(intermediate value)"
 _NOT_ITERABLE = " is not a function or its return value is"
@@ -41,7 +41,7 @@ def printed(node: Syntax, text: str, depth: int = _DEEPEST) -> str:
             return f"(!({inner(left)} ={operator[1:]} {inner(field(node, 'right'))}))"
         flattens = left.type == kind and field(left, "operator").type == operator and operator[0] not in "=<>i"
         return f"({inner(left)[1:-1] if flattens and depth else inner(left)} {operator} {inner(field(node, 'right'))})"
-    if kind == "unary_expression" and not text.startswith("await", node.start_byte):
+    if kind == "unary_expression" and not is_await(node, text):
         operator = node.children[0].type
         return f"({operator}{' ' * operator.isalpha()}{inner(field(node, 'argument'))})"
     if kind == "update_expression":

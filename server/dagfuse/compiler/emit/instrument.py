@@ -8,12 +8,11 @@ from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any
 
-from dagfuse.compiler.build.nodes import CallNode, Invocation, LoopNode, Node, OperationNode
+from dagfuse.compiler.build.nodes import CallNode, Invocation, LoopNode, OperationNode
 from dagfuse.compiler.build.program import Program
 from dagfuse.compiler.emit.scout_hooks import watch_tests
 from dagfuse.compiler.emit.splice import Rank, Wrappers
 from dagfuse.compiler.optimize.dag import PhysicalTask
-from dagfuse.compiler.optimize.overlap import Overlaps
 from dagfuse.compiler.parse.syntax import Syntax, field, parts
 from dagfuse.compiler.parse.text import Spliced
 
@@ -35,8 +34,8 @@ def _variables(loop: LoopNode) -> str:
 
 
 class Instrumenter:
-    def __init__(self, program: Program, overlaps: Overlaps, tasks: Sequence[PhysicalTask | None]) -> None:
-        self._program, self._overlaps, self._hook = program, overlaps, program.hook
+    def __init__(self, program: Program, tasks: Sequence[PhysicalTask | None]) -> None:
+        self._program, self._hook = program, program.hook
         self._wrappers = Wrappers(program.origin.javascript, program.hook)
         self._flags: defaultdict[int, list[OperationNode]] = defaultdict(list)
         self._optional: defaultdict[int, list[OperationNode]] = defaultdict(list)
@@ -143,19 +142,13 @@ class Instrumenter:
             self._specs[last.index] |= spec
             self._tap(last.chain, f"end[{last.index}]", Rank.VALUE)
 
-    def _recipes(self, *senders: Node | Invocation) -> str:
-        """A hook inside a helper is shared by the helper's runs, which may send the same reads."""
-        early = [read for sender in senders for read in self._overlaps.early.get(sender, ())]
-        reads = {(call.end, code): f"{{node:{call.index},recipe:{code}}}" for call, code in early}
-        return f",[{','.join(reads.values())}]" if reads else ""
-
-    def _mark(self, call: Syntax, hook: str, number: int, extra: str, *, whole: bool = True) -> None:
+    def _mark(self, call: Syntax, hook: str, number: int, *, whole: bool = True) -> None:
         """Runs a hook as the last thing before a call is made."""
         opening = f" {self._hook}.{hook}({number},"
         if argument := _last_argument(call):
-            self._wrap(argument, Rank.MARK, opening, f"{extra})")
+            self._wrap(argument, Rank.MARK, opening, ")")
         elif whole:
-            self._tap(call, f"through[{self._throughs}]", Rank.INNERMOST, first=f"{opening}0{extra}),")
+            self._tap(call, f"through[{self._throughs}]", Rank.INNERMOST, first=f"{opening}0),")
             self._throughs += 1
 
     def _call_sites(self) -> None:
@@ -163,14 +156,14 @@ class Instrumenter:
         for number, calls in enumerate(self._sites.values()):
             first = calls[0]
             assert first.syntax
-            self._mark(first.syntax, "site", number, self._recipes(*calls), whole=first.wrappable)
+            self._mark(first.syntax, "site", number, whole=first.wrappable)
             for call in calls:
-                if call.via and (len(calls) > 1 or call.via.chain()[-1] in self._overlaps.early):
+                if call.via and len(calls) > 1:
                     places[place := call.via.chain()[-1]] = None
                     self._specs[call.index]["via"] = place.number
         for place in places:
             if place.call:
-                self._mark(place.call, "via", place.number, self._recipes(place))
+                self._mark(place.call, "via", place.number)
 
     def _loop(self, loop: LoopNode) -> None:
         assert loop.syntax
@@ -196,7 +189,7 @@ class Instrumenter:
             return
         begin = f"{hook}.begin[{index}]({loop.counted if has_calls else ''});"
         if loop.collection and (has_calls or loop.header_waits):
-            self._tap(loop.collection, f"begin[{index}]", Rank.OPERAND, extra=self._recipes(loop))
+            self._tap(loop.collection, f"begin[{index}]", Rank.OPERAND)
             begin = ""
         # A local counter stays in a register; a loop that calls tools can afford a call.
         counter = f"{hook}turns{index}"

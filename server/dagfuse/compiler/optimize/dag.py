@@ -92,7 +92,7 @@ def _arrange(
 
 
 def logical_dag(tasks: Sequence[Node], needs: Mapping[int, set[int]], leaders: Mapping[int, Node]) -> Dag[LogicalTask]:
-    # A recipe may redo an operation that comes after the leader. Logically the read still needs that operation.
+    # A look ahead may redo an operation that comes after the leader. Logically the read still needs that operation.
     independent = {
         task.index: leader
         for task in tasks

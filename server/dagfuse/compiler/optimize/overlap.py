@@ -1,21 +1,21 @@
-"""Which reads are sent early. Each rule gives its reason for holding a read back, or None.
+"""Which reads the text shows to be independent: they share a layer. Each rule gives its reason against that, or None.
 
-A read that is sent early is only a guess: the host hands its answer over if the program really makes that call, and
-nothing that could have changed the answer has happened since.
+What is really sent early is found while the program runs, by looking ahead, which can see more than the text shows.
 """
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 
-from dagfuse.compiler.build.nodes import CallNode, Invocation, LoopNode, Node, ToolFacts, ToolPath
+from dagfuse.compiler.build.nodes import CallNode, LoopNode, Node, ToolFacts, ToolPath
 from dagfuse.compiler.build.program import Program
 from dagfuse.compiler.optimize.decision import Decision
-from dagfuse.compiler.optimize.recipes import DoubtError, Recipe
+from dagfuse.compiler.parse.syntax import Syntax, descendants, text_of
 from dagfuse.compiler.parse.syntax import field as child
-from dagfuse.compiler.parse.syntax import text_of
+from dagfuse.compiler.resolve.symbols import Symbol
 
-_LARGEST_GROUP = 64
 _LEADERS_TRIED = 8
+_MOST_SOURCES = 200
+_NOT_YET = "its arguments need a result that has not come yet"
 
 Facts = Mapping[ToolPath, ToolFacts]
 
@@ -24,8 +24,8 @@ Facts = Mapping[ToolPath, ToolFacts]
 class Overlaps:
     leaders: dict[int, CallNode] = field(default_factory=dict)
     """By the index of a read, the earlier read whose layer it shares."""
-    early: dict[Node | Invocation, list[tuple[CallNode, str]]] = field(default_factory=dict)
-    """By read, helper call or loop, the reads that it sends ahead, each with its recipe."""
+    last_reads: set[int] = field(default_factory=set)
+    """The indexes of the reads that no other can be sent with."""
     decisions: list[Decision] = field(default_factory=list)
 
 
@@ -47,23 +47,30 @@ def _is_read(call: CallNode, facts: Facts) -> bool:
     return call.path is not None and call.path in facts and facts[call.path].read_only
 
 
-def _request(call: CallNode, program: Program, facts: Facts) -> tuple[str, ...]:
-    """The tool, and the arguments as written: its own, and those of the helpers that lead to it."""
-    assert call.path
+def _arguments(call: CallNode) -> list[Syntax]:
+    """Its own, and those of the helpers that lead to it."""
     calls = [call.syntax, *(helper.call for helper in (call.via.chain() if call.via else ()))]
-    written = (text_of(child(each, "arguments"), program.origin.javascript) for each in calls if each)
-    return facts[call.path].id, *written
+    return [child(each, "arguments") for each in calls if each]
 
 
-def _sender(leader: CallNode, call: CallNode) -> CallNode | Invocation | None:
-    """The hook that can send `call` along with `leader`: one in whose scope the recipe makes sense."""
-    if leader.via is None or leader.via is call.via:
-        return leader
-    outermost = leader.via.chain()[-1]
-    if call.via and call.via.chain()[-1] is outermost:
-        return None
-    is_first = outermost.moment + 1 == leader.moment and outermost.barriers == leader.barriers
-    return outermost if is_first and outermost.call else None
+def _request(call: CallNode, program: Program, facts: Facts) -> tuple[str, ...]:
+    assert call.path
+    return facts[call.path].id, *(text_of(listed, program.origin.javascript) for listed in _arguments(call))
+
+
+def _needs_an_answer(sources: Iterable[Node], since: Node) -> bool:
+    """Whether they come from a call that is no earlier than `since`."""
+    pending = list(sources)
+    seen: set[Node] = set()
+    while pending:
+        node = pending.pop()
+        if node.moment < since.moment or node in seen or (node is since and node.kind == "loop"):
+            continue
+        if node.kind == "call" or (isinstance(node, LoopNode) and node.calls) or len(seen) > _MOST_SOURCES:
+            return True
+        seen.add(node)
+        pending += node.inputs
+    return False
 
 
 class _StraightReads:
@@ -76,7 +83,7 @@ class _StraightReads:
         self._previous: CallNode | None = None
         self._last_read: CallNode | None = None
 
-    def add(self, call: CallNode, *, in_window: bool) -> None:
+    def add(self, call: CallNode, *, is_explained: bool) -> None:
         previous, self._previous = self._previous, call
         earlier = self._last_read or previous
         if is_read := _is_read(call, self._facts):
@@ -86,13 +93,13 @@ class _StraightReads:
         if reason:
             self._leaders.clear()
             self._requests.clear()
-        elif previous and not in_window and (reason := self._join(call)) is None:
+        elif previous and not is_explained and (reason := self._join(call)) is None:
             self._requests.add(_request(call, self._program, self._facts))
             return
         if not own:
             self._leaders = [*self._leaders[1 - _LEADERS_TRIED :], call]
             self._requests.add(_request(call, self._program, self._facts))
-        if reason and previous and is_read and not in_window and earlier and earlier.awaits != call.awaits:
+        if reason and previous and is_read and not is_explained and earlier and earlier.awaits != call.awaits:
             self._overlaps.decisions.append(
                 Decision("overlap", (previous, call), False, f"{call.task_id} waits: {reason}")
             )
@@ -101,85 +108,97 @@ class _StraightReads:
         if reason := _immovable(previous, self._facts):
             return f"it may not pass {previous.task_id}, as {reason}"
         if previous.barriers != call.barriers:
-            return f"it may not pass {self._program.barriers[previous.barriers]}"
+            return f"it may not pass {self._program.barriers[previous.barriers]}, unless no answer decides that"
         if _request(call, self._program, self._facts) in self._requests:
             return "it repeats an earlier read, and may be meant to see a change"
         return None
 
     def _join(self, call: CallNode) -> str | None:
-        reason = "it may not leave its branch, loop or function"
+        reason = "it may not leave its branch, loop or function, unless no answer decides whether that runs"
         for leader in self._leaders:
             if leader.region != call.region:
                 continue
             if leader.awaits == call.awaits:  # the program sends them together itself
                 return None
-            if (sender := _sender(leader, call)) is None:
-                continue
-            if len(self._overlaps.early.get(sender, ())) + 1 >= _LARGEST_GROUP:
-                reason = f"{_LARGEST_GROUP} reads are in flight already"
-                continue
-            home = leader.via if sender is leader else None
-            try:
-                recipe = Recipe(self._program, call, range(leader.moment, call.moment), home, {})
-            except DoubtError as doubt:
-                reason = str(doubt)
+            if _needs_an_answer(call.inputs, leader):
+                reason = _NOT_YET
                 continue
             self._overlaps.leaders[call.index] = leader
-            self._overlaps.early.setdefault(sender, []).append((call, recipe.code))
             because = "both only read, and neither needs the other's result"
             self._overlaps.decisions.append(Decision("overlap", (leader, call), True, because))
             return None
         return reason
 
 
-def _no_window(loop: LoopNode, facts: Facts) -> str | None:
-    """Why no read of this loop may be sent before its iteration."""
-    if loop.loop_type != "forOf":
-        return "only a for…of over an array knows its next iterations"
+def _variables(program: Program, code: Iterable[Syntax]) -> Iterator[Symbol]:
+    names = (node for part in code for node in descendants(part) if not node.child_count)
+    return (symbol for name in names if (symbol := program.symbols.get(name.start_byte)))
+
+
+def _carries_an_answer(program: Program, loop: LoopNode, code: Iterable[Syntax]) -> bool:
+    return any(_needs_an_answer(loop.carried.get(symbol, ()), loop) for symbol in _variables(program, code))
+
+
+def _why_in_turns(program: Program, loop: LoopNode, facts: Facts) -> str | None:
+    """Why no read of this loop may be sent before its turn."""
     for call in loop.calls:
         if reason := _immovable(call, facts):
             return f"no read may pass {call.task_id}, as {reason}"
-    return f"no read may pass {loop.barrier}" if loop.barrier else None
+    if loop.barrier:
+        return f"no read may pass {loop.barrier}"
+    test = loop.syntax and loop.syntax.child_by_field_name("condition")
+    if test and (_carries_an_answer(program, loop, [test]) or loop.calls[0].start in range(*test.byte_range)):
+        return "an answer decides whether there is another"
+    return None
 
 
-def _window_recipe(program: Program, loop: LoopNode, call: CallNode) -> str:
-    if call.branches != loop.branches:
-        raise DoubtError("it may not leave its branch")
-    recipe = Recipe(program, call, range(loop.moment, loop.last_moment + 1), None, loop.item)
-    if not recipe.uses_item:
-        raise DoubtError("it is the same read each time, and may be meant to see a change")
-    return recipe.code
+def _why_it_waits(program: Program, loop: LoopNode, call: CallNode) -> str | None:
+    arguments = _arguments(call)
+    if _needs_an_answer(call.inputs, loop) or _carries_an_answer(program, loop, arguments):
+        return _NOT_YET
+    if call.decision and _needs_an_answer(call.decision.inputs, loop):
+        return "an answer decides whether its branch runs"
+    if not any(symbol.scope for symbol in _variables(program, arguments)):
+        return "it is the same read each time, and may be meant to see a change"
+    return None
 
 
-def _plan_window(program: Program, loop: LoopNode, facts: Facts, overlaps: Overlaps) -> None:
+def _loop_decisions(program: Program, loop: LoopNode, facts: Facts) -> Iterator[Decision]:
     reads = [call for call in loop.calls if call.loop is loop and _is_read(call, facts)]
     if not reads or (loop.syntax and loop.syntax.type == "call_expression"):
         return
-    if reason := _no_window(loop, facts):
-        overlaps.decisions.append(Decision("overlap", (loop,), False, f"iterations take turns: {reason}"))
+    if reason := _why_in_turns(program, loop, facts):
+        yield Decision("overlap", (loop,), False, f"iterations take turns: {reason}")
         return
     for call in reads:
-        try:
-            recipe = _window_recipe(program, loop, call)
-        except DoubtError as doubt:
-            overlaps.decisions.append(Decision("overlap", (loop, call), False, f"{call.task_id} waits: {doubt}"))
+        if reason := _why_it_waits(program, loop, call):
+            yield Decision("overlap", (loop, call), False, f"{call.task_id} waits: {reason}")
         else:
-            overlaps.early.setdefault(loop, []).append((call, recipe))
-            because = "the reads of later iterations need only their element, and go 8 at a time"
-            overlaps.decisions.append(Decision("overlap", (loop, call), True, because))
+            yield Decision("overlap", (loop, call), True, "later iterations' reads need no answer, and go 8 at a time")
+
+
+def _last_reads(calls: list[CallNode], facts: Facts) -> set[int]:
+    last = set()
+    for call, following in zip(calls, [*calls[1:], None], strict=True):
+        runs_once = not call.loop and not call.via
+        is_barred = following and following.region == call.region and following.path in facts
+        if runs_once and (not following or (is_barred and _immovable(following, facts))):
+            last.add(call.index)
+    return last
 
 
 def plan_overlaps(program: Program, facts: Facts, *, enabled: bool) -> Overlaps:
     overlaps, calls = Overlaps(), program.calls
-    if not enabled:
+    if not enabled or not calls:
         if reads := tuple(call for call in calls if _is_read(call, facts)):
             overlaps.decisions.append(Decision("overlap", reads, False, "enableParallelization is off"))
         return overlaps
+    overlaps.last_reads = _last_reads(calls, facts)
     for node in program.nodes:
         if isinstance(node, LoopNode):
-            _plan_window(program, node, facts, overlaps)
-    in_windows = {call for reads in overlaps.early.values() for call, _ in reads}
+            overlaps.decisions += _loop_decisions(program, node, facts)
+    explained = {decision.nodes[-1] for decision in overlaps.decisions if decision.applied}
     straight = _StraightReads(program, facts, overlaps)
     for call in calls:
-        straight.add(call, in_window=call in in_windows)
+        straight.add(call, is_explained=call in explained)
     return overlaps

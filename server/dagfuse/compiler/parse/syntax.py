@@ -6,6 +6,7 @@ Python string. Names and literals are always read from the text itself.
 
 import re
 import threading
+from collections.abc import Iterator
 from functools import cache
 
 import tree_sitter_javascript
@@ -149,6 +150,14 @@ def parts(node: Syntax) -> list[Syntax]:
     return children
 
 
+def descendants(node: Syntax) -> Iterator[Syntax]:
+    """The node itself too, in no useful order."""
+    pending = [node]
+    while pending:
+        yield (node := pending.pop())
+        pending += node.named_children
+
+
 def unwrap(node: Syntax) -> Syntax:
     while node.type == "parenthesized_expression":
         node = parts(node)[0]
@@ -163,6 +172,11 @@ def unchain(node: Syntax) -> tuple[Syntax, list[Syntax]]:
         node = node.children[0]
     links.reverse()
     return node, links
+
+
+def is_await(node: Syntax, text: str) -> bool:
+    """The parser may have been shown `void` in its place."""
+    return node.type in ("await_expression", "unary_expression") and text.startswith("await", node.start_byte)
 
 
 def text_of(node: Syntax, text: str) -> str:

@@ -49,6 +49,13 @@ class Ending:
         """An entry that runs once, as the last thing that the program does, is planned like the top level."""
         return self.entry if self.entry and self.runs_once and not self.entry.is_generator else None
 
+    def uses(self, target: Syntax, names: Names) -> bool:
+        """Whether what a pattern puts in this target is ever read, if only as the result."""
+        symbol = None if target.child_count else names.symbols.get(target.start_byte)
+        if symbol is None or symbol.references > symbol.assignments:
+            return True
+        return symbol.scope is names.top and symbol.name in (self.appended, *(self.variables or ()))
+
 
 def find_ending(root: Syntax, names: Names | None, origin: Origin) -> Ending:
     """`names` is None for a tree with errors, of which only a sound last statement is trusted."""

@@ -82,15 +82,21 @@ class CallChecker:
         except RunError:
             return None
 
-    async def check_early_read(self, path: tuple[str, ...], args_json: str) -> tuple[Target, dict[str, Any]] | None:
-        """None unless it may be sent before the program reaches it."""
+    async def check_early_read(
+        self, path: tuple[str, ...], args_json: str | None
+    ) -> tuple[Target, dict[str, Any] | None] | str:
+        """Its tool, and its arguments if they are known. Or else why no read may be sent ahead of this call."""
         found = await self._resolver.resolve(path)
-        if not isinstance(found, Target) or self._policy.why_not_overlapped(found.tool):
-            return None
+        if isinstance(found, RunError):
+            return "the next call names no tool"
+        if not isinstance(found, Target):
+            return f"no read may pass {id_of(found)}, as it is not an upstream's tool"
+        if why_not := self._policy.why_not_overlapped(found.tool):
+            return f"no read may pass {found.tool.id}, as {why_not}"
         try:
-            return found, bind_arguments(found.tool, values_of(args_json))
+            return found, None if args_json is None else bind_arguments(found.tool, values_of(args_json))
         except RunError:
-            return None
+            return f"the next call of {found.tool.id} will be refused"
 
     def _judge(self, request: CallRequest, target: Target, knows_args: bool) -> CheckedCall:
         policy, tool = self._policy, target.tool

@@ -47,6 +47,10 @@ class Dispatcher:
     def is_idle(self) -> bool:
         return not self._under_way
 
+    @property
+    def is_writing(self) -> bool:
+        return bool(self._writes_in_flight)
+
     def send(self, number: int, target: Target, args: dict[str, Any]) -> asyncio.Future[None]:
         """Done when the journal has the call's answer."""
         before = None if self._last_left is None or self._last_left.is_set() else self._last_left

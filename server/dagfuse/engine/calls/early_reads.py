@@ -3,6 +3,7 @@
 import asyncio
 import json
 from collections.abc import Iterable
+from dataclasses import dataclass
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -17,17 +18,32 @@ from dagfuse.engine.journal.entries import Sent
 from dagfuse.engine.journal.journal import Journal
 from dagfuse.upstream import Target, ToolAnswer
 
+AT_ONCE = 8
+_MOST_HELD = 32
+
 _Key = tuple[str, str, str]
 
 
-class _EarlyRead(NamedTuple):
+class ForeseenRead(NamedTuple):
+    target: Target
+    args: dict[str, Any]
+    path: tuple[str, ...]
+    args_json: str
+    """With `path`, the call as the look wrote it."""
+
+
+@dataclass(slots=True)
+class _EarlyRead:
+    read: ForeseenRead
     log_number: int
     start_ms: float
-    task: anyio.TaskHandle[tuple[ToolAnswer, float]]
+    task: anyio.TaskHandle[None] | None = None
+    answer: ToolAnswer | None = None
+    end_ms: float = 0
 
 
 class EarlyReads:
-    """The plan says which reads may overlap. This holds them to the barriers that only a run can see.
+    """A look ahead says which reads are coming. It is not trusted: this holds them to the barriers of the real run.
 
     An early read is journalled only once the program makes it: a later attempt could not tell whether it was fresh.
     """
@@ -41,60 +57,95 @@ class EarlyReads:
         self._log = log
         self._clock = clock
         self._tasks = tasks
-        self._early: dict[_Key, _EarlyRead] = {}
-        self._in_flight: list[tuple[_Key | None, asyncio.Future[None]]] = []
-        """The program's own calls. One that no read may cross has no key."""
+        self._queued: dict[_Key, ForeseenRead] = {}
+        self._held: dict[_Key, _EarlyRead] = {}
+        self._own: dict[asyncio.Future[None], _Key | None] = {}
+        """The program's own calls in flight. One that no read may cross has no key."""
 
     @property
     def is_empty(self) -> bool:
-        return not self._early
+        return not self._held and not self._queued
 
-    def start(self, guesses: Iterable[tuple[Target, dict[str, Any]]], most: int) -> None:
-        self._in_flight = [flight for flight in self._in_flight if not flight[1].done()]
-        busy = {key for key, _ in self._in_flight}
-        if None in busy or not self._sender.may_overlap:
-            return
-        for target, args in guesses:
-            if len(self._early) < most and (key := _key(target, args)) not in busy and key not in self._early:
-                log_number = self._log.add_unused(target.tool.id, args)
-                task = self._tasks.create_task(self._read(log_number, target, args))
-                self._early[key] = _EarlyRead(log_number, self._clock.elapsed_ms(), task)
+    @property
+    def may_start(self) -> bool:
+        is_barred = None in self._own.values() or self._dispatcher.is_writing
+        return self._sender.may_overlap and not is_barred and len(self._own) < AT_ONCE
+
+    def is_foreseen(self, target: Target, args: dict[str, Any]) -> bool:
+        return not self.is_empty and ((key := _key(target, args)) in self._held or key in self._queued)
+
+    def answers(self) -> list[tuple[tuple[str, ...], str, str]]:
+        """Those that have come, for the next look to go by."""
+        answered = ((early.read, early.answer) for early in self._held.values() if early.answer)
+        return [(read.path, read.args_json, answer.json) for read, answer in answered if answer.error is None]
+
+    def foresee(self, reads: Iterable[ForeseenRead]) -> bool:
+        """Takes the place of what was foreseen before. Whether any of them is new."""
+        busy, before = {*self._own.values(), *self._held}, self._queued
+        keyed = ((_key(read.target, read.args), read) for read in reads if self.may_start)
+        self._queued = {key: read for key, read in keyed if key not in busy}
+        has_news = not self._queued.keys() <= before.keys()
+        self._start_more()
+        return has_news
 
     def send(self, number: int, target: Target, args: dict[str, Any], *, is_barrier: bool) -> asyncio.Future[None]:
         """One of the program's own calls: it is given an early read's answer, or else sent."""
         key = None if is_barrier else _key(target, args)
         if key is None:
             self.discard()
-        if key is not None and (early := self._early.pop(key, None)):
-            del self._log.entries[early.log_number]
+        if key is not None and (early := self._held.pop(key, None)):
+            self._log.note_early(number, early.log_number)
             self._journal.record(Sent(number, early.start_ms))
             answered = self._dispatcher.start(number, partial(self._hand_over, early, number, target, args))
         else:
             answered = self._dispatcher.send(number, target, args)
-        self._in_flight.append((key, answered))
+        self._own[answered] = key
+        answered.add_done_callback(self._note_answered)
+        if key is not None and self._queued:
+            self._queued.pop(key, None)
+            self._start_more()
         return answered
 
     def discard(self) -> None:
         """After a write, a timer or a question, an answer from before may be out of date."""
-        for early in self._early.values():
-            early.task.cancel()
-        self._early.clear()
+        for early in self._held.values():
+            if early.task:
+                early.task.cancel()
+        self._held.clear()
+        self._queued.clear()
 
     def note_clock_reading(self) -> None:
-        """One that the plan did not foresee. A program that reads the clock once between its reads will do so again."""
-        if self._early:
+        """One that no look foresaw. A program that reads the clock once between its reads will do so again."""
+        if not self.is_empty:
             self._sender.may_overlap = False
             self.discard()
 
-    async def _read(self, log_number: int, target: Target, args: dict[str, Any]) -> tuple[ToolAnswer, float]:
-        answer = await self._sender.read_early(target, args)
-        self._log.finish_unused(log_number, answer)
-        return answer, self._clock.elapsed_ms()
+    def _note_answered(self, answered: asyncio.Future[None]) -> None:
+        del self._own[answered]
+        self._start_more()
+
+    def _start_more(self) -> None:
+        if not self._queued or not self._sender.may_overlap:
+            return
+        # One place is always the program's own.
+        room = AT_ONCE - max(len(self._own), 1) - sum(early.answer is None for early in self._held.values())
+        for key in list(self._queued)[: max(0, min(room, _MOST_HELD - len(self._held)))]:
+            read = self._queued.pop(key)
+            log_number = self._log.add_unused(read.target.tool.id, read.args)
+            early = self._held[key] = _EarlyRead(read, log_number, self._clock.elapsed_ms())
+            early.task = self._tasks.create_task(self._read(early))
+
+    async def _read(self, early: _EarlyRead) -> None:
+        early.answer = await self._sender.read_early(early.read.target, early.read.args)
+        early.end_ms = self._clock.elapsed_ms()
+        self._log.finish_unused(early.log_number, early.answer)
+        self._start_more()
 
     async def _hand_over(self, early: _EarlyRead, number: int, target: Target, args: dict[str, Any]) -> None:
+        assert early.task
         await early.task.wait()
-        answer, end_ms = early.task.return_value
-        if answer.lost:  # it may have gone down with another early read
+        answer, end_ms = early.answer, early.end_ms
+        if answer is None or answer.lost:  # it may have gone down with another early read
             self._sender.may_overlap = False
             answer, end_ms = await self._sender.read(target, args), self._clock.elapsed_ms()
         self._dispatcher.finish(number, target, args, answer, end_ms)

@@ -25,6 +25,8 @@ class LoggedCall:
     within: list[str]
     taken_over_at_ms: float | None = None
     answer_preview: Any = None
+    was_early: bool = False
+    why_alone: str | None = None
 
 
 class CallLog:
@@ -53,6 +55,16 @@ class CallLog:
         logged = self.entries[call.number]
         if isinstance(logged, LoggedCall) and (len(self.entries) <= _PREVIEWED_ANSWERS or logged.site.loop is None):
             logged.answer_preview = preview(value)
+
+    def note_early(self, number: int, unused_number: int) -> None:
+        """The program has made a read that was sent ahead of it."""
+        del self.entries[unused_number]
+        if isinstance(logged := self.entries[number], LoggedCall):
+            logged.was_early = True
+
+    def note_alone(self, number: int, reason: str | None) -> None:
+        if isinstance(logged := self.entries[number], LoggedCall):
+            logged.why_alone = reason
 
     def add_unused(self, tool: str, args: dict[str, Any]) -> int:
         """A read that is sent ahead of the program, or for a rehearsal."""

@@ -56,6 +56,8 @@ def call_records(state: RunState, log: CallLog, plan: Plan | None) -> list[CallR
                     task_id=task.id if task else None,
                     replayed=entry.taken_over_at_ms is not None or None,
                     within=entry.within or None,
+                    early=entry.was_early or None,
+                    why_alone=entry.why_alone,
                 )
             )
     return records

@@ -1,0 +1,149 @@
+/**
+ * Does to the program's state what skipped code might have done. server/dagfuse/compiler/ahead/effects.py writes the
+ * calls of these functions. A path is a value and the keys that lead on from it, any of which may be unknown.
+ */
+
+import { JUMPED, spend, stop, THROWN, UNSURE } from "./signals.ts";
+import {
+  factsOf,
+  forget,
+  forgetAll,
+  forgetProperty,
+  isBuiltInMethod,
+  isMutating,
+  isUnknown,
+  onUnknownMethod,
+  UNKNOWN,
+} from "./unknowns.ts";
+
+type Effects = () => void;
+type Callable = (...values: unknown[]) => unknown;
+/** Of a statement: whether a jump from inside it leaves more of it undone, or it has a `catch`. */
+type Role = "repeats" | "catches" | "plain";
+
+const { toString } = Function.prototype;
+const MORE_ARGUMENTS = Array(8).fill(UNKNOWN);
+
+export class Skipping {
+  /** While it is set, the program's functions only apply their effects, and a tool call is only noted. */
+  isActive = false;
+  #mayThrow = false;
+  readonly #entered = new Set<Callable>();
+  readonly #hookName: string;
+
+  constructor(hookName: string) {
+    this.#hookName = hookName;
+    onUnknownMethod((values) => this.mayCall(values));
+  }
+
+  skip = (effects: Effects): unknown => {
+    const wasActive = this.isActive;
+    this.isActive = true;
+    try {
+      effects();
+    } catch {
+      stop("unfollowed");
+    } finally {
+      this.isActive = wasActive;
+    }
+    if (wasActive || !this.#mayThrow) return UNKNOWN;
+    this.#mayThrow = false;
+    throw THROWN;
+  };
+
+  /** The handler around each statement. `rest` is what a jump out of it would pass over in its block. */
+  recover = (signal: unknown, role: Role, own: Effects, rest: Effects): void => {
+    const isSkipped = signal === UNSURE || (signal === THROWN && role === "catches");
+    if (!isSkipped && signal !== JUMPED) throw signal;
+    this.skip(() => {
+      if (isSkipped || role === "repeats") own();
+      rest();
+    });
+  };
+
+  /** What a built-in whose work is unknown may do with its arguments. */
+  mayCall(values: unknown[]): void {
+    this.skip(() => {
+      for (const value of values) if (this.#isFollowed(value)) this.#enter(value, UNKNOWN, []);
+    });
+  }
+
+  mayThrow = (): void => void (this.#mayThrow = true);
+
+  catching = (effects: Effects): void => {
+    const before = this.#mayThrow;
+    effects();
+    this.#mayThrow = before;
+  };
+
+  at = (root: unknown, keys: unknown[]): unknown => {
+    const { value, left } = follow(root, keys);
+    return left ? UNKNOWN : value;
+  };
+
+  forget = (root: unknown, keys: unknown[]): void => {
+    forgetAll(follow(root, keys).value);
+  };
+
+  set = (root: unknown, keys: unknown[]): void => {
+    const { value, left } = follow(root, keys.slice(0, -1));
+    const key = keys.at(-1);
+    if (left || typeof value !== "object" || value === null) forgetAll(value);
+    else if (isUnknown(key)) forget(value);
+    else forgetProperty(value, key as PropertyKey);
+  };
+
+  call = (root: unknown, keys: unknown[], values: unknown[]): void => {
+    const { value: receiver, left, owner } = follow(root, keys.slice(0, -1));
+    const name = keys.at(-1);
+    const isFound = !left && !isUnknown(name) && !isUnknown(receiver);
+    const callee = !keys.length ? root : isFound ? Reflect.get(Object(receiver), name as PropertyKey) : UNKNOWN;
+    if (this.#isFollowed(callee)) return this.#enter(callee, receiver, values);
+    if (isUnknown(callee) && (!isBuiltInMethod(name) || this.#isFollowed(receiver))) stop("unfollowed");
+    if (callee === Math.random) stop("unfollowed");
+    if (callee === Object.assign || callee === Object.defineProperty) forget(values[0]);
+    else if (isMutating(name) && left) forgetAll(receiver);
+    else if (isMutating(name)) forget(owner ?? receiver, name as string);
+    this.mayCall([receiver, ...values]); // a function may be the receiver too, of `call` or `apply`
+  };
+
+  /** One of the program's functions, or a tool. */
+  #isFollowed(value: unknown): value is Callable {
+    if (typeof value !== "function" || isUnknown(value)) return false;
+    return isTool(value) || value.name.startsWith("bound ") || toString.call(value).includes(this.#hookName);
+  }
+
+  #enter(callee: Callable, self: unknown, given: unknown[]): void {
+    if (this.#entered.has(callee)) return;
+    spend();
+    this.#entered.add(callee);
+    const values = [...given, ...MORE_ARGUMENTS];
+    try {
+      const isClass = toString.call(callee).startsWith("class");
+      const result = isClass ? Reflect.construct(callee, values) : Reflect.apply(callee, self, values);
+      if (!isUnknown(result) && typeof result?.next === "function") stop("unfollowed"); // a generator has not begun
+    } finally {
+      this.#entered.delete(callee);
+    }
+  }
+}
+
+/** Any name leads on from a path on `mcp`. */
+function isTool(value: object): boolean {
+  return Reflect.get(value, "any name") !== undefined;
+}
+
+/**
+ * Goes as far along a path as is known. `left` says whether keys remain. `owner` is a built-in object on the way, such
+ * as a URL, which changes with its parts.
+ */
+function follow(root: unknown, keys: unknown[]): { value: unknown; left: boolean; owner?: object } {
+  let value = root;
+  let owner: object | undefined;
+  for (const key of keys) {
+    if (isUnknown(key) || (isUnknown(value) && !factsOf(value)!.first)) return { value, left: true };
+    if (key === "searchParams") owner = value as object;
+    value = Reflect.get(Object(value), key as PropertyKey);
+  }
+  return { value, left: false, owner };
+}

@@ -1,0 +1,132 @@
+/** Values that depend on an answer which has not come. Whatever would need the real value throws `UNSURE`. */
+
+import { isArray } from "../realm/intrinsics.ts";
+import { stop, UNSURE } from "./signals.ts";
+
+/** What is known of an unknown all the same. */
+interface Facts {
+  /** The call whose answer it is, or is part of. */
+  call?: number;
+  /** It was one of the program's own objects. */
+  wasObject?: boolean;
+  /** Of a list that can only have grown: the elements that it had. */
+  first?: unknown[];
+  /** Of such a list's length. */
+  atLeast?: number;
+  /** The key that it was found under. */
+  name?: string;
+}
+
+const MUTATING = /^(push|pop|shift|unshift|splice|sort|reverse|fill|copyWithin|add|delete|clear|append|next|set.*)$/;
+const PROTOTYPES = [Array, String, Number, Map, Set, Date, RegExp, Promise, Iterator].map((kind) => kind.prototype);
+/** Enough for an array pattern. A spread asks for more, and is refused. */
+const PATTERN_LENGTH = 16;
+
+const facts = new WeakMap<object, Facts>();
+/** Objects whose values are as they seem, but which may lack a key that they have. */
+const keysInDoubt = new WeakSet<object>();
+let mayCall: (callbacks: unknown[]) => void;
+
+export const UNKNOWN = unknown({});
+
+export function factsOf(value: unknown): Facts | undefined {
+  return facts.get(value as object);
+}
+
+export function isUnknown(value: unknown): boolean {
+  return facts.has(value as object);
+}
+
+export function isInDoubt(value: unknown): boolean {
+  return isUnknown(value) || keysInDoubt.has(value as object);
+}
+
+export function isBuiltInMethod(name: unknown): boolean {
+  for (const prototype of PROTOTYPES) if (typeof name === "string" && name in prototype) return true;
+  return isMutating(name);
+}
+
+export function isMutating(name: unknown): boolean {
+  return typeof name === "string" && MUTATING.test(name);
+}
+
+/** Says what to do with the arguments of a built-in method that is called on an unknown. */
+export function onUnknownMethod(handler: typeof mayCall): void {
+  mayCall = handler;
+}
+
+export function unknown(known: Facts): object {
+  const value: object = new Proxy(function () {}, {
+    get: (_, key) => property(known, key),
+    set: () => (known.first = undefined, true),
+    deleteProperty: () => (known.first = undefined, true),
+    apply(_, self, values) {
+      if (!isBuiltInMethod(known.name)) stop("unfollowed");
+      mayCall(values);
+      return afterMethod(factsOf(self), known.name!);
+    },
+    construct: () => stop("unfollowed"),
+    has: unsure,
+    ownKeys: unsure,
+    defineProperty: unsure,
+    getOwnPropertyDescriptor: unsure,
+  });
+  facts.set(value, known);
+  return value;
+}
+
+/** One of the program's objects becomes unknown, under all of its names. `method` is what may have changed it. */
+export function forget(value: unknown, method?: string): void {
+  if (typeof value !== "object" || value === null || value === Reflect.get(globalThis, "mcp")) return;
+  const known = factsOf(value);
+  if (known) return void (method === "push" || (known.first = undefined));
+  const first = method === "push" && isArray(value) ? value.slice() : undefined;
+  const now = { wasObject: true, first };
+  if (!Reflect.setPrototypeOf(value, unknown(now))) return;
+  for (const key of Reflect.ownKeys(value)) Reflect.deleteProperty(value, key);
+  Reflect.defineProperty(value, "?", { get: unsure, enumerable: true });
+  facts.set(value, now);
+}
+
+/** With all that it holds. */
+export function forgetAll(value: unknown): void {
+  if (typeof value !== "object" || value === null) return;
+  const held = isUnknown(value)
+    ? factsOf(value)!.first ?? []
+    : value instanceof Map || value instanceof Set
+    ? [...value.values()]
+    : Reflect.ownKeys(value).map((key) => Reflect.getOwnPropertyDescriptor(value, key)!.value);
+  forget(value);
+  if (isUnknown(value)) { for (const one of held) forgetAll(one); }
+}
+
+export function forgetProperty(holder: object, key: PropertyKey): void {
+  const isNew = !isUnknown(holder) && !Reflect.getOwnPropertyDescriptor(holder, key);
+  if (isUnknown(holder) || (isArray(holder) && (isNew || key === "length"))) return forget(holder);
+  Reflect.set(holder, key, UNKNOWN);
+  keysInDoubt.add(holder);
+}
+
+function property(known: Facts, key: string | symbol): unknown {
+  const { first, call } = known;
+  if (key === Symbol.iterator) return () => ({ next: pattern(call) });
+  if (typeof key === "symbol" || key === "toJSON") return unsure();
+  if (key === "then") return undefined;
+  if (first && key === "length") return unknown({ atLeast: first.length });
+  return first && (+key) in first ? first[+key] : unknown({ call, name: key });
+}
+
+function afterMethod(receiver: Facts | undefined, name: string): unknown {
+  if (name === "shift" && receiver?.first?.length) return receiver.first.shift();
+  if (receiver && name !== "push" && isMutating(name)) receiver.first = undefined;
+  return UNKNOWN;
+}
+
+function pattern(call: number | undefined): () => IteratorResult<unknown> {
+  let given = 0;
+  return () => given++ < PATTERN_LENGTH ? { done: false, value: unknown({ call }) } : unsure();
+}
+
+function unsure(): never {
+  throw UNSURE;
+}

@@ -1,0 +1,185 @@
+"""What a piece of code may do, written as calls of sandbox/ahead/skipping.ts.
+
+Code that an awaited answer decides on is never run ahead. These calls are made in its place: each variable and object
+that it could have changed becomes unknown, and each function that it could have called is asked for its own effects.
+"""
+
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from dagfuse.compiler.ahead.places import PROPERTIES, Aliasing, Place, changed_targets, method_name, places_of
+from dagfuse.compiler.operations import TIMERS
+from dagfuse.compiler.parse.syntax import (
+    FUNCTION_DECLARATIONS,
+    FUNCTIONS,
+    LITERALS,
+    LOOPS,
+    Syntax,
+    descendants,
+    field,
+    is_await,
+    parts,
+    text_of,
+    unwrap,
+)
+from dagfuse.compiler.resolve.clock import clock_readings
+from dagfuse.compiler.resolve.scopes import Names
+from dagfuse.compiler.resolve.symbols import Symbol, bound_names
+
+OWN_SCOPES = FUNCTIONS | FUNCTION_DECLARATIONS | {"method_definition"}
+
+_UNFOLLOWED = ("yield_expression", "private_property_identifier", "super", "class", "class_declaration")
+_UNFOLLOWED_GLOBALS = ("globalThis", "arguments")
+
+
+@dataclass(frozen=True, slots=True)
+class Context:
+    names: Names
+    aliasing: Aliasing
+    clock_readings: frozenset[int]
+    hook: str
+
+    @classmethod
+    def of(cls, root: Syntax, names: Names, hook: str) -> "Context":
+        return cls(names, Aliasing(root, names), frozenset(clock_readings(names)), hook)
+
+
+def effects_of(context: Context, code: Sequence[Syntax], *, but: Sequence[Syntax] = ()) -> str:
+    """Statements that are valid where `code` stands. Its parts in `but` are left out."""
+    if not code:
+        return ""
+    effects = _Effects(context, range(code[0].start_byte, code[-1].end_byte), {node.id for node in but})
+    for node in code:
+        effects.add(node, is_outermost=True)
+    return effects.written()
+
+
+class _Effects:
+    def __init__(self, context: Context, extent: range, left_out: set[int]) -> None:
+        self._context, self._extent, self._left_out = context, extent, left_out
+        self._symbols, self._text, self._hook = context.names.symbols, context.names.text, context.hook
+        self._unknown = f"{context.hook}.unknown"
+        self._functions = 0
+        # In this order: an alias is followed while it is known, and a key only once it is known to stay as it is.
+        self._exposures: dict[str, None] = {}
+        self._assignments: dict[str, None] = {}
+        self._acts: dict[str, None] = {}
+
+    def written(self) -> str:
+        return "".join((*self._exposures, *self._assignments, *self._acts))
+
+    def add(self, node: Syntax, *, is_outermost: bool = False) -> None:
+        kind = node.type
+        if kind in LITERALS or node.id in self._left_out:
+            return None
+        if kind == "try_statement" and node.child_by_field_name("handler"):
+            return self._try(node)
+        for place in self._context.aliasing.exposed_by(node):
+            self._exposures[self._hook_call("forget", self._path(place))] = None
+        for target in changed_targets(node, self._text):
+            self._change(target)
+        self._add_own(node, is_outermost)
+        self._functions += kind in OWN_SCOPES
+        for child in node.named_children:
+            self.add(child, is_outermost=is_outermost and kind == "lexical_declaration")
+        self._functions -= kind in OWN_SCOPES
+        return None
+
+    def _add_own(self, node: Syntax, is_outermost: bool) -> None:
+        kind = node.type
+        if kind == "variable_declarator":
+            is_var = node.parent is not None and node.parent.type == "variable_declaration"
+            if not self._functions and (is_outermost or is_var):  # any other ends with the skipped code
+                for target, _ in bound_names(field(node, "name"), self._text)[0]:
+                    self._assign(target)
+        elif kind in ("call_expression", "new_expression"):
+            self._call(node)
+        elif kind == "identifier":
+            self._mention(node)
+        elif kind == "throw_statement":
+            self._act("mayThrow")
+        elif kind in _UNFOLLOWED:
+            self._act("stop", '"unfollowed"')
+        elif kind in LOOPS and self._polls(node):
+            self._act("stop", '"repeat"')
+
+    def _try(self, node: Syntax) -> None:
+        body, *clauses = parts(node)
+        outer, self._acts = self._acts, {}
+        self.add(body)
+        caught, self._acts = "".join(self._acts), outer
+        self._act("catching", f"()=>{{{caught}}}")
+        for clause in clauses:
+            self.add(clause)
+
+    def _mention(self, name: Syntax) -> None:
+        symbol = self._symbols.get(name.start_byte)
+        if name.start_byte in self._context.clock_readings:
+            self._act("stop", '"clock"')
+        elif symbol is None or symbol.scope is not None:
+            return
+        elif symbol.name in TIMERS:
+            self._act("stop", '"timer"')
+        elif symbol.name in _UNFOLLOWED_GLOBALS:
+            self._act("stop", '"unfollowed"')
+
+    def _polls(self, loop: Syntax) -> bool:
+        """Whether it waits for a call that is the same each time round."""
+
+        def varies(name: Syntax) -> bool:
+            symbol = self._symbols.get(name.start_byte) if not name.child_count else None
+            if symbol is None or symbol.scope is None:
+                return False
+            is_own = loop.start_byte <= symbol.declared_at < loop.end_byte
+            return is_own or symbol.reassigned or symbol in self._context.aliasing.mutated
+
+        repeated = (part for part in parts(loop) if part != loop.child_by_field_name("right"))
+        waits = (node for part in repeated for node in descendants(part) if is_await(node, self._text))
+        return any(not any(map(varies, descendants(wait))) for wait in waits)
+
+    def _change(self, target: Syntax) -> None:
+        if target.type in PROPERTIES:
+            for place in places_of(target, self._text):
+                self._act("set", self._path(place))
+        elif not target.child_count and self._is_outer(self._symbols.get(target.start_byte)):
+            self._assign(target)
+
+    def _assign(self, name: Syntax) -> None:
+        self._assignments[f"{text_of(name, self._text)}={self._unknown};"] = None
+
+    def _call(self, call: Syntax) -> None:
+        callee = unwrap(parts(call)[0])
+        symbol = self._symbols.get(callee.start_byte) if callee.type == "identifier" else None
+        if callee.type in FUNCTIONS or (symbol and symbol.function and not self._is_outer(symbol)):
+            return  # its body is part of the skipped code
+        listed = call.child_by_field_name("arguments")
+        values = ",".join(map(self._value, parts(listed))) if listed and listed.type == "arguments" else ""
+        name = method_name(call, self._text) if call.type == "call_expression" else None
+        paths = [self._path(place) for place in places_of(callee, self._text)]
+        for path in paths or [f"{self._unknown},[{json.dumps(name) if name else ''}]"]:
+            self._act("call", f"{path},[{values}]")
+
+    def _value(self, node: Syntax) -> str:
+        places = places_of(node, self._text)
+        return f"{self._hook}.at({self._path(places[0])})" if len(places) == 1 else self._unknown
+
+    def _path(self, place: Place) -> str:
+        keys = (json.dumps(key) if isinstance(key, str) else self._name(key) for key in place.keys)
+        return f"{self._name(place.root)},[{','.join(keys)}]"
+
+    def _name(self, node: Syntax | None) -> str:
+        """What a variable or a literal is now, unless the skipped code itself gives it a value."""
+        if node is None:
+            return self._unknown
+        is_outer = node.type == "identifier" and self._is_outer(self._symbols.get(node.start_byte))
+        return text_of(node, self._text) if is_outer or node.type in ("this", "number") else self._unknown
+
+    def _is_outer(self, symbol: Symbol | None) -> bool:
+        return symbol is not None and (symbol.scope is None or symbol.declared_at not in self._extent)
+
+    def _act(self, name: str, arguments: str = "") -> None:
+        self._acts[self._hook_call(name, arguments)] = None
+
+    def _hook_call(self, name: str, arguments: str) -> str:
+        return f"{self._hook}.{name}({arguments});"

@@ -1,0 +1,126 @@
+"""Which objects an expression may stand for, and through which variables a program changes objects."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from dagfuse.compiler.operations import MUTATING_METHODS, SHORT_CIRCUITS
+from dagfuse.compiler.parse.syntax import FUNCTIONS, Syntax, descendants, field, link_key, parts, text_of, unwrap
+from dagfuse.compiler.resolve.scopes import Names
+from dagfuse.compiler.resolve.symbols import Symbol, bound_names
+
+ASSIGNMENTS = ("assignment_expression", "augmented_assignment_expression")
+PROPERTIES = ("member_expression", "subscript_expression")
+
+_GIVE_AN_ELEMENT = ("get", "at", "find", "findLast", "pop", "shift")
+_LIST_THEIR_ARGUMENT = ("Object.values", "Object.entries", "Array.from")
+
+
+class Place(NamedTuple):
+    root: Syntax
+    """A variable, or `this`."""
+    keys: tuple[str | Syntax | None, ...] = ()
+    """A name, the expression that gives one, or None for any."""
+
+    def then(self, key: str | Syntax | None) -> "Place":
+        return Place(self.root, (*self.keys, key))
+
+
+class Binding(NamedTuple):
+    names: list[Symbol]
+    places: list[Place]
+
+
+def places_of(node: Syntax, text: str) -> list[Place]:
+    """None for a value that is new, or whose origin the text does not show."""
+    node = unwrap(node)
+    kind = node.type
+    if kind in ("identifier", "this"):
+        return [Place(node)]
+    if kind in PROPERTIES:
+        key = link_key(node, text) or node.child_by_field_name("index")
+        return [place.then(key) for place in places_of(node.children[0], text)]
+    if kind == "call_expression" and method_name(node, text) in _GIVE_AN_ELEMENT:
+        return [place.then(None) for place in places_of(node.children[0].children[0], text)]
+    if kind == "ternary_expression":
+        return [place for branch in parts(node)[1:] for place in places_of(branch, text)]
+    if kind in ASSIGNMENTS or (kind == "binary_expression" and field(node, "operator").type in SHORT_CIRCUITS):
+        return [place for side in parts(node) for place in places_of(side, text)]
+    return []
+
+
+def method_name(call: Syntax, text: str) -> str | None:
+    callee = call.children[0]
+    return link_key(callee, text) if callee.type in PROPERTIES else None
+
+
+def changed_targets(node: Syntax, text: str) -> list[Syntax]:
+    """The variables and properties that this very node assigns to or deletes."""
+    kind = node.type
+    if kind in ASSIGNMENTS or (kind == "for_in_statement" and not node.child_by_field_name("kind")):
+        return [target for target, _ in bound_names(field(node, "left"), text)[0]]
+    if kind == "update_expression" or (kind == "unary_expression" and node.children[0].type == "delete"):
+        return [unwrap(field(node, "argument"))]
+    return []
+
+
+class Aliasing:
+    """In `const group = groups[kind]; group.push(x)`, not to know `group` is not to know `groups`."""
+
+    def __init__(self, root: Syntax, names: Names) -> None:
+        self._names, self._text = names, names.text
+        self._bindings: dict[int, Binding] = {}
+        self.mutated: set[Symbol] = set()
+        """The variables through which some object is changed."""
+        for node in descendants(root):
+            self._note(node)
+        known = -1
+        while known != (known := len(self.mutated)):
+            for binding in self._bindings.values():
+                if not self.mutated.isdisjoint(binding.names):
+                    self._mutate(binding.places)
+
+    def exposed_by(self, node: Syntax) -> list[Place]:
+        """What the program may change through the variables that this declarator, assignment, loop or call binds."""
+        binding = self._bindings.get(node.id)
+        return binding.places if binding and not self.mutated.isdisjoint(binding.names) else []
+
+    def _note(self, node: Syntax) -> None:
+        kind, text = node.type, self._text
+        for target in changed_targets(node, text):
+            if target.type in PROPERTIES:
+                self._mutate(places_of(target, text))
+        if kind == "variable_declarator" and (value := node.child_by_field_name("value")):
+            self._bind(node, [field(node, "name")], places_of(value, text))
+        elif kind == "assignment_expression":
+            self._bind(node, [field(node, "left")], places_of(field(node, "right"), text))
+        elif kind == "for_in_statement":
+            self._bind(node, [field(node, "left")], list(self._holders(field(node, "right"))))
+        elif kind == "call_expression" and (name := method_name(node, text)):
+            receiver = node.children[0].children[0]
+            if name in MUTATING_METHODS:
+                self._mutate(places_of(receiver, text))
+            callbacks = (self._names.functions[one.id] for one in parts(node.children[-1]) if one.type in FUNCTIONS)
+            if parameters := [parameter for callback in callbacks for parameter in callback.parameters]:
+                self._bind(node, parameters, list(self._holders(receiver)))
+
+    def _holders(self, collection: Syntax) -> Iterator[Place]:
+        """Where its elements come from."""
+        collection = unwrap(collection)
+        if collection.type == "array":
+            for element in parts(collection):
+                yield from self._holders(parts(element)[0] if element.type == "spread_element" else element)
+        elif collection.type != "call_expression" or not method_name(collection, self._text):
+            yield from places_of(collection, self._text)
+        elif text_of(collection.children[0], self._text) in _LIST_THEIR_ARGUMENT:
+            for listed in parts(collection.children[-1])[:1]:
+                yield from self._holders(listed)
+        else:
+            yield from self._holders(collection.children[0].children[0])
+
+    def _bind(self, node: Syntax, patterns: list[Syntax], places: list[Place]) -> None:
+        targets = (target for pattern in patterns for target, _ in bound_names(pattern, self._text)[0])
+        if places and (names := [self._names.symbols[one.start_byte] for one in targets if not one.child_count]):
+            self._bindings[node.id] = Binding(names, places)
+
+    def _mutate(self, places: list[Place]) -> None:
+        self.mutated.update(symbol for place in places if (symbol := self._names.symbols.get(place.root.start_byte)))

@@ -1,0 +1,137 @@
+"""While a read is slow to answer, has the sandbox look ahead for the reads that are sure to follow it."""
+
+import asyncio
+import time
+from collections import Counter
+from collections.abc import Awaitable, Callable, Collection
+from dataclasses import dataclass
+from typing import TypeVar
+
+import anyio
+from anyio.abc import TaskGroup
+
+from dagfuse.compiler import Plan, offload
+from dagfuse.deno import CallRequest, Event, Look, Obstacle, Resolved, Sandbox, Sight, Start
+from dagfuse.engine.calls.early_reads import EarlyReads, ForeseenRead
+from dagfuse.engine.calls.log import CallLog
+from dagfuse.engine.journal.call import call_key
+from dagfuse.engine.program.runner import RunnerParts
+from dagfuse.errors import RunError
+
+_SLOW_SECONDS = 0.004
+_BUDGET_MS = 200
+_MOST_REPLAYED_CHARS = 8_000_000
+_MOST_READS_BETWEEN_LOOKS = 32
+
+_UNDECIDED = "an answer that had not come decides the reads that follow"
+_OBSTACLES: dict[Obstacle, str] = {
+    "answer": _UNDECIDED,
+    "throw": "the program may throw before the next read",
+    "timer": "no read may pass a timer",
+    "clock": "no read may pass a reading of the clock",
+    "unused": "no read may pass one whose result is not used",
+    "repeat": "no read may pass one that repeats, as it may be waiting for a change",
+    "effort": "looking further ahead would take too much time or memory",
+    "unfollowed": "what follows cannot be foreseen without running it",
+}
+
+_T = TypeVar("_T")
+_Site = tuple[int | None, tuple[str, ...]]
+
+
+@dataclass(frozen=True, slots=True)
+class LookParts:
+    early_reads: EarlyReads
+    log: CallLog
+    tasks: TaskGroup
+    calls_left: Callable[[], int]
+
+
+class LookAhead:
+    """For one program. Fast tools pay for no look, and a call whose looks find nothing gets them ever more rarely."""
+
+    def __init__(
+        self, parts: RunnerParts, own: LookParts, plan: Plan, scope: str, sandbox: Sandbox, start: Start
+    ) -> None:
+        self._parts, self._own, self._plan, self._sandbox, self._start = parts, own, plan, sandbox, start
+        self._course = parts.journal.state.courses[scope]
+        self._events: list[Event] = []
+        self._chars = 0
+        self._patience = _SLOW_SECONDS
+        self._misses: Counter[_Site] = Counter()
+        self._to_pass: Counter[_Site] = Counter()
+        self._wanted: tuple[int, CallRequest] | None = None
+        self._looking: anyio.TaskHandle[None] | None = None
+
+    def note_event(self, event: Event) -> None:
+        self._chars += 50 + (len(event.json) if isinstance(event, Resolved) else 0)
+        if self._chars > _MOST_REPLAYED_CHARS:
+            self._events.clear()
+        else:
+            self._events.append(event)
+
+    def note_read(self, number: int, request: CallRequest) -> None:
+        """The program has made a read that was not foreseen."""
+        if self._plan.may_read_after(request.node) and self._chars <= _MOST_REPLAYED_CHARS:
+            site = request.node, request.path
+            if self._to_pass.get(site):
+                self._to_pass[site] -= 1
+            else:
+                self._wanted = number, request
+
+    async def during(self, wait: Awaitable[_T], unanswered: Collection[int]) -> _T:
+        """The sandbox does one thing at a time, so what is waited for is held until a look that has begun is over."""
+        if not self._wanted or self._wanted[1].id not in unanswered:
+            return await wait
+        alarm = asyncio.get_running_loop().call_later(self._patience, self._begin_look, unanswered)
+        try:
+            event = await wait
+            if self._looking:
+                await self._looking.wait()
+            return event
+        finally:
+            alarm.cancel()
+            if self._looking:
+                self._looking.cancel()
+                self._looking = None
+
+    def _begin_look(self, unanswered: Collection[int]) -> None:
+        if self._wanted and self._own.early_reads.may_start:
+            self._looking = self._own.tasks.create_task(self._look(*self._wanted, list(unanswered)))
+            self._wanted = None
+
+    async def _look(self, number: int, request: CallRequest, unanswered: list[int]) -> None:
+        plan, early_reads, began = self._plan, self._own.early_reads, time.perf_counter()
+        sight = Sight([], "unfollowed")
+        if script := await offload(plan.program.origin.javascript, lambda: plan.look_ahead_script):
+            run_so_far = self._start, self._course.clock, self._events, unanswered
+            try:
+                look = Look(script, plan.program.hook, *run_so_far, early_reads.answers(), _BUDGET_MS)
+                sight = await self._sandbox.look_ahead(look)
+            except RunError:
+                return  # the sandbox has ended, which the next event will find
+        reads, why_not = await self._checked(sight)
+        site = request.node, request.path
+        if early_reads.foresee(reads):
+            self._misses[site] = 0
+            return
+        self._own.log.note_alone(number, why_not)
+        self._patience = max(_SLOW_SECONDS, time.perf_counter() - began)
+        self._to_pass[site] = min(2 ** self._misses[site] - 1, _MOST_READS_BETWEEN_LOOKS)
+        self._misses[site] += 1
+
+    async def _checked(self, sight: Sight) -> tuple[list[ForeseenRead], str | None]:
+        """Those that may be sent now, and why there are no more."""
+        matcher = self._parts.matcher
+        reads: list[ForeseenRead] = []
+        why_not = sight.obstacle and _OBSTACLES[sight.obstacle]
+        for call in sight.calls[: self._own.calls_left()]:
+            checked = await self._parts.checker.check_early_read(call.path, call.args_json)
+            if isinstance(checked, str):
+                return reads, checked
+            target, args = checked
+            if args is None or call.args_json is None:
+                why_not = why_not or _UNDECIDED
+            elif not (matcher.has_candidates and matcher.has_match(call_key(target.tool.id, args))):
+                reads.append(ForeseenRead(target, args, call.path, call.args_json))
+        return reads, why_not
