@@ -1,6 +1,8 @@
 """Cuts a JSON value down to a size that a trace can keep."""
 
+import json
 import math
+import re
 from itertools import islice
 from typing import Any
 
@@ -12,6 +14,12 @@ _KEYS = 40
 _DEPTH = 6
 _BUDGET = 2000
 _SAFE_INTEGER = 2**53
+_CUT_MARK = r'… (\(\d+ characters\)|\d+ keys\}|\d+ items\]|\d+ more items)"|"…": "\d+ more keys"'
+
+
+def was_cut(value: Any) -> bool:
+    """Whether it bears a mark that `preview` leaves."""
+    return re.search(_CUT_MARK, json.dumps(value, ensure_ascii=False)) is not None
 
 
 def preview(value: Any) -> Any:

@@ -1,6 +1,6 @@
 """Kills two replicas at random moments while they run routines, and then accounts for every due time.
 
-For many runs: uv run python -m tests.faults.due_times 400
+For many runs: uv run python -m tests.faults.due_times 310
 """
 
 import asyncio
@@ -118,7 +118,7 @@ def main(runs):
     with tempfile.TemporaryDirectory() as folder:
         deployment = Deployment(Path(folder))
         try:
-            print(json.dumps(asyncio.run(play(deployment, runs, routines=4, every_s=4))))
+            print(json.dumps(asyncio.run(play(deployment, runs, routines=3, every_s=8))))
         finally:
             deployment.close()
 

@@ -1,6 +1,8 @@
 """What a person is shown before they approve a routine."""
 
 import json
+import subprocess
+import sys
 
 import pytest
 
@@ -43,6 +45,37 @@ async def test_a_secret_reaches_its_server_and_nothing_that_is_shown(fuse, gatew
     shown += [await fuse.trace(trace.trace_id) for trace in await fuse.traces()]
     assert gateways.recipients() == [secret] and routine.trouble.kind == "failed"
     assert "battery" not in json.dumps([one.camel() for one in shown]) + repr(draft)
+
+
+async def test_a_run_is_copied_whole_or_not_at_all(gateways):
+    fuse = await gateways.open()
+    code, many = "for (const to of args.to) await mcp.mail.send({ to })", [f"{n}@team" for n in range(11)]
+    trace = await fuse.trace((await fuse.execute(code, args={"to": many}, save_as="team:greet")).trace_id)
+    with pytest.raises(DagfuseError, match="whole value"):
+        await fuse.routines.program_of_run(trace.trace_id, trace.args)
+
+    call = await fuse.execute("return await mcp.team.greet(args);", args={"to": many[:2]})
+    program = await fuse.routines.program_of_run(call.trace_id, {"to": many[:2]})
+    draft = await fuse.routines.draft("job", program, allow=[{"tool": "mail:send", "args": {"to": many[:2]}}])
+    assert (len(draft.rehearsal.calls), draft.warnings) == (2, [])
+    assert 'if to is one of "0@team", "1@team".' in allowance_text(draft.allowance)[0]
+
+
+async def test_a_capability_that_a_routine_calls_is_not_unused(gateways):
+    fuse = await gateways.open()
+    name = (await fuse.execute('await mcp.mail.send("a@team")', intent="greet")).capability
+    await add(fuse, f"if (args.greets) await mcp.{name.replace(':', '.')}()")
+    assert await fuse.capabilities.unused() == []
+    await fuse.routines.remove("job")
+    assert [one.name for one in await fuse.capabilities.unused()] == [name]
+
+
+def test_a_program_that_uses_no_routine_imports_none_of_them():
+    code = (
+        "import sys, dagfuse.app, dagfuse.mcp_server.stdio; print([m for m in sys.modules if 'routine' in m.lower()])"
+    )
+    imported = subprocess.check_output([sys.executable, "-c", code], text=True)
+    assert "dagfuse" not in imported and imported.startswith("[")
 
 
 async def test_a_mistake_makes_no_routine(fuse):

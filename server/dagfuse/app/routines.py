@@ -9,6 +9,7 @@ from dagfuse.engine import Engine, Services
 from dagfuse.engine.capabilities.binding import bind_parameters, bound_program
 from dagfuse.errors import DagfuseError, NotFoundError
 from dagfuse.models.routine import Draft, Program, Routine, Trouble
+from dagfuse.previews import was_cut
 from dagfuse.redaction.patterns import MASK
 from dagfuse.routines.drafting import Drafter, check_name, read_allowance
 from dagfuse.routines.schedule import first_due, read_schedule
@@ -17,6 +18,7 @@ from dagfuse.routines.standing import trouble_of, unfinished_run
 from dagfuse.store.routines import Occasion, name_is_taken
 
 _MOST_WARNINGS = 3
+_ONLY_A_CALL = re.compile(r"\s*(?:return )?await mcp\.(\w+)\.(\w+)\(args\);?\s*")
 # A stored program has stars where a secret stood in it.
 _STARRED_OUT = re.compile(r"\*{4,}[\"'`@]|[\"'`=]\*{4,}|Bearer \*{4,}")
 
@@ -43,6 +45,12 @@ class Routines:
 
     async def program_of_run(self, trace_id: str, args: Mapping[str, Any]) -> Program:
         code = (await self._store.traces.get(trace_id)).code
+        if was_cut(args):
+            raise DagfuseError("args has a … where the run's trace cut a long value short. Give the whole value.")
+        if (call := _ONLY_A_CALL.fullmatch(code)) and await self._store.capabilities.get(
+            name := ":".join(call.groups())
+        ):
+            return await self.program_of_capability(name, args)  # called with `args` whole, it would refuse dueAt
         if _STARRED_OUT.search(code):
             raise DagfuseError(
                 "This run's code held a secret, which was not stored. Have the program take it from args, "

@@ -24,8 +24,12 @@ def _rule_text(rule: AllowanceRule) -> str:
 
 def _pattern_text(pattern: Any) -> str:
     match pattern:
+        case [only]:
+            return _pattern_text(only)
+        case list() if all(isinstance(choice, str) and not has_wildcard(choice) for choice in pattern):
+            return f"is one of {', '.join(shown(choice, whole=True) for choice in pattern)}"
         case list():
-            return " or ".join(map(_pattern_text, pattern))
+            return f"({' or '.join(map(_pattern_text, pattern))})"
         case str() if has_wildcard(pattern):
             return f"matches {shown(pattern, whole=True)}"
         case {"under": folder}:

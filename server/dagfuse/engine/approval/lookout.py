@@ -47,7 +47,10 @@ class Lookout:
             return False
         tools, used = self._upstreams.known_tools(), grants.uses()
         if objection := grants.allowance.objection(proposal.calls, tools, self._policy, used):
-            proposal.notes.insert(0, f"The routine {routine.name} needs a person: {objection}.")
+            proposal.notes[:0] = [
+                f"The routine {routine.name} needs a person: {objection}.",
+                "A yes is for this run alone. For later runs, change the routine's allowance.",
+            ]
             return False
         # A loop that no rehearsal can see through is rehearsed ever less often, and not once for each write.
         self._foreseen = self._passed + max(len(proposal.calls), self._passed)
