@@ -2,6 +2,10 @@
 
 import asyncio
 
+import pytest
+
+from dagfuse.engine.journal.entries import Sent, read_page
+from dagfuse.store.journal import JournalWriter
 from tests.support.gateway import ok, writes
 from tests.support.servers import until
 
@@ -16,6 +20,17 @@ async def test_a_server_can_take_writes_together(gateways):
     fuse = await gateways.open(servers={"db": {"concurrentWrites": True}})
     await ok(fuse, "await Promise.all([mcp.db.slow_write(300), mcp.db.slow_write(301)])")
     assert gateways.log.most_at_once() == 2
+
+
+@pytest.mark.parametrize(("server", "commits"), [({"concurrentWrites": True}, 1), ({}, 20)])
+async def test_writes_share_a_commit_only_if_they_are_in_flight_together(gateways, monkeypatch, server, commits):
+    pages, append = [], JournalWriter.append
+    monkeypatch.setattr(
+        JournalWriter, "append", lambda one, page, **more: pages.append(page) or append(one, page, **more)
+    )
+    fuse = await gateways.open(servers={"db": server})
+    await ok(fuse, "await Promise.all(Array.from({ length: 20 }, (_, i) => mcp.db.set(`k${i}`, i)))")
+    assert sum(any(isinstance(entry, Sent) for entry in read_page(page)) for page in pages) == commits
 
 
 async def test_a_read_never_overtakes_a_write_that_is_being_journalled(fuse, gateways):

@@ -58,7 +58,7 @@ _NOBODY = Listener()
 class Turns:
     """What the attempts of one process compete for, beside sandboxes."""
 
-    to_write: Mapping[str, asyncio.Lock]
+    to_write: Mapping[str, asyncio.Semaphore]
     """By server: one that loses parallel writes loses them from any two runs."""
     to_ask: asyncio.Semaphore
     """To keep a sandbox while a person is asked."""

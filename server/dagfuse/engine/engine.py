@@ -47,7 +47,10 @@ class Engine:
         self._on_trace = on_trace
         self._live: dict[str, Attempt] = {}
         self._turns = Turns(
-            {name: asyncio.Lock() for name, server in config.mcp_servers.items() if not server.concurrent_writes},
+            {
+                name: asyncio.Semaphore(server.max_concurrent if server.concurrent_writes else 1)
+                for name, server in config.mcp_servers.items()
+            },
             asyncio.Semaphore(config.limits.concurrent_runs // 2),
             asyncio.Semaphore(max(config.limits.concurrent_runs // 2, 1)),
         )

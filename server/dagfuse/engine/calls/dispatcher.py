@@ -26,6 +26,14 @@ class _Work(NamedTuple):
     ended: asyncio.Future[None]
 
 
+class _Departure(NamedTuple):
+    """Of a call that a later one could overtake. Both are also set when it never will leave."""
+
+    is_next: asyncio.Event
+    """It waits for no server's turn."""
+    has_left: asyncio.Event
+
+
 class Dispatcher:
     def __init__(
         self, sender: Sender, journal: Journal, committer: Committer, log: CallLog, clock: RunClock, tasks: TaskGroup
@@ -39,8 +47,7 @@ class Dispatcher:
         self._tasks = tasks
         self._under_way: dict[int, _Work] = {}
         self._writes_in_flight: set[int] = set()
-        # Set once the latest call has left, or never will. A call that could overtake it waits for that.
-        self._last_left: asyncio.Event | None = None
+        self._last: _Departure | None = None
         self._halt: StorageError | None = None
 
     @property
@@ -53,11 +60,11 @@ class Dispatcher:
 
     def send(self, number: int, target: Target, args: dict[str, Any]) -> asyncio.Future[None]:
         """Done when the journal has the call's answer."""
-        before = None if self._last_left is None or self._last_left.is_set() else self._last_left
+        before = None if self._last is None or self._last.has_left.is_set() else self._last
         if self._calls[number].made.kind == "read" and before is None:
             return self.start(number, partial(self.read, number, target, args))
-        self._last_left = asyncio.Event()
-        return self.start(number, partial(self._send_in_turn, number, target, args, before, self._last_left))
+        self._last = _Departure(asyncio.Event(), asyncio.Event())
+        return self.start(number, partial(self._send_in_turn, number, target, args, before, self._last))
 
     async def read(self, number: int, target: Target, args: dict[str, Any]) -> None:
         self._journal.record(entries.Sent(number, self._clock.elapsed_ms()))
@@ -141,37 +148,57 @@ class Dispatcher:
             await asyncio.wait(ends, timeout=seconds)
 
     async def _send_in_turn(
-        self, number: int, target: Target, args: dict[str, Any], before: asyncio.Event | None, left: asyncio.Event
+        self, number: int, target: Target, args: dict[str, Any], before: _Departure | None, own: _Departure
     ) -> None:
         try:
             if before is not None:
-                await before.wait()
-            if self._halt:
-                raise self._halt  # what follows a call that could not leave must not leave
+                await before.is_next.wait()
             if self._calls[number].made.kind == "read":
-                left.set()
+                own.is_next.set()
+                await self._follow(before)
+                own.has_left.set()
                 await self.read(number, target, args)
             else:
                 async with self._sender.turn_to_write(target):
-                    await self._write(number, target, args, left)
+                    await self._write(number, target, args, before, own)
         finally:
-            left.set()
+            own.is_next.set()
+            own.has_left.set()
 
-    async def _write(self, number: int, target: Target, args: dict[str, Any], left: asyncio.Event) -> None:
+    async def _follow(self, before: _Departure | None) -> None:
+        if before is not None:
+            await before.has_left.wait()
+        if self._halt:
+            raise self._halt  # what follows a call that could not leave must not leave
+
+    async def _write(
+        self, number: int, target: Target, args: dict[str, Any], before: _Departure | None, own: _Departure
+    ) -> None:
+        """Writes that have their turns together share a commit.
+
+        One that waits for a turn gets its own, later: were it journalled as sent now, a crash would leave it in doubt.
+        """
+
         def note_leaving() -> None:
             self._writes_in_flight.add(number)
-            left.set()
+            own.has_left.set()
 
+        await self._follow(None)
         self._journal.record(entries.Sent(number, self._clock.elapsed_ms()))
+        own.is_next.set()
         try:
+            if self._last is not own:
+                await asyncio.sleep(0)  # for those behind it to join
             await self._committer.commit()
+            await self._follow(before)
             answer = await self._sender.write(target, args, note_leaving)
         except BaseException as error:
             if number not in self._writes_in_flight:
                 # The commit may have gone through all the same, so the journal must learn that nothing was sent.
                 self._journal.record(entries.Finished(number, False, "failed", None, "It was not sent.", "storage"))
             if isinstance(error, StorageError):
-                self._halt = StorageError(f"{target.tool.id} was not sent, as it could not be journalled. {error}")
+                reason = f"{target.tool.id} was not sent, as it could not be journalled. {error}"
+                self._halt = self._halt or StorageError(reason)
                 raise self._halt from None
             raise
         self._finish_write(number, target, args, answer)

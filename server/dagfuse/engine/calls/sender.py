@@ -1,7 +1,6 @@
 """One attempt's way to the upstreams: it reports progress, learns the shapes of results, and has writes take turns."""
 
 import asyncio
-import contextlib
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -18,11 +17,11 @@ class Sender:
         upstreams: Upstreams,
         shapes: ResultShapes,
         restarts: RestartWatch,
-        write_turns: Mapping[str, asyncio.Lock],
+        write_turns: Mapping[str, asyncio.Semaphore],
         on_progress: Callable[[], Progress | None],
         ask: AskForm,
     ) -> None:
-        """`write_turns` has the servers that take one write at a time."""
+        """`write_turns` bounds the writes in flight to each server."""
         self._upstreams = upstreams
         self._shapes = shapes
         self._restarts = restarts
@@ -33,8 +32,8 @@ class Sender:
         self._overlapped_servers: set[str] = set()
         self.may_overlap = True
 
-    def turn_to_write(self, target: Target) -> contextlib.AbstractAsyncContextManager[None]:
-        return self._write_turns.get(target.tool.server) or contextlib.nullcontext()
+    def turn_to_write(self, target: Target) -> asyncio.Semaphore:
+        return self._write_turns[target.tool.server]
 
     async def write(self, target: Target, args: dict[str, Any], on_sent: Callable[[], None]) -> ToolAnswer:
         return await self._call(target, args, on_sent)

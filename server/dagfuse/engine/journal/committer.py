@@ -29,6 +29,7 @@ class Committer:
         self._writer = writer
         self._tasks = tasks
         self._running_trace = running_trace
+        self._committed = 0
         self._is_announced = False
         self._is_closed = False
         self._turn = asyncio.Lock()
@@ -37,8 +38,9 @@ class Committer:
     async def commit(self) -> None:
         """The first commit also takes the run's lock, and shows the run as running."""
         self._cancel_delayed()
+        wanted = self._committed + len(self._entries)
         async with self._turn:
-            if not self._is_closed and (self._entries or not self._is_announced):
+            if not self._is_closed and (self._committed < wanted or not self._is_announced):
                 await self._append_all_but_a_page()
                 await self._append(len(self._entries))
 
@@ -97,6 +99,7 @@ class Committer:
         trace = trace or (None if self._is_announced else self._running_trace())
         await self._writer.append(page, trace=trace, question=question)
         self._is_announced = True
+        self._committed += count
         for _ in range(count):
             self._entries.popleft()
 
