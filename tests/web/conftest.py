@@ -61,7 +61,7 @@ async def site(request, home, database_url, tmp_path, monkeypatch):
     servers = {"db": db, "broken": log.server("broken", needs_file=tmp_path / "absent")}
     policy = {"deny": ["db:crash"], "allow": ["db:increment"]} | getattr(request, "param", {}).get("policy", {})
     config = {"mcpServers": servers, "policy": policy, "learning": {"enabled": False}}
-    async with dagfuse.open(config) as fuse, serve_dashboard(fuse) as dashboard:
+    async with dagfuse.open(config, offers_forms=True) as fuse, serve_dashboard(fuse) as dashboard:
         yield Site(fuse, dashboard, log)
 
 

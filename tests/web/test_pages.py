@@ -3,6 +3,7 @@
 import re
 import uuid
 
+from dagfuse.models.server_form import FormAnswer
 from tests.support.servers import until
 from tests.web.conftest import AVERAGE, FAILING, LOOP, SENDING, configured, hidden_fields, text_of, untouched_form
 
@@ -64,6 +65,16 @@ async def test_a_run_shows_its_cards_plan_and_values(site, owner):
     assert (await owner.get(f"/traces/{average.trace_id}/code")).text == AVERAGE
     fused = (await owner.get(f"/api/traces/{average.trace_id}")).json()["task_results"][1]
     assert fused["logical_operations"][0]["tool_id"] == "code:filter"
+
+
+async def test_a_servers_form_is_shown_with_its_answer(site, owner):
+    async def fill(form):
+        return FormAnswer(action="accept", content={"sure": True})
+
+    form = {"message": "Delete <b>it</b>?", "requestedSchema": {"type": "object", "properties": {}}}
+    run = await site.run('await mcp.db.ask_client("elicitation/create", args)', args=form, fill_form=fill)
+    text = text_of(await owner.get(f"/traces/{run.trace_id}")).partition("What servers asked")[2]
+    assert "Delete <b>it</b>? Accepted by callback" in text and "{sure: true}" in text
 
 
 async def test_many_calls_come_a_page_at_a_time(site, owner):
