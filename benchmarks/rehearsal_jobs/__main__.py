@@ -2,8 +2,8 @@
 
     python -m benchmarks.rehearsal_jobs [--show] [BATCH or JOB ...]
 
-The jobs were written by a model from what `discover` shows, and are never mended. Each starts with new servers and
-nothing learned. Needs git, uvx, npx and chromium.
+The jobs were written by a model, and are never changed once they have run. Each starts with new servers and nothing
+learned. Needs git, uvx, npx and chromium.
 """
 
 import argparse
