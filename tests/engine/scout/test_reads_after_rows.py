@@ -66,6 +66,12 @@ async def test_a_loop_that_drains_a_list_is_cut_where_it_repeats(gateways):
     ]
 
 
+async def test_a_loop_whose_repeats_do_not_depend_on_its_reads_is_shown_whole(careful):
+    code = 'for (let i = 0; i < 4; i++) { await mcp.db.increment("n"); console.log(await mcp.db.get("n")) }'
+    (question,) = await approved(careful, code)
+    assert (len(question.calls), question.complete) == (4, True)
+
+
 async def test_a_drain_whose_read_is_never_the_same_is_cut_too(careful):
     reply = await careful.execute('for (let i = 0; await mcp.db.echo(i); i++) await mcp.db.set("k", 0)')
     assert (reply.approval.call_count, reply.approval.complete) == (1, False)

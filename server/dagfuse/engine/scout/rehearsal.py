@@ -40,7 +40,7 @@ _CLOCK_DRIFTS_MS = (34_304_461_001, 1)
 _MOST_UNSURE_READS = 3
 _FAILURE_CHARS = 300
 # With stand-ins for its reads, a loop may never end.
-_MORE_ROWS_IN_DOUBT = 500
+_MORE_ROWS_IN_DOUBT = 200
 _COMPUTES = "the program computes with an answer that is not there yet"
 
 
@@ -115,9 +115,8 @@ class _Rehearsal:
         if trial.outdated and (self._was_wrong or not trial.is_whole):
             if other := await self._try_in_doubt(trial, Change.POSSIBLE):
                 if trial.failure:
-                    self._note_passing_failure(
-                        f"With what {next(iter(trial.outdated.values()))} gives, the program", trial
-                    )
+                    tool = next(iter(trial.outdated.values()))
+                    self._note_passing_failure(f"With what {tool} gives, the program", trial)
                 return other
         elif likely:
             self._notes.append(f"The rehearsal goes by what {likely} gives now, which earlier rows may change.")
@@ -139,13 +138,10 @@ class _Rehearsal:
         """A pass with stand-ins for some reads, if that reaches the end and loses none of `trial`'s rows."""
         limit = None if trial.failure else 3 * len(trial.rows) + _MORE_ROWS_IN_DOUBT
         for flipped in (False, True):
-            other = await self._try(trial.guesses._replace(doubt=doubt, flipped=flipped), limit)
-            # For a failure, a program may make more calls than it would have: those that undo or report it.
-            if (
-                other.is_whole
-                and trial.listed <= other.listed
-                and not (flipped and trial.is_whole and trial.listed < other.listed)
-            ):
+            other = await self._try(trial.guesses._replace(doubt=doubt, drains=trial.repeated, flipped=flipped), limit)
+            # The calls that flipped guesses add are likely those that undo or report a failure.
+            adds_failures = flipped and trial.is_whole and other.listed > trial.listed
+            if other.is_whole and other.listed >= trial.listed and not adds_failures:
                 await self._keep_certain_rows(other)
                 return other if other.is_whole else None
             if other.cut or not other.guessed:

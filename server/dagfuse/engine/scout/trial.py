@@ -1,5 +1,6 @@
 """One pass of a rehearsal through the program: the rows that it finds, and why it stops. No I/O."""
 
+import itertools
 import json
 import random
 from collections import Counter
@@ -37,6 +38,8 @@ class Guesses(NamedTuple):
     """Tools whose failure may only be because an earlier row was not really sent."""
     doubt: Change | None = None
     """A read gets a stand-in if it is at least this sure that earlier rows would change its answer."""
+    drains: bool = False
+    """With real answers the program repeats itself. If it writes for each item that it reads, it would never end."""
 
 
 class _Progress(NamedTuple):
@@ -81,6 +84,8 @@ class Trial:
     """The tool, if `failure` came from one of those."""
     outdated: dict[Change, str] = field(default_factory=dict)
     """The tool of the first read whose real answer was used although earlier rows may change it."""
+    repeated: bool = False
+    """That is why it was cut."""
     guessed: bool = False
     computed: bool = False
     computing_left_s: float = _COMPUTING_S
@@ -184,11 +189,17 @@ class Trial:
         tokens = self.tokens_in(json.dumps(one.args, ensure_ascii=False)) if self._tokens else []
         ways = {token: self._tokens[token] for token in tokens}
         references = {token: (self._stand_ins[call][0], way) for token, (call, way) in ways.items()}
+        if self.guesses.drains and any(self._is_item_read(*source) for source in references.values()):
+            raise CutShort("the program drains a list")
         self._stand_ins[stand_in.call] = len(self.rows), stand_in
         is_listed = one.kind == "write" or one.decision.verdict == "ask"
         self.rows.append(Row(one, references, is_listed, len(self.readings)))
         if self.row_limit is not None and len(self.rows) >= self.row_limit:
             raise CutShort("there is no more to check")
+
+    def _is_item_read(self, index: int, way: Sequence[Derivation]) -> bool:
+        fields = itertools.takewhile(lambda step: step[0] == "get", way)
+        return self.rows[index].call.kind == "read" and any(name.isdigit() for _, name, _ in fields)
 
     def _count_read(self, one: CheckedCall) -> None:
         self._reads += 1
@@ -208,4 +219,5 @@ class Trial:
         if before.rereads < now.rereads or before.different_writes == now.different_writes:
             self._repeats[one.key] += 1
             if not self.expects_repeats or self._repeats[one.key] >= _MOST_REPEATS:
+                self.repeated = True
                 raise CutShort(f"the program reads, and then repeats a call of {one.tool}: the real read may differ")
