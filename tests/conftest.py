@@ -23,6 +23,7 @@ def pytest_configure(config):
     # A background job starts with SIGINT ignored, and the commands that tests interrupt would inherit that.
     signal.signal(signal.SIGINT, signal.default_int_handler)
     os.environ["BROWSER"] = "true"  # or a waiting run would open a page on the desktop of whoever runs the tests
+    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # or each dagfuse that a test starts takes twice as long to import
     folder = Path(tempfile.mkdtemp(prefix="dagfuse-tests-"))
     os.environ[CLUSTER_HOME] = str(folder)
 

@@ -130,7 +130,7 @@ class LimitsConfig(Section):
     result_chars: Count = Field(default=20_000, description="A longer result comes cut; trace has the rest.")
     log_chars: Count = Field(default=8_000, description="Longer logs are cut in the middle.")
     tool_result_mb: Count = Field(default=64, description="The size of one tool's result.")
-    concurrent_runs: Count = Field(default=8, description="Runs at one time.")
+    concurrent_runs: Count = Field(default=16, description="Runs at one time.")
     queued_runs: Count = Field(default=256, description="Runs that may wait for a turn; more are refused.")
     database_connections: Count = Field(default=5, ge=3, description="Connections to PostgreSQL, for each process.")
 

@@ -71,6 +71,12 @@ async def test_a_database_from_each_release_opens_and_its_waiting_run_resumes(ho
         assert (reply.status, reply.result, log.sent()) == ("ok", question.calls[0].args["subject"], ["db:send"])
         assert (await fuse.execute("await mcp.db.average_age()")).result == trace.result
 
+        if dump.stem != "0.1.0":  # which had no saved rules, shared state or routines
+            assert (await fuse.execute('await mcp.db.send({ to: "bo@team.example" })')).status == "ok"
+            assert await fuse.state.get("seen") == ["ada"]
+            routine = await fuse.routines.get("remind")
+            assert (routine.schedule.cron, routine.allowance[0].tool) == ("0 7 * * 1-5", "db:increment")
+
 
 async def test_a_database_that_cannot_hold_every_character_is_refused(home, postgres_url):
     await administer(postgres_url, "CREATE DATABASE latin ENCODING 'LATIN1' TEMPLATE template0")
