@@ -1,5 +1,7 @@
 """Running a capability from its page."""
 
+import re
+
 from playwright.async_api import expect
 
 from dagfuse.models.capability import Parameter
@@ -57,6 +59,21 @@ async def test_a_form_that_is_sent_twice_runs_once(site, owner):
     assert "already started a run" in text_of(second) and first.url.path in second.text
     await site.fuse.resume(first.url.path.rpartition("/")[2])
     assert site.log.sent() == ["db:increment"] * 2
+
+
+async def test_its_runs_are_titled_by_it(site, owner):
+    await site.run('await mcp.db.send({ to: "ada" })', save_as="mail:greet", approve=yes)
+
+    async def titles(path):
+        return re.findall(r'(?:<h1>|<h2>|<a id="run-[^>]*>)<bdi>(.*?)</bdi>', (await owner.get(path)).text)
+
+    address = "/capabilities/mail:greet"
+    await owner.post(address, data=hidden_fields(await owner.get(address)))
+    started = await owner.post(address, data=hidden_fields(await owner.get(address)) | {"start": "true"})
+    await site.fuse.resume(started.url.path.rpartition("/")[2])
+    assert [run.status for run in await site.fuse.traces()] == ["waiting", "rehearsed", "ok"]
+    assert await titles(started.url.path) == await titles("/approvals") == ["mail:greet"]
+    assert (await titles("/"))[:2] == ["mail:greet", "Rehearsal of mail:greet"]
 
 
 def test_only_changed_fields_are_passed_and_a_cleared_default_does_not_return():

@@ -43,13 +43,15 @@ class Decision(Named):
 async def list_page(request: Request) -> Response:
     fuse = fuse_of(request)
     page = page_of(await fuse.waiting(), read_query(request, PageQuery).page, _QUESTIONS_PER_PAGE)
-    runs = {}
+    traces = {}
     for question in page.entries:
-        if question.layer is not None:
-            with contextlib.suppress(NotFoundError):  # a question can be answered without its plan
-                runs[question.trace_id] = RunView(await fuse.trace(question.trace_id), [question])
+        if question.layer is not None or not question.intent:
+            with contextlib.suppress(NotFoundError):  # a question can be answered without its plan or title
+                traces[question.trace_id] = await fuse.trace(question.trace_id)
+    by_layer = (question for question in page.entries if question.layer is not None and question.trace_id in traces)
+    runs = {question.trace_id: RunView(traces[question.trace_id], [question]) for question in by_layer}
     views = await question_views(request, page.entries)
-    return await render(request, "approvals.html", page=page, views=views, runs=runs)
+    return await render(request, "approvals.html", page=page, views=views, traces=traces, runs=runs)
 
 
 async def list_json(request: Request) -> Response:

@@ -17,7 +17,8 @@ _FORM_REMEMBERED = timedelta(days=7)
 
 
 async def rehearse(request: Request, capability: Capability, args: dict[str, Any]) -> Reply:
-    return await fuse_of(request).execute(_program(capability), args=args, rehearse=True)
+    intent = f"Rehearsal of {capability.name}"
+    return await fuse_of(request).execute(_program(capability), intent=intent, args=args, rehearse=True)
 
 
 async def start(request: Request, capability: Capability, args: dict[str, Any], form_id: str) -> str | None:

@@ -72,7 +72,12 @@ def _line_link(request: Request, run: RunView, line: int) -> str:
 
 
 def _title(run: TraceSummary | Question) -> str:
-    return run.intent or f"Run {run.trace_id[-8:]}"
+    """With no intent, a run of one call, such as a capability's page starts, goes by what it calls."""
+    if run.intent:
+        return run.intent
+    if isinstance(run, TraceSummary) and len(path := run.executed_path) == 1 and path[0] in run.tools_used:
+        return path[0]
+    return f"Run {run.trace_id[-8:]}"
 
 
 def _tools(run: TraceSummary) -> list[str]:
