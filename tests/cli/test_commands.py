@@ -13,7 +13,7 @@ import pytest
 from dagfuse.cli.progress import progress_bar
 from tests.conftest import administer
 from tests.support.servers import until
-from tests.support.site import AVERAGE, SEND
+from tests.support.site import AVERAGE, OVERLAPPING, SEND
 
 # A rehearsal cannot know the second address, so it takes two questions.
 UNFORESEEN = 'const a = await mcp.db.send("a@x"); await mcp.db.send([...a.sent].reverse().join(""))'
@@ -181,6 +181,12 @@ def test_traces_are_filtered_and_exported(cli, tmp_path):
     cli("traces", "--tool", "db:query", "export", "--since", "2020-01-01", "-o", tmp_path / "runs.jsonl")
     [exported] = map(json.loads, (tmp_path / "runs.jsonl").read_text().splitlines())
     assert exported == json.loads(cli("traces", good["traceId"], "--json").stdout)
+
+
+def test_a_trace_shows_which_reads_were_early_and_why_one_was_alone(cli):
+    shown = cli("traces", run_json(cli, OVERLAPPING)["traceId"], COLUMNS="200").stdout
+    assert shown.count("done, early") == 1 and "done, alone" in shown
+    assert shown.count("Nothing was sent with db:wait: no read may pass db:increment, as it is not read-only.") == 1
 
 
 def test_a_capability_is_renamed_exported_deleted_and_imported(cli):

@@ -17,6 +17,13 @@ const active = users.filter((u) => u.active);
 const total = active.reduce((sum, u) => sum + u.age, 0);
 return Math.round(total / active.length);
 """
+OVERLAPPING = """const tags = [];
+for (const tag of [1, 2]) tags.push((await mcp.db.wait({ ms: 300, tag })).tag);
+await mcp.db.increment({ key: "n" });
+for (const tag of ["a", "b"]) await mcp.db.increment({ key: (await mcp.db.wait({ ms: 100, tag })).tag });
+return tags;
+"""
+"""Its second read is early, and its third alone."""
 
 
 @dataclass

@@ -5,6 +5,7 @@ import uuid
 
 from dagfuse.models.server_form import FormAnswer
 from tests.support.servers import until
+from tests.support.site import OVERLAPPING
 from tests.web.conftest import AVERAGE, FAILING, LOOP, SENDING, configured, hidden_fields, text_of, untouched_form
 
 
@@ -65,6 +66,12 @@ async def test_a_run_shows_its_cards_plan_and_values(site, owner):
     assert (await owner.get(f"/traces/{average.trace_id}/code")).text == AVERAGE
     fused = (await owner.get(f"/api/traces/{average.trace_id}")).json()["task_results"][1]
     assert fused["logical_operations"][0]["tool_id"] == "code:filter"
+
+
+async def test_a_run_shows_which_reads_were_early_and_why_one_was_alone(site, owner):
+    shown = text_of(await owner.get(f"/traces/{(await site.run(OVERLAPPING)).trace_id}"))
+    assert shown.count("Sent before the program reached it.") == 1
+    assert "Nothing was sent with it: no read may pass db:increment, as it is not read-only." in shown
 
 
 async def test_a_servers_form_is_shown_with_its_answer(site, owner):

@@ -140,7 +140,7 @@ def _outcome(task: TaskResult, state: State) -> Text:
     return shown if state in ("done", "sent") else parts.status(state) + " " + shown
 
 
-def _calls(trace: Trace) -> Table:
+def _calls(trace: Trace) -> RenderableType:
     calls, total = trace.calls, trace.call_count
     rows = parts.table("tool", Column("", no_wrap=True), _time_column(), "outcome", "arguments")
     shown = calls if len(calls) <= _MOST_CALLS else [*calls[: _MOST_CALLS // 2], *calls[-_MOST_CALLS // 2 :]]
@@ -150,7 +150,13 @@ def _calls(trace: Trace) -> Table:
     for call in shown:
         gap = min(int((call.start_ms - begin) / cell_ms), _BAR_CELLS - 1)
         bar = " " * gap + "━" * min(max(1, round(call.duration_ms / cell_ms)), _BAR_CELLS - gap, _BAR_CELLS)
-        flags = {"replayed": call.replayed, "unused": call.unused, "earlier attempt": call.earlier}
+        flags = {
+            "replayed": call.replayed,
+            "early": call.early,
+            "alone": call.why_alone,
+            "unused": call.unused,
+            "earlier attempt": call.earlier,
+        }
         notes = "".join(f", {note}" for note, holds in flags.items() if holds)
         rows.add_row(
             parts.tool(call.tool),
@@ -161,7 +167,8 @@ def _calls(trace: Trace) -> Table:
         )
     if total > len(shown):
         rows.caption = f"{parts.count(total - len(shown), 'call')} in the middle not shown"
-    return rows
+    reasons = (f"Nothing was sent with {call.tool}: {call.why_alone}." for call in calls if call.why_alone)
+    return Group(rows, *(parts.line(reason, "dim", chars=400) for reason in dict.fromkeys(reasons)))
 
 
 def _approvals(records: Sequence[ApprovalRecord]) -> Table:
