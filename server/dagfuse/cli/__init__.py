@@ -1,4 +1,4 @@
-"""The `dagfuse` command. Each subcommand lives in the module of its name, which is imported only when it is used."""
+"""The `dagfuse` command. Each subcommand has a module in `commands/`, which is imported only when it is used."""
 
 import importlib
 import io
@@ -36,7 +36,7 @@ class Commands(click.Group):
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in COMMANDS:
             return None
-        command: click.Command = getattr(importlib.import_module(f"{__name__}.{cmd_name}"), cmd_name)
+        command: click.Command = getattr(importlib.import_module(f"{__name__}.commands.{cmd_name}"), cmd_name)
         return command
 
     def invoke(self, ctx: click.Context) -> object:

@@ -12,11 +12,12 @@ from starlette.routing import Mount
 from starlette.staticfiles import StaticFiles
 
 from dagfuse.errors import DagfuseError, NotFoundError, StorageError
-from dagfuse.web import approvals, capabilities, routines, rules, runs, servers, sign_in, state
+from dagfuse.web import sign_in
 from dagfuse.web.credentials import Credentials
 from dagfuse.web.exchange import problem
 from dagfuse.web.guard import LOOPBACK_HOSTS, Guard
 from dagfuse.web.offers import Offers
+from dagfuse.web.pages import approvals, capabilities, routines, rules, runs, servers, state
 
 if TYPE_CHECKING:
     from dagfuse.app import Dagfuse

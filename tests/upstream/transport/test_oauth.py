@@ -9,7 +9,7 @@ import httpx2
 import pytest
 from click.testing import CliRunner
 
-from dagfuse.cli.login import login
+from dagfuse.cli.commands.login import login
 from dagfuse.config import ServerConfig
 from dagfuse.errors import DagfuseError
 from dagfuse.upstream.transport import oauth

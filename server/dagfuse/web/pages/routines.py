@@ -13,8 +13,8 @@ from starlette.routing import Route
 from dagfuse.errors import DagfuseError, NotFoundError, StorageError
 from dagfuse.models.routine import Program
 from dagfuse.models.rule import AllowanceRule
-from dagfuse.web import own_runs
 from dagfuse.web.exchange import as_json, fuse_of, read_body, read_form, read_query, render, signed
+from dagfuse.web.pages import own_runs
 from dagfuse.web.templating import segment
 from dagfuse.web.views.source import listing
 

@@ -11,9 +11,9 @@ from dagfuse.errors import NotFoundError
 from dagfuse.models.approval import Answer, Question
 from dagfuse.models.rule import Offer
 from dagfuse.questions import WHOLE, struck_rows, word_question
-from dagfuse.web import own_runs
 from dagfuse.web.exchange import as_json, fuse_of, read_body, read_form, read_query, render, signed, wants_json
-from dagfuse.web.runs import question_views, run_page
+from dagfuse.web.pages import own_runs
+from dagfuse.web.pages.runs import question_views, run_page
 from dagfuse.web.templating import environment
 from dagfuse.web.views.paging import page_of
 from dagfuse.web.views.question import ROWS_PER_PAGE

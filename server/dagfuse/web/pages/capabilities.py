@@ -10,9 +10,9 @@ from starlette.routing import Route
 
 from dagfuse.errors import DagfuseError, NotFoundError, StorageError
 from dagfuse.models.capability import Capability
-from dagfuse.web import own_runs
 from dagfuse.web.exchange import as_json, fuse_of, read_body, read_form, read_query, render, wants_json
-from dagfuse.web.runs import RunQuery, find_runs
+from dagfuse.web.pages import own_runs
+from dagfuse.web.pages.runs import RunQuery, find_runs
 from dagfuse.web.templating import segment
 from dagfuse.web.views.parameters import arguments_of, fields_of
 from dagfuse.web.views.question import QuestionView
