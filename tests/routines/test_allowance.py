@@ -62,8 +62,7 @@ async def test_a_loop_that_no_rehearsal_sees_through_runs_up_to_the_count(fuse, 
     code = 'while ((await mcp.db.get("n")).value < (await mcp.db.get("goal")).value) await mcp.db.increment("n")'
     await put(fuse, "n", 0)
     await put(fuse, "goal", 4)
-    draft = await add(fuse, code, allow=[{"tool": "db:increment", "perRun": 200}])
-    assert "part of the way through" in draft.warnings[-1]
+    await add(fuse, code, allow=[{"tool": "db:increment", "perRun": 200}])
     assert (await run(fuse)).status == "ok"
     await fuse.routines.allow("job", [{"tool": "db:increment", "perRun": 3}])
     await put(fuse, "goal", 50)

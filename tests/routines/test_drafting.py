@@ -47,6 +47,12 @@ async def test_a_secret_reaches_its_server_and_nothing_that_is_shown(fuse, gatew
     assert "battery" not in json.dumps([one.camel() for one in shown]) + repr(draft)
 
 
+async def test_a_rehearsal_that_does_not_reach_the_end_is_warned_of(fuse):
+    polling = await add(fuse, 'while (!(await mcp.db.get("go")).value);', "polling")
+    failing = await add(fuse, 'throw new Error("down")', "failing")
+    assert "part of the way through" in polling.warnings[-1] and "rehearsal failed" in failing.warnings[-1]
+
+
 async def test_a_run_is_copied_whole_or_not_at_all(gateways):
     fuse = await gateways.open()
     code, many = "for (const to of args.to) await mcp.mail.send({ to })", [f"{n}@team" for n in range(11)]
