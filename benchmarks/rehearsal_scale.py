@@ -48,7 +48,11 @@ async def seconds_to_ask(fuse: dagfuse.Dagfuse, code: str, size: int) -> tuple[f
 
 async def main(rig: Rig) -> None:
     config = json.loads((rig.home / "config.json").read_text())
-    config |= {"policy": {}, "limits": {"toolCalls": 2 * max(SIZES)}, "learning": {"enabled": False}}
+    config |= {
+        "policy": {},
+        "limits": {"toolCalls": 2 * max(SIZES), "timeoutMs": 900_000},
+        "learning": {"enabled": False},
+    }
     table_row("job", *(f"{size:,} writes" for size in SIZES), header=True)
     async with dagfuse.open(config) as fuse:
         for name, code in JOBS.items():

@@ -167,6 +167,8 @@ class _Rehearsal:
 
     async def _readings_shown(self, trial: Trial) -> list[tuple[str, entries.Readings]]:
         """The readings up to the last row that changes with the clock. Later ones stay real, so writes can be timed."""
+        if trial.ends_with_the_time:
+            return trial.readings[: trial.rows[-1].readings]
         looks, needed = looks_of(trial.rows), 0
         for drift in _CLOCK_DRIFTS_MS if trial.rows and trial.rows[-1].readings else ():
             other = looks_of((await self._try(trial.guesses._replace(drift=drift), len(looks), only_checks=True)).rows)

@@ -3,6 +3,7 @@
 import itertools
 import json
 import random
+import time
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
@@ -112,6 +113,15 @@ class Trial:
     @property
     def listed(self) -> int:
         return sum(row.is_listed for row in self.rows)
+
+    @property
+    def ends_with_the_time(self) -> bool:
+        """The last row plainly holds the last reading before it, so no other pass need find that out."""
+        if not self.rows or not (last := self.rows[-1]).readings:
+            return False
+        ms = int(self.readings[last.readings - 1][1][-1][0])
+        as_text = time.strftime("%Y-%m-%dT%H:%M:%S", time.gmtime(ms // 1000))
+        return any(form in json.dumps(last.call.args) for form in (str(ms), as_text))
 
     def scouting(self) -> Scouting:
         """For the next sandbox, whose tokens must differ from those of the others."""
