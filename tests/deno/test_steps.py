@@ -1,6 +1,5 @@
 """The lock step between host and program."""
 
-
 from dagfuse.compiler import ToolFacts, analyse, build_plan, read_source
 from dagfuse.config.sections import OptimizationConfig
 from dagfuse.deno import Rejected, Resolved, Start, TimerFired

@@ -21,7 +21,8 @@ const xs = [0, 1, 2], out = [], o = { n: 0, l: [1] }, set = new Set(), by = { 0:
 const bump = (n) => { a += n ? 1 : 2; return a }, add = (list, n) => list.push(n);
 class Counter { n = 0; tick() { return ++this.n } }
 const counter = new Counter();
-async function get(n) { const got = await mcp.read.x(["get", n]); if (got.v === 2) return { v: b++, l: [] }; return got }
+async function get(n) { const got = await mcp.read.x(["get", n]);
+  if (got.v === 2) return { v: b++, l: [] }; return got }
 """
 GRAMMAR = {
     "known": ["0", "1", "2", "x", "x", "x + 1"],
