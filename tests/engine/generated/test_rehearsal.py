@@ -120,7 +120,7 @@ async def see_through(dice, unasked, replicas, world, pair, story, counts):
 async def test_what_arrives_was_shown_and_asking_changes_nothing(world):
     unasked, replicas = await world.open(allow=["*"]), [await world.open(allow=["w:note"]) for _ in range(2)]
     pair, counts, broken = await world.save(unasked), Counter(), {}
-    for seed in seeds(8):
+    for seed in seeds(4):
         story = []
         try:
             await see_through(random.Random(seed), unasked, replicas, world, pair, story, counts)

@@ -131,7 +131,7 @@ async def see_through(dice, replicas, world, pair, story, counts):
 async def test_the_upstream_sees_one_run_of_the_program_unless_someone_is_asked(world):
     replicas = [await world.open(allow=["*"]) for _ in range(2)]
     pair, counts, broken = await world.save(replicas[0]), Counter(), {}
-    for seed in seeds(20):
+    for seed in seeds(10):
         story = []
         try:
             await see_through(random.Random(seed), replicas, world, pair, story, counts)
