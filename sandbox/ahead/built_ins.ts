@@ -1,7 +1,7 @@
 /** The built-ins that would take an unknown for an ordinary object, or give up a whole statement for one. */
 
 import { install, NativeProxy } from "../realm/intrinsics.ts";
-import { decided, known } from "./operations.ts";
+import { decided, known, members } from "./operations.ts";
 import { isSignal, stop, THROWN, UNSURE } from "./signals.ts";
 import type { Skipping } from "./skipping.ts";
 import { isInDoubt, isUnknown, UNKNOWN } from "./unknowns.ts";
@@ -35,6 +35,7 @@ export function guardBuiltIns(skipping: Skipping): void {
     return pure(() => apply(native, self, [checked, ...rest]), self, values);
   };
   const keyed: Guard = (native, self, values) => (known(values[0]), apply(native, self, values));
+  const listing: Guard = (native, self) => members(self, apply(native, self, []) as Iterable<unknown>);
 
   guard(globalThis, "String Number Boolean parseInt parseFloat isNaN encodeURIComponent structuredClone", pure);
   guard(JSON, "parse stringify", pure);
@@ -51,6 +52,8 @@ export function guardBuiltIns(skipping: Skipping): void {
   guard(Map.prototype, "has get", pure);
   guard(Set.prototype, "add delete", keyed);
   guard(Map.prototype, "set delete", keyed);
+  guard(Set.prototype, "keys values entries", listing);
+  guard(Map.prototype, "keys values entries", listing);
   guard(Map, "groupBy", () => known(UNKNOWN));
   guard(Promise, "all allSettled", pure);
   guard(Promise.prototype, "then", (native, self, [fulfilled, rejected]) => {

@@ -102,6 +102,7 @@ export class LookAhead {
   }
 
   report(): string {
+    for (const { prototype } of [Object, Array]) Reflect.deleteProperty(prototype, "toJSON"); // the program's own
     return stringify({ calls: this.#upcoming.calls, obstacle: stoppedAt() ?? null } satisfies Sight);
   }
 

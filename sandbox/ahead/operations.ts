@@ -73,7 +73,7 @@ export function enumerated(value: unknown): unknown {
 /** For a `for…of`, whose collection may become unknown on the way. */
 export function elements(collection: unknown): unknown {
   if (factsOf(collection)?.first || isArray(known(collection))) return arrayElements(collection as unknown[]);
-  return collection instanceof Set || collection instanceof Map ? members(collection) : collection;
+  return collection instanceof Set || collection instanceof Map ? members(collection, collection) : collection;
 }
 
 function* arrayElements(array: unknown[]): Generator<unknown> {
@@ -84,8 +84,8 @@ function* arrayElements(array: unknown[]): Generator<unknown> {
   }
 }
 
-function* members(collection: Iterable<unknown>): Generator<unknown> {
-  for (const member of collection) {
+export function* members(collection: unknown, listed: Iterable<unknown>): Generator<unknown> {
+  for (const member of listed) {
     yield member;
     known(collection);
   }

@@ -10,7 +10,7 @@ export const JUMPED = Symbol("jumped");
 export const THROWN = Symbol("thrown");
 export const STOPPED = Symbol("stopped");
 
-const STEPS_PER_READING = 64;
+const STEPS_PER_READING = 8;
 
 let obstacle: Obstacle | undefined;
 let steps = 0;

@@ -100,7 +100,9 @@ export class Skipping {
     const callee = !keys.length ? root : isFound ? Reflect.get(Object(receiver), name as PropertyKey) : UNKNOWN;
     if (this.#isFollowed(callee)) return this.#enter(callee, receiver, values);
     if (isUnknown(callee) && (!isBuiltInMethod(name) || this.#isFollowed(receiver))) stop("unfollowed");
-    if (callee === Math.random) stop("unfollowed");
+    if (callee === Math.random || settlesAPromise(callee)) stop("unfollowed");
+    if (callee === Promise.reject) this.mayThrow();
+    if (typeof receiver === "function" && isMutating(keys.at(-2))) forget(values[0]); // `[].push.apply(list, more)`
     if (callee === Object.assign || callee === Object.defineProperty) forget(values[0]);
     else if (isMutating(name) && left) forgetAll(receiver);
     else if (isMutating(name)) forget(owner ?? receiver, name as string);
@@ -126,6 +128,12 @@ export class Skipping {
       this.#entered.delete(callee);
     }
   }
+}
+
+/** The `resolve` and `reject` of a promise are the built-in functions that have no name. */
+function settlesAPromise(callee: unknown): boolean {
+  if (typeof callee !== "function" || isUnknown(callee)) return false;
+  return callee.name === "" && toString.call(callee).endsWith("[native code] }");
 }
 
 /** Any name leads on from a path on `mcp`. */

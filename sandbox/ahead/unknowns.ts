@@ -18,7 +18,8 @@ interface Facts {
 }
 
 const MUTATING = /^(push|pop|shift|unshift|splice|sort|reverse|fill|copyWithin|add|delete|clear|append|next|set.*)$/;
-const PROTOTYPES = [Array, String, Number, Map, Set, Date, RegExp, Promise, Iterator].map((kind) => kind.prototype);
+const KINDS = [Array, String, Number, Map, Set, Date, RegExp, Promise, Iterator, Uint8Array, Intl.NumberFormat];
+const PROTOTYPES = [...KINDS.map((kind) => kind.prototype), { encode: true, decode: true }];
 /** Enough for an array pattern. A spread asks for more, and is refused. */
 const PATTERN_LENGTH = 16;
 

@@ -6,7 +6,7 @@
 import { stripTypeScriptTypes } from "node:module";
 
 const IMPORT = /^import\s*\{([^}]*)\}\s*from\s*"([^"]+)";/gm;
-const EXPORT = /^export\s+((?:async function|function|class|const)\s+(\w+))/gm;
+const EXPORT = /^export\s+((?:async function|function\*?|class|const)\s+(\w+))/gm;
 
 const stripped = new Map<string, string>();
 

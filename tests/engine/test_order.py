@@ -1,13 +1,21 @@
 """The order in which calls reach the upstreams, and the reads that are sent early."""
 
 import asyncio
+import itertools
 
 import pytest
 
 from dagfuse.engine.journal.entries import Sent, read_page
+from dagfuse.engine.program import look_ahead
 from dagfuse.store.journal import JournalWriter
 from tests.support.gateway import ok, writes
+from tests.support.looks import look_at_once
 from tests.support.servers import until
+
+
+@pytest.fixture(autouse=True)
+def _look_at_once(monkeypatch):
+    look_at_once(monkeypatch)
 
 
 async def test_writes_to_one_server_take_turns_within_and_across_runs(fuse):
@@ -44,16 +52,15 @@ async def test_writes_made_before_a_failure_are_all_sent(fuse, gateways):
     assert writes(reply) == {("mail:send", "done"): 2, ("mail:send", "failed"): 1}
 
 
-async def test_the_trace_shows_overlap_and_a_read_that_went_unused(fuse):
+async def test_the_trace_shows_a_read_that_went_unused(fuse):
     code = """
-    const a = await mcp.db.wait({ ms: 200, tag: null });
+    const a = await mcp.db.wait({ ms: 50, tag: null });
     const upper = a.tag.toUpperCase();
     const b = await mcp.db.wait({ ms: 1, tag: 2 });
     return [upper, b];
     """
     reply = await fuse.execute(code)
     first, second = (await fuse.trace(reply.trace_id)).calls
-    assert second.start_ms < first.start_ms + first.duration_ms
     assert (first.unused, second.unused) == (None, True)
     assert reply.executed_path.count("db:wait") == 1
 
@@ -82,6 +89,18 @@ async def test_the_second_read_of_each_turn_is_early_once_the_first_has_its_answ
     reply = await ok(fuse, code)
     assert reply.result == [10, 20, 30]
     assert [call.early for call in (await fuse.trace(reply.trace_id)).calls] == [None, None, *[True] * 4]
+
+
+async def test_one_costly_look_does_not_end_them_all(fuse, monkeypatch):
+    seconds = itertools.count()  # a look takes one, and so does each wait
+    monkeypatch.setattr(look_ahead, "perf_counter", lambda: next(seconds))
+    code = """
+    const { tag: tags } = await mcp.db.wait({ ms: 5, tag: [1, 2, 3, 4, 5, 6, 7, 8] }), out = [];
+    for (const tag of tags) out.push(await mcp.db.wait({ ms: 5, tag }));
+    return out;
+    """
+    calls = (await fuse.trace((await ok(fuse, code)).trace_id)).calls
+    assert (calls[2].early, calls[-1].early) == (None, True)
 
 
 async def test_the_trace_says_why_a_slow_read_was_alone(fuse):

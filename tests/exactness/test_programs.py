@@ -6,13 +6,14 @@ from collections import Counter
 
 import pytest
 from hypothesis import HealthCheck, Phase, given, seed, settings
+from hypothesis import strategies as st
 
 from dagfuse.compiler.ahead import statements
 from dagfuse.engine.calls.early_reads import EarlyReads
-from dagfuse.engine.program import look_ahead
 from dagfuse.policy import Policy
 from tests.exactness.comparison import Difference, open_comparison
-from tests.exactness.programs import programs
+from tests.exactness.programs import CHOICES, programs
+from tests.support.looks import look_at_once
 
 EXAMPLES = int(os.environ.get("EXACTNESS_EXAMPLES", "80"))
 SEED = int(os.environ.get("EXACTNESS_SEED", "0"))
@@ -26,7 +27,7 @@ def policy():
 @pytest.fixture
 async def comparison(home, database_url, monkeypatch, policy):
     monkeypatch.setenv("DAGFUSE_DATABASE_URL", database_url)
-    monkeypatch.setattr(look_ahead, "_SLOW_SECONDS", 0)
+    look_at_once(monkeypatch)
     async with open_comparison(policy) as opened:
         yield opened
 
@@ -92,13 +93,16 @@ async def test_programs_do_the_same_when_each_write_stops_them_and_they_are_repl
 
 async def test_it_catches_a_call_that_passes_a_write(comparison, monkeypatch):
     monkeypatch.setattr(Policy, "why_not_overlapped", lambda policy, tool: None)
+    body = 'if (await @read !== args) await mcp.db.increment({ key: "k1" }); seen.push(await get({ key: "k1" }));'
+    monkeypatch.setitem(CHOICES, "body", st.just(body))
 
-    with pytest.raises(Difference):
-        await check_many(comparison, 500, shrink=False)
+    with pytest.raises(Difference, match=r"^result"):
+        await check_many(comparison, 20, shrink=False)
 
 
 async def test_it_catches_a_read_that_is_sent_across_a_jump(comparison, monkeypatch):
     monkeypatch.setattr(statements, "jumps_out_of", lambda node, text: set())
+    monkeypatch.setitem(CHOICES, "body", st.just("@tripwire @tripwire @tripwire"))
 
     with pytest.raises(Difference, match=r"(?s)^writes .*tripwire"):
-        await check_many(comparison, 500, shrink=False)
+        await check_many(comparison, 20, shrink=False)

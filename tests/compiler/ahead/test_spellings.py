@@ -65,6 +65,12 @@ FORESEEN = [
     "const tidy = (r) => ({ ...r, t: String(r.v).trim() });" + each("if (r.v) out.push(tidy(r))"),
     "let best = 0;" + each("best = Math.max(best, r.v); if (r.v > best) best = r.v"),
     "for (const x of xs) out.push(await R(x), await R('same')); out",
+    "class Missing extends Error { constructor(x) { super(`no ${x}`); this.name = 'Missing' } }"
+    + each("try { if (!r.v) throw new Missing(x) } catch (e) { out.push(e.name) }"),
+    each("out.push(new TextEncoder().encode(r.v).length, new Intl.NumberFormat('en').format(r.v))"),
+    "new Map().get(1)?.list.push(1);" + each("out.push(r.tags?.join(String(x)))"),
+    "try { throw 1 } catch (e) { var e = 2 }" + each("out.push(r)"),
+    "Array.prototype.toJSON = function () { return this[0]?.path ? 'calls' : this };" + each("out.push(r)"),
 ]
 
 
@@ -110,6 +116,20 @@ HELD_BACK = [
     ("const cut = (list) => list.pop();" + each("if (r.v) cut(xs)"), None),
     ("const on = { 1: () => xs.pop() };" + each("on[r.v]?.()"), "unfollowed"),
     ("const by = { 1: xs };" + each("const list = by[r.v]; list?.pop()"), None),
+    (each("if (r.v) { const cut = (list) => list.pop(); cut(xs) }"), None),
+    (each("Array.prototype.push.apply(out, r.more ?? [1]); if (out.length) break"), None),
+    (each("if (r.v) out.push(r); const { length } = out; if (length) break"), None),
+    (each("await (r.v > 5 ? Promise.reject(new Error()) : r.v > 0)"), "throw"),
+    (
+        "class A { constructor() { xs.pop() } } class B extends A { constructor() { super() } }"
+        + each("if (r.v) new B()"),
+        None,
+    ),
+    ("const m = new Set(xs); for (const x of m.keys()) m.delete((await R(x)).v + 1); m", None),
+    ("const a = await R(1); for (const i of new Array(a.v - 1).keys()) out.push(await R(i)); out", None),
+    ("const a = await R(1); return a.more?.list.concat(await R(2))", None),
+    ("let i = 2; const a = await R(1); a.more?.[i++]; return await R(i)", None),
+    ("return await R(await new Promise((end) => R(1).then((r) => { if (r.v) end(2); end(3) })))", "unfollowed"),
     ("let c = 1; for (const x of xs) c = (await R(c)).v + 1; c", None),
     ("let page = 1, more = true; while (more) more = (await R(page++)).v < 2; page", None),
     ("for (const x of xs) try { return await R(x) } catch {}", None),

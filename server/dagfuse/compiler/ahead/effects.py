@@ -25,11 +25,11 @@ from dagfuse.compiler.parse.syntax import (
 )
 from dagfuse.compiler.resolve.clock import clock_readings
 from dagfuse.compiler.resolve.scopes import Names
-from dagfuse.compiler.resolve.symbols import Symbol, bound_names
+from dagfuse.compiler.resolve.symbols import Function, Symbol, bound_names
 
 OWN_SCOPES = FUNCTIONS | FUNCTION_DECLARATIONS | {"method_definition"}
 
-_UNFOLLOWED = ("yield_expression", "private_property_identifier", "super", "class", "class_declaration")
+_UNFOLLOWED = ("yield_expression", "private_property_identifier", "class", "class_declaration")
 _UNFOLLOWED_GLOBALS = ("globalThis", "arguments")
 
 
@@ -61,6 +61,7 @@ class _Effects:
         self._symbols, self._text, self._hook = context.names.symbols, context.names.text, context.hook
         self._unknown = f"{context.hook}.unknown"
         self._functions = 0
+        self._has_this = True
         # In this order: an alias is followed while it is known, and a key only once it is known to stay as it is.
         self._exposures: dict[str, None] = {}
         self._assignments: dict[str, None] = {}
@@ -75,8 +76,7 @@ class _Effects:
             return None
         if kind == "try_statement" and node.child_by_field_name("handler"):
             return self._try(node)
-        for place in self._context.aliasing.exposed_by(node):
-            self._exposures[self._hook_call("forget", self._path(place))] = None
+        self._expose(self._context.aliasing.exposed_by(node))
         for target in changed_targets(node, self._text):
             self._change(target)
         self._add_own(node, is_outermost)
@@ -99,7 +99,7 @@ class _Effects:
             self._mention(node)
         elif kind == "throw_statement":
             self._act("mayThrow")
-        elif kind in _UNFOLLOWED:
+        elif kind in _UNFOLLOWED or (kind in PROPERTIES and node.children[0].type == "super"):
             self._act("stop", '"unfollowed"')
         elif kind in LOOPS and self._polls(node):
             self._act("stop", '"repeat"')
@@ -150,15 +150,34 @@ class _Effects:
 
     def _call(self, call: Syntax) -> None:
         callee = unwrap(parts(call)[0])
-        symbol = self._symbols.get(callee.start_byte) if callee.type == "identifier" else None
-        if callee.type in FUNCTIONS or (symbol and symbol.function and not self._is_outer(symbol)):
-            return  # its body is part of the skipped code
+        if callee.type == "super":
+            callee, self._has_this = _base_class(call), False
         listed = call.child_by_field_name("arguments")
-        values = ",".join(map(self._value, parts(listed))) if listed and listed.type == "arguments" else ""
+        given = parts(listed) if listed and listed.type == "arguments" else []
+        if function := self._skipped_function(callee):
+            return self._hand_over(given, function)
+        values = ",".join(map(self._value, given))
         name = method_name(call, self._text) if call.type == "call_expression" else None
         paths = [self._path(place) for place in places_of(callee, self._text)]
         for path in paths or [f"{self._unknown},[{json.dumps(name) if name else ''}]"]:
             self._act("call", f"{path},[{values}]")
+        return None
+
+    def _skipped_function(self, callee: Syntax) -> Function | None:
+        """One whose body is part of the skipped code."""
+        symbol = self._symbols.get(callee.start_byte) if callee.type == "identifier" else None
+        if symbol and not self._is_outer(symbol):
+            return symbol.function
+        return self._context.names.functions.get(callee.id)
+
+    def _hand_over(self, given: Sequence[Syntax], function: Function) -> None:
+        for value, parameter in zip(given, function.parameters, strict=False):
+            names = (self._symbols.get(name.start_byte) for name, _ in bound_names(parameter, self._text)[0])
+            if not self._context.aliasing.mutated.isdisjoint(names):
+                self._expose(places_of(value, self._text))
+
+    def _expose(self, places: Sequence[Place]) -> None:
+        self._exposures |= dict.fromkeys(self._hook_call("forget", self._path(place)) for place in places)
 
     def _value(self, node: Syntax) -> str:
         places = places_of(node, self._text)
@@ -170,7 +189,7 @@ class _Effects:
 
     def _name(self, node: Syntax | None) -> str:
         """What a variable or a literal is now, unless the skipped code itself gives it a value."""
-        if node is None:
+        if node is None or (node.type == "this" and not self._has_this):
             return self._unknown
         is_outer = node.type == "identifier" and self._is_outer(self._symbols.get(node.start_byte))
         return text_of(node, self._text) if is_outer or node.type in ("this", "number") else self._unknown
@@ -183,3 +202,10 @@ class _Effects:
 
     def _hook_call(self, name: str, arguments: str) -> str:
         return f"{self._hook}.{name}({arguments});"
+
+
+def _base_class(node: Syntax) -> Syntax:
+    """What `super(…)` calls."""
+    while node.type != "class_body" and node.parent:
+        node = node.parent
+    return unwrap(parts(parts(node.parent or node)[-2])[0])

@@ -7,6 +7,7 @@ from dagfuse.compiler.ahead.effects import OWN_SCOPES, Context, effects_of
 from dagfuse.compiler.ahead.places import ASSIGNMENTS, PROPERTIES, method_name, places_of
 from dagfuse.compiler.operations import MUTATING_METHODS, SHORT_CIRCUITS
 from dagfuse.compiler.parse.syntax import (
+    LINKS,
     Syntax,
     descendants,
     field,
@@ -19,6 +20,7 @@ from dagfuse.compiler.parse.syntax import (
 )
 
 _CHANGES = (*ASSIGNMENTS, "update_expression", "await_expression", "unary_expression", "yield_expression")
+_ACTS = (*_CHANGES, "call_expression")
 
 
 class Expressions(ABC):
@@ -98,15 +100,25 @@ class Expressions(ABC):
         replaced = {part.id: f"...{self._through('spread', parts(part)[0])}" for part in spread}
         return f" {self._hook}.gathered({self._copy(node, replaced)})"
 
-    def _member(self, node: Syntax) -> str:
-        holder = node.children[0]
-        if link_key(node, self._text) != "length" or holder.type == "super":
-            return self._copy(node)
+    def _property(self, node: Syntax) -> str:
+        if node.child_by_field_name("optional_chain") and _skips_an_act(node):
+            return self._property_through("decided", node)
+        if link_key(node, self._text) == "length" and node.children[0].type != "super":
+            return self._property_through("measured", node)
+        return self._copy(node)
+
+    def _property_through(self, hook: str, node: Syntax) -> str:
+        """The hook is given its holder. That ends an optional chain, which is then taken up again."""
+        holder = self._through(hook, node.children[0])
         is_optional = any(link.child_by_field_name("optional_chain") for link in unchain(node)[1])
-        return f"{self._through('measured', holder)}{'?.' if is_optional else '.'}length"
+        if index := node.child_by_field_name("index"):
+            return f"{holder}{'?.' * is_optional}[{self._expression(index)}]"
+        return f"{holder}{'?' * is_optional}.{text_of(field(node, 'property'), self._text)}"
 
     def _call(self, node: Syntax) -> str:
-        callee = node.children[0]
+        callee, listed = parts(node)[0], parts(node.children[-1])
+        if text_of(callee, self._text) == "Array" and len(listed) == 1 and listed[0].type != "spread_element":
+            return self._computed("Array(_0)", listed)  # a length, which would be taken for an element
         if method_name(node, self._text) not in MUTATING_METHODS:
             return self._copy(node)
         return self._copy(node, {callee.id: self._changed_property(callee)})
@@ -130,13 +142,25 @@ class Expressions(ABC):
         is_chosen = base.type == "parenthesized_expression" or any(link.type == "call_expression" for link in links)
         if not (is_chosen and places_of(holder, self._text)):
             return self._expression(node)
-        return self._copy(node, {holder.id: self._through("located", holder)})
+        return self._property_through("located", node)
 
     def _gives_an_answer(self, node: Syntax) -> bool:
         node = unwrap(node)
         if is_await(node, self._text):
             return True
         return node.type in PROPERTIES and self._gives_an_answer(node.children[0])
+
+
+def _skips_an_act(link: Syntax) -> bool:
+    """Whether the rest of an optional chain does something, as in `found?.concat(await more())`."""
+    if any(map(_acts, link.named_children[1:])):
+        return True
+    outer = link.parent
+    return outer is not None and outer.type in LINKS and outer.children[0] == link and _skips_an_act(outer)
+
+
+def _acts(node: Syntax) -> bool:
+    return node.type in _ACTS or (node.type not in OWN_SCOPES and any(map(_acts, node.named_children)))
 
 
 _RULES: dict[str, Callable[[Expressions, Syntax], str]] = {
@@ -146,7 +170,8 @@ _RULES: dict[str, Callable[[Expressions, Syntax], str]] = {
     "template_string": Expressions._template,
     "array": Expressions._literal,
     "object": Expressions._literal,
-    "member_expression": Expressions._member,
     "call_expression": Expressions._call,
+    "new_expression": Expressions._call,
+    **dict.fromkeys(PROPERTIES, Expressions._property),
     **dict.fromkeys(ASSIGNMENTS, Expressions._assignment),
 }

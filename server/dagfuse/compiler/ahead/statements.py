@@ -140,6 +140,8 @@ class _Statements(Expressions):
         def write() -> str:
             is_alias = self._context.aliasing.exposed_by(node)
             given = self._through("known", value) if is_alias else self._expression(value)
+            if pattern.type == "object_pattern":
+                given = f"{self._hook}.measured({given})"
             return f"({self._expression(pattern)}={given});{self._dropped(pattern, value)}"
 
         return self._guarded(node, write)
@@ -194,7 +196,7 @@ class _Statements(Expressions):
         code, hook = f"try{self._body(field(node, 'body'))}", self._hook
         if handler := node.child_by_field_name("handler"):
             parameter = handler.child_by_field_name("parameter")
-            bound = f"let {self._expression(parameter)}={hook}error;" if parameter else ""
+            bound = f"try{{throw {hook}error}}catch({self._expression(parameter)})" if parameter else ""
             code += f"catch({hook}error){{{hook}.caught({hook}error);{bound}{self._body(field(handler, 'body'))}}}"
         finalizer = node.child_by_field_name("finalizer")
         return f"{code}finally{self._body(field(finalizer, 'body'))}" if finalizer else code

@@ -79,14 +79,14 @@ class EarlyReads:
         answered = ((early.read, early.answer) for early in self._held.values() if early.answer)
         return [(read.path, read.args_json, answer.json) for read, answer in answered if answer.error is None]
 
-    def foresee(self, reads: Iterable[ForeseenRead]) -> bool:
-        """Takes the place of what was foreseen before. Whether any of them is new."""
+    def foresee(self, reads: Iterable[ForeseenRead]) -> int:
+        """Takes the place of what was foreseen before. Gives how many of them are new."""
         busy, before = {*self._own.values(), *self._held}, self._queued
         keyed = ((_key(read.target, read.args), read) for read in reads if self.may_start)
         self._queued = {key: read for key, read in keyed if key not in busy}
-        has_news = not self._queued.keys() <= before.keys()
+        new = len(self._queued.keys() - before.keys())
         self._start_more()
-        return has_news
+        return new
 
     def send(self, number: int, target: Target, args: dict[str, Any], *, is_barrier: bool) -> asyncio.Future[None]:
         """One of the program's own calls: it is given an early read's answer, or else sent."""

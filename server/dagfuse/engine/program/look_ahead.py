@@ -1,10 +1,10 @@
 """While a read is slow to answer, has the sandbox look ahead for the reads that are sure to follow it."""
 
 import asyncio
-import time
 from collections import Counter
 from collections.abc import Awaitable, Callable, Collection
 from dataclasses import dataclass
+from time import perf_counter
 from typing import TypeVar
 
 import anyio
@@ -22,6 +22,8 @@ _SLOW_SECONDS = 0.004
 _BUDGET_MS = 200
 _MOST_REPLAYED_CHARS = 8_000_000
 _MOST_READS_BETWEEN_LOOKS = 32
+_SHARE_OF_WAITING = 1 / 4
+"""What looks may add to a run whose reads are quicker than they are."""
 
 _UNDECIDED = "an answer that had not come decides the reads that follow"
 _OBSTACLES: dict[Obstacle, str] = {
@@ -57,7 +59,8 @@ class LookAhead:
         self._course = parts.journal.state.courses[scope]
         self._events: list[Event] = []
         self._chars = 0
-        self._patience = _SLOW_SECONDS
+        self._price = 0.0
+        """The seconds that the last look took for each read that it found. A quicker read is not worth one."""
         self._misses: Counter[_Site] = Counter()
         self._to_pass: Counter[_Site] = Counter()
         self._wanted: tuple[int, CallRequest] | None = None
@@ -83,11 +86,14 @@ class LookAhead:
         """The sandbox does one thing at a time, so what is waited for is held until a look that has begun is over."""
         if not self._wanted or self._wanted[1].id not in unanswered:
             return await wait
-        alarm = asyncio.get_running_loop().call_later(self._patience, self._begin_look, unanswered)
+        began, patience = perf_counter(), max(_SLOW_SECONDS, self._price)
+        alarm = asyncio.get_running_loop().call_later(patience, self._begin_look, unanswered)
         try:
             event = await wait
             if self._looking:
                 await self._looking.wait()
+            else:  # so that one costly look does not end them all
+                self._price -= (perf_counter() - began) * _SHARE_OF_WAITING
             return event
         finally:
             alarm.cancel()
@@ -101,9 +107,10 @@ class LookAhead:
             self._wanted = None
 
     async def _look(self, number: int, request: CallRequest, unanswered: list[int]) -> None:
-        plan, early_reads, began = self._plan, self._own.early_reads, time.perf_counter()
-        sight = Sight([], "unfollowed")
-        if script := await offload(plan.program.origin.javascript, lambda: plan.look_ahead_script):
+        plan, early_reads = self._plan, self._own.early_reads
+        script = await offload(plan.program.origin.javascript, lambda: plan.look_ahead_script)
+        sight, began = Sight([], "unfollowed"), perf_counter()
+        if script:
             run_so_far = self._start, self._course.clock, self._events, unanswered
             try:
                 look = Look(script, plan.program.hook, *run_so_far, early_reads.answers(), _BUDGET_MS)
@@ -112,11 +119,12 @@ class LookAhead:
                 return  # the sandbox has ended, which the next event will find
         reads, why_not = await self._checked(sight)
         site = request.node, request.path
-        if early_reads.foresee(reads):
+        found = early_reads.foresee(reads)
+        self._price = (perf_counter() - began) / max(found, 1)
+        if found:
             self._misses[site] = 0
             return
         self._own.log.note_alone(number, why_not)
-        self._patience = max(_SLOW_SECONDS, time.perf_counter() - began)
         self._to_pass[site] = min(2 ** self._misses[site] - 1, _MOST_READS_BETWEEN_LOOKS)
         self._misses[site] += 1
 
