@@ -30,6 +30,7 @@ def reasons(plan, *, applied):
         "const get = async (n) => await mcp.read.x(n); for (const n of args.l) console.log(await get(n))",
         "for (let page = 1; page < 9; page++) out.push(await mcp.read.x(page))",
         "const queue = [1]; while (queue.length) { const r = await mcp.read.x(queue.shift()); if (r) continue }",
+        "const xs = await mcp.read.x(); for (const x of xs) { const r = await mcp.read.x(x.id); x.name = r.name }",
         "for (const x of xs) if (x) f(await mcp.read.x(x))",
     ],
 )
@@ -37,6 +38,29 @@ def test_independent_reads_are_said_to_overlap(code):
     plan = plan_of(code)
     assert overlaps(plan)
     assert "waits" not in reasons(plan, applied=False)
+
+
+@pytest.mark.parametrize(
+    "turn",
+    [
+        "try { out.push(check(await mcp.read.x(x))) } catch {}",
+        "out.push(await mcp.read.x(x).then((r) => r.items))",
+        "if (seen.has(x)) continue; seen.add((await mcp.read.x(x)).next)",
+        "if (x in seen) continue; const r = await mcp.read.x(x); seen[r.next] = true",
+        "const at = low + x; if (await mcp.read.x(at)) low++",
+        "const r = await mcp.read.x(x); if (r.last) xs.pop()",
+    ],
+)
+def test_nothing_is_claimed_of_a_loop_that_only_a_run_can_tell(turn):
+    start = "const xs = [1, 2], seen = new Set(), check = (r) => { if (!r) throw r }; let low = 0;"
+    plan = plan_of(f"{start} for (const x of xs) {{ {turn} }}")
+    assert not overlaps(plan)
+    assert "the text does not show" in reasons(plan, applied=False)
+
+
+def test_a_read_after_a_continue_is_not_said_to_overlap():
+    plan = plan_of("for (const x of xs) { const a = await mcp.read.x(x); if (a) continue; f(await mcp.read.y(x)) }")
+    assert "task_n2 waits: it may not pass a possible continue" in reasons(plan, applied=False)
 
 
 def test_an_early_read_does_not_pull_forward_what_follows_it():
@@ -66,7 +90,6 @@ def test_an_early_read_does_not_pull_forward_what_follows_it():
         (A + "await promise;" + B, "a wait"),
         (A + "if (a) return;" + B, "return"),
         ("const check = (x) => { if (!x) throw x };" + A + "check(a);" + B, "throw"),
-        (f"while (x) {{ {A} if (a) continue; {B} }}", "continue"),
         (A + f"if (a) {{ {B} }}", "branch"),
         (A + "const b = a && await mcp.read.x(2)", "branch"),
         (A + "const b = await mcp.read.x(a.id)", "has not come yet"),

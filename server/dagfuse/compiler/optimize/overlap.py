@@ -5,17 +5,21 @@ What is really sent early is found while the program runs, by looking ahead, whi
 
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
+from functools import partial
 
+from dagfuse.compiler.build.flow import Barrier
 from dagfuse.compiler.build.nodes import CallNode, LoopNode, Node, ToolFacts, ToolPath
 from dagfuse.compiler.build.program import Program
 from dagfuse.compiler.optimize.decision import Decision
-from dagfuse.compiler.parse.syntax import Syntax, descendants, text_of
+from dagfuse.compiler.parse.syntax import Syntax, descendants, parts, text_of
 from dagfuse.compiler.parse.syntax import field as child
 from dagfuse.compiler.resolve.symbols import Symbol
 
 _LEADERS_TRIED = 8
 _MOST_SOURCES = 200
 _NOT_YET = "its arguments need a result that has not come yet"
+_LEFT_TO_THE_RUN = "the text does not show whether iterations overlap"
+_HEADER = ("condition", "right")
 
 Facts = Mapping[ToolPath, ToolFacts]
 
@@ -136,19 +140,47 @@ def _variables(program: Program, code: Iterable[Syntax]) -> Iterator[Symbol]:
 
 
 def _carries_an_answer(program: Program, loop: LoopNode, code: Iterable[Syntax]) -> bool:
-    return any(_needs_an_answer(loop.carried.get(symbol, ()), loop) for symbol in _variables(program, code))
+    """From one turn to the next."""
+    return any(_needs_an_answer(loop.carried.get(symbol, ()), loop) for symbol in _lasting(program, loop, code))
+
+
+def _lasting(program: Program, loop: LoopNode, code: Iterable[Syntax]) -> set[Symbol]:
+    """The variables in `code` that outlive a turn."""
+    own = [part for name in ("left", "body") if (part := loop.syntax and loop.syntax.child_by_field_name(name))]
+    variables = (symbol for symbol in _variables(program, code) if symbol.scope)
+    return {symbol for symbol in variables if not any(symbol.declared_at in range(*one.byte_range) for one in own)}
+
+
+def _may_be_steered(program: Program, loop: LoopNode, call: CallNode) -> bool:
+    """Whether an answer may change a variable that decides on the call, or on its arguments, in a later turn."""
+    assert loop.syntax
+    inside = list(descendants(loop.syntax))
+    tests: list[Syntax] = []
+    feeds = _arguments(call) + [part for name in _HEADER if (part := loop.syntax.child_by_field_name(name))]
+    for node in inside:
+        if node.type == "if_statement" and child(node, "condition").end_byte <= call.start:
+            tests.append(child(node, "condition"))
+        elif node.type == "variable_declarator" and node.end_byte <= call.start:
+            feeds.append(node)
+    later = [node for node in inside if not node.child_count and node.start_byte >= call.end]
+    branches = [part for node in inside if node.type == "if_statement" for part in parts(node)[1:]]
+    lasting = partial(_lasting, program, loop)
+    touched = lasting(tests) & lasting(later) or lasting(feeds) & lasting(later) & lasting(branches)
+    return bool(touched) or _carries_an_answer(program, loop, tests + feeds)
 
 
 def _why_in_turns(program: Program, loop: LoopNode, facts: Facts) -> str | None:
-    """Why no read of this loop may be sent before its turn."""
+    """What stands against sending a read of this loop before its turn."""
     for call in loop.calls:
         if reason := _immovable(call, facts):
-            return f"no read may pass {call.task_id}, as {reason}"
+            return f"iterations take turns: no read may pass {call.task_id}, as {reason}"
+    if loop.barrier in (Barrier.TIMER, Barrier.CLOCK):
+        return f"iterations take turns: no read may pass {loop.barrier} that the run may reach"
     if loop.barrier:
-        return f"no read may pass {loop.barrier}"
+        return f"{_LEFT_TO_THE_RUN}: they do unless {loop.barrier} turns out to stand between them"
     test = loop.syntax and loop.syntax.child_by_field_name("condition")
     if test and (_carries_an_answer(program, loop, [test]) or loop.calls[0].start in range(*test.byte_range)):
-        return "an answer decides whether there is another"
+        return "only iterations that are sure to come overlap, as an answer decides whether there is another"
     return None
 
 
@@ -158,6 +190,8 @@ def _why_it_waits(program: Program, loop: LoopNode, call: CallNode) -> str | Non
         return _NOT_YET
     if call.decision and _needs_an_answer(call.decision.inputs, loop):
         return "an answer decides whether its branch runs"
+    if Barrier.CONTINUE in program.barriers[loop.calls[0].barriers : call.barriers]:
+        return f"it may not pass {Barrier.CONTINUE}, unless no answer decides that"
     if not any(symbol.scope for symbol in _variables(program, arguments)):
         return "it is the same read each time, and may be meant to see a change"
     return None
@@ -168,11 +202,14 @@ def _loop_decisions(program: Program, loop: LoopNode, facts: Facts) -> Iterator[
     if not reads or (loop.syntax and loop.syntax.type == "call_expression"):
         return
     if reason := _why_in_turns(program, loop, facts):
-        yield Decision("overlap", (loop,), False, f"iterations take turns: {reason}")
+        yield Decision("overlap", (loop,), False, reason)
         return
     for call in reads:
         if reason := _why_it_waits(program, loop, call):
             yield Decision("overlap", (loop, call), False, f"{call.task_id} waits: {reason}")
+        elif _may_be_steered(program, loop, call):
+            reason = f"{_LEFT_TO_THE_RUN}: they do unless an answer changes what {call.task_id} reads next"
+            yield Decision("overlap", (loop, call), False, reason)
         else:
             yield Decision("overlap", (loop, call), True, "later iterations' reads need no answer, and go 8 at a time")
 
@@ -197,7 +234,7 @@ def plan_overlaps(program: Program, facts: Facts, *, enabled: bool) -> Overlaps:
     for node in program.nodes:
         if isinstance(node, LoopNode):
             overlaps.decisions += _loop_decisions(program, node, facts)
-    explained = {decision.nodes[-1] for decision in overlaps.decisions if decision.applied}
+    explained = {decision.nodes[-1] for decision in overlaps.decisions}
     straight = _StraightReads(program, facts, overlaps)
     for call in calls:
         straight.add(call, is_explained=call in explained)
