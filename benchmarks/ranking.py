@@ -1,9 +1,10 @@
 """Prints Recall@5, path F1 and recall on unseen tools, for dagfuse's ranking and for the baselines.
 
-uv run python benchmarks/ranking.py FOLDER [--folds 5] [--seeds 3] [--bare]
+uv run python benchmarks/ranking.py FOLDER [--folds 5] [--seeds 3] [--bare] [--files-by name]
 """
 
 import asyncio
+import dataclasses
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
@@ -11,7 +12,7 @@ from pathlib import Path
 import click
 import numpy as np
 from ranking_baselines import Baselines, Method
-from ranking_data import Tally, bare_option, folder_argument, read_data, split_option
+from ranking_data import Tally, bare_option, folder_argument, read_data, reworded, split_option
 
 from dagfuse.config.sections import LearningConfig
 from dagfuse.learning.embedding.encoder import load_encoder
@@ -72,8 +73,10 @@ def own_methods(corpus: Corpus, history: Sequence[Sample], seed: int) -> Mapping
 @click.option("--seeds", type=click.IntRange(1), default=3, show_default=True)
 @click.option("--folds", type=click.IntRange(2), help="Cross-validate over the training and the judged split together.")
 @click.option("--model", default=LearningConfig().model, show_default=True)
-def main(folder: Path, split: str, bare: bool, seeds: int, folds: int | None, model: str) -> None:
+@click.option("--files-by", type=click.Choice(["path", "name", "kind"]), default="path", help="Reword the judged rows.")
+def main(folder: Path, split: str, bare: bool, seeds: int, folds: int | None, model: str, files_by: str) -> None:
     data = read_data(folder, split, bare=bare)
+    data = dataclasses.replace(data, test=[reworded(example, files_by) for example in data.test])
     tools = data.texts
     encoder = load_encoder(model)
     corpus = asyncio.run(read_corpus(data.train + data.test, tools, {}, encoder.encode_all, None, lambda *_: None))

@@ -5,6 +5,7 @@ dev.jsonl, with an {intent, path} on each line. A path is a list of tools' names
 """
 
 import json
+import re
 import statistics
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
@@ -19,6 +20,15 @@ from dagfuse.learning.training.trainer import path_f1
 from dagfuse.textfile import decode_text
 
 TOP = 5
+_PATH = re.compile(r"~/(?:[\w.-]+/)*(?P<name>[\w-]+\.(?P<suffix>[A-Za-z]\w{0,4}))\b")
+_KINDS = {
+    "md": "a markdown file",
+    "txt": "a text file",
+    "docx": "a Word document",
+    "pptx": "a PowerPoint",
+    "xlsx": "a spreadsheet",
+    "pdf": "a PDF",
+}
 
 folder_argument = click.argument("folder", type=click.Path(exists=True, file_okay=False, path_type=Path))
 split_option = click.option("--split", default="dev", show_default=True, help="Judge on SPLIT.jsonl.")
@@ -61,6 +71,15 @@ def read_data(folder: Path, judged: str | Path, *, bare: bool) -> DataSet:
         return DataSet(tools, train, examples(str(Path(judged).with_suffix(".jsonl"))))
     except (OSError, ValueError, KeyError, TypeError) as error:
         raise click.ClickException(f"{folder} is not a data folder: {error!r}") from error
+
+
+def reworded(example: Example, files_by: str) -> Example:
+    """With `~/out/a.docx` left as a path, or given by name (`a.docx`) or by kind ("a Word document")."""
+
+    def said(path: re.Match[str]) -> str:
+        return {"path": path[0], "name": path["name"], "kind": _KINDS.get(path["suffix"], path[0])}[files_by]
+
+    return Example(_PATH.sub(said, example.text), example.path)
 
 
 @dataclass

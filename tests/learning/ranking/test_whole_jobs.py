@@ -41,6 +41,7 @@ def best(encoder):
         ("Scrape a table from a web page, following pagination", {"browser_navigate", "browser_evaluate"}),
         ("Import a CSV into a new database table", {"read_text_file", "create_table"}),
         ("who acts in Alien? Save that in ~/cast.md", {"get_movie_cast", "write_file"}),
+        ("who acts in Alien? Save that as cast.md", {"get_movie_cast", "write_file"}),
         ("who acts in Alien?", {"get_movie_cast", "search_movie"}),
     ],
 )
@@ -61,11 +62,17 @@ def test_an_implied_step_does_not_take_first_place_nor_a_tool_that_cannot_do_it(
         ("read ./in.xlsx and save it as /tmp/out.txt", ["read excel sheet", "write file"]),
         ("give me the key points of every lecture that I had this week in ~/a.md", ["write file"]),
         ("write a summary of ~/a.pdf", ["read pdf"]),
+        ("count the words in notes.txt", ["read file"]),
+        ("today's headlines as a Word document", ["create word document", "add paragraph"]),
+        ("turn report.pdf into a spreadsheet", ["read pdf", "write to excel sheet"]),
+        ("the totals as a text file at ~/excel/a.txt", ["write file"]),
+        ("list the duties of ~/a.pdf in ~/b.md", ["read pdf", "write file"]),
+        ("export the letter to PDF", ["save as pdf", "convert word document to pdf"]),
         ("what is on https://example.com/index.html", ["fetch url"]),
         ("use Next.js and/or 3/4.5", []),
     ],
 )
-def test_paths_and_addresses_imply_steps(text, steps):
+def test_files_and_addresses_imply_steps(text, steps):
     assert implied_steps(text) == steps
 
 

@@ -13,7 +13,7 @@ _FILE_STEPS = {
     "xlsx": ("read excel sheet", "write to excel sheet"),
     "pptx": ("open presentation", "create presentation", "add slide", "save presentation"),
     "docx": ("read word document", "create word document", "add paragraph"),
-    "pdf": ("read pdf", "save as pdf"),
+    "pdf": ("read pdf", "save as pdf", "convert word document to pdf"),
     **dict.fromkeys(("png", "jpg", "jpeg"), ("read image file", "write file")),
     **dict.fromkeys(("mp3", "wav"), ("load audio file", "write file")),
 }
@@ -26,7 +26,16 @@ _CUES = {
 STEPS = tuple(dict.fromkeys([*_PLAIN_FILE, *(step for steps in _FILE_STEPS.values() for step in steps), *_CUES]))
 
 _PATH = r"(?<![\w/:.])(?:~|\.{1,2}|[A-Za-z]:)?[/\\](?:[\w.-]+[/\\])*[\w-]+\.[A-Za-z]\w{0,4}\b"
-_FILE = re.compile(rf"{_PATH}|\b(?:csv|tsv|xlsx|pptx|docx)\b", re.I)
+_KINDS_IN_WORDS = {
+    **dict.fromkeys(("word document", "word file"), "docx"),
+    **dict.fromkeys(("powerpoint", "ppt", "slide deck"), "pptx"),
+    **dict.fromkeys(("excel", "spreadsheet"), "xlsx"),
+    **dict.fromkeys(("markdown file", "text file"), "txt"),
+}
+_KIND = "|".join(["csv", "tsv", "xlsx", "pptx", "docx", "pdf", *_KINDS_IN_WORDS])
+_NAME = r"(?<![\w/:.-])[\w-]+\.(?:md|txt|json|html)"
+# In "a Word file at ~/a.docx", the path alone counts.
+_FILE = re.compile(rf"{_PATH}|{_NAME}\b|(?<![/\\])\b(?:{_KIND})\b(?!,? (?:at )?{_PATH})", re.I)
 _PRODUCING = re.compile(
     r"\b(?:sav|writ|creat|generat|export|stor|mak|output|put|dump|append|prepar|build|draft|collect|summari[sz])", re.I
 )
@@ -35,13 +44,15 @@ _LEADING_UP = re.compile(
     r"(?:(?:\band|\bthen|(?<=[,;.?!]))\s(?:sav|stor|put|writ|export)\w*\s(?:\S+\s){0,4}|\b(?:in|into|to|at|as)\s)$",
     re.I,
 )
+_DESTINATION = re.compile(rf"\b(?:as|into) an? |{_PATH}.*\b(?:in|into|to) $", re.I)
 _SHORT_REQUEST_WORDS = 10
 
 
 def implied_steps(text: str) -> list[str]:
     steps = [step for step, cue in _CUES.items() if cue.search(text)]
     for file in _FILE.finditer(text):
-        reading, *writing = _FILE_STEPS.get(file[0].rpartition(".")[2].lower(), _PLAIN_FILE)
+        kind = file[0].rpartition(".")[2].lower()
+        reading, *writing = _FILE_STEPS.get(_KINDS_IN_WORDS.get(kind, kind), _PLAIN_FILE)
         steps += writing if _is_written(file) else [reading]
     return list(dict.fromkeys(steps))
 
@@ -56,7 +67,7 @@ def subject_of(text: str) -> str:
 
 
 def _is_written(file: re.Match[str]) -> bool:
-    """With no verb to go by, a path that ends a long request is where its result goes."""
+    """With no verb to go by, a file that ends a request is its result, after many words, "as a" or another file."""
     before, after = file.string[: file.start()], file.string[file.end() :]
-    is_last = len(before.split()) > _SHORT_REQUEST_WORDS and not after.strip(". ")
-    return bool(is_last or _PRODUCING.search(before)) and not _CONSUMING.search(before)
+    is_result = not after.strip(". ") and (len(before.split()) > _SHORT_REQUEST_WORDS or _DESTINATION.search(before))
+    return bool(is_result or _PRODUCING.search(before)) and not _CONSUMING.search(before)
