@@ -8,7 +8,7 @@ import pytest
 from dagfuse.engine.journal.entries import Sent, read_page
 from dagfuse.engine.program import look_ahead
 from dagfuse.store.journal import JournalWriter
-from tests.support.gateway import ok, writes
+from tests.support.gateway import approve_and_resume, ok, writes
 from tests.support.looks import look_at_once
 from tests.support.servers import until
 
@@ -89,6 +89,20 @@ async def test_the_second_read_of_each_turn_is_early_once_the_first_has_its_answ
     reply = await ok(fuse, code)
     assert reply.result == [10, 20, 30]
     assert [call.early for call in (await fuse.trace(reply.trace_id)).calls] == [None, None, *[True] * 4]
+
+
+async def test_reads_are_early_after_a_yes_and_past_reads_of_the_state(gateways):
+    fuse = await gateways.open(allow=["db:wait"])
+    code = """
+    await mcp.db.set("k", 1);
+    const out = [];
+    for (const tag of ["a", "b", "c"]) out.push(await mcp.state.get(tag), await mcp.db.wait({ ms: 5, tag }));
+    return out;
+    """
+    waiting = await fuse.execute(code)
+    reply = await approve_and_resume(fuse, waiting)
+    calls = (await fuse.trace(reply.trace_id)).calls
+    assert [call.early for call in calls if call.tool == "db:wait"] == [None, True, True]
 
 
 async def test_one_costly_look_does_not_end_them_all(fuse, monkeypatch):

@@ -123,7 +123,7 @@ class ControlledExecutor(ProgramRunner):
         return await self._looking_ahead(self._inbox.next(settled=step.settled))
 
     def _looking_ahead(self, wait: Awaitable[_T]) -> Awaitable[_T]:
-        if self._look_ahead and not self._running_capabilities and self._live.gate.is_open_to_reads:
+        if self._look_ahead and not self._running_capabilities and self._live.gate.is_open:
             return self._look_ahead.during(wait, self._unanswered)
         return wait
 

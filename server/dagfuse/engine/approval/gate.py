@@ -85,9 +85,14 @@ class Gate:
         self._waiting: MustWait | None = None
 
     @property
+    def is_open(self) -> bool:
+        """No question is being put, and none has stopped the run."""
+        return not (self._turn.locked() or self._waiting or self._state.refusal)
+
+    @property
     def is_open_to_reads(self) -> bool:
         """An allowed read has nothing to wait for here, and no grant to spend."""
-        return not (self._turn.locked() or self._waiting or self._state.refusal or self._state.grants.given)
+        return self.is_open and not self._state.grants.given
 
     async def clear(self, batch: Batch) -> list[int | None]:
         """Returns once all of the batch may go ahead, with each call's grant. Spend them before the next await."""

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-from dagfuse.built_ins import STATE_CALLS, BuiltIn
+from dagfuse.built_ins import STATE_CALLS, STATE_CHANGES, BuiltIn
 from dagfuse.deno import CallRequest
 from dagfuse.engine.built_ins.binding import bind_built_in
 from dagfuse.engine.calls.resolver import Resolver
@@ -84,11 +84,16 @@ class CallChecker:
 
     async def check_early_read(
         self, path: tuple[str, ...], args_json: str | None
-    ) -> tuple[Target, dict[str, Any] | None] | str:
-        """Its tool, and its arguments if they are known. Or else why no read may be sent ahead of this call."""
+    ) -> tuple[Target, dict[str, Any] | None] | str | None:
+        """Its tool, and its arguments if they are known. Or else why no read may be sent ahead of this call.
+
+        None for a read of what dagfuse itself stores: there is nothing to send, and nothing to wait for.
+        """
         found = await self._resolver.resolve(path)
         if isinstance(found, RunError):
             return "the next call names no tool"
+        if isinstance(found, BuiltIn) and found not in STATE_CHANGES:
+            return None
         if not isinstance(found, Target):
             return f"no read may pass {id_of(found)}, as it is not an upstream's tool"
         if why_not := self._policy.why_not_overlapped(found.tool):

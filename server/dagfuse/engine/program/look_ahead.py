@@ -135,6 +135,8 @@ class LookAhead:
         why_not = sight.obstacle and _OBSTACLES[sight.obstacle]
         for call in sight.calls[: self._own.calls_left()]:
             checked = await self._parts.checker.check_early_read(call.path, call.args_json)
+            if checked is None:
+                continue
             if isinstance(checked, str):
                 return reads, checked
             target, args = checked

@@ -4,7 +4,7 @@ import logging
 from collections import OrderedDict
 from dataclasses import dataclass, field
 
-from dagfuse.built_ins import BuiltIn
+from dagfuse.built_ins import STATE_CHANGES, BuiltIn
 from dagfuse.compiler import Plan, Program, Source, ToolFacts, analyse, build_plan, offload, read_source
 from dagfuse.config import Config, OptimizationConfig
 from dagfuse.deno import SandboxPool
@@ -78,7 +78,8 @@ class Planner:
 
     def _facts(self, found: Target | Capability | BuiltIn) -> ToolFacts:
         if isinstance(found, BuiltIn):
-            return ToolFacts(found.value, read_only=True, overlappable=False, why_not="it is built in")
+            why_not = "it changes the state" if found in STATE_CHANGES else None
+            return ToolFacts(found.value, read_only=True, overlappable=why_not is None, why_not=why_not)
         if isinstance(found, Capability):
             return ToolFacts(found.name, read_only=False, overlappable=False, why_not="it is a capability")
         why_not = self._policy.why_not_overlapped(found.tool)
