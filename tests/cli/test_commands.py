@@ -138,7 +138,8 @@ def test_approve_strikes_rows_and_saves_a_rule_for_the_rest(cli, site):
     trace_id = run_json(cli, 'for (const to of ["a@x", "b@x"]) await mcp.db.send({ to })')["traceId"]
     assert 'from now on: db:send with to "a@x" or "b@x"' in cli("approve").stdout
     assert cli("approve", trace_id, "--always", "--skip", "3").exit_code == 1
-    assert 'Saved: allow db:send with to "b@x".' in cli("approve", trace_id, "--always", "--skip", "1").stdout
+    said = cli("approve", trace_id, "--always", "--skip", "1").stdout
+    assert 'Struck rows: 1.\nSaved: allow db:send with to "b@x".' in said
     assert (cli("resume", trace_id).exit_code, site.log.calls()) == (0, [("db:send", {"to": "b@x"})])
     assert [run_json(cli, f'await mcp.db.send("{to}")')["status"] for to in ("a@x", "b@x")] == ["waiting", "ok"]
 
