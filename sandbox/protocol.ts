@@ -53,10 +53,12 @@ export interface Scouting {
   suffix: string;
   /** Where nothing is known of an answer, a test of it comes out as for a failure. */
   flipped: boolean;
-  /** Numbers are one more, and lists one longer, than is guessed otherwise. */
+  /** Numbers are one or two more, and lists one longer, than is guessed otherwise. */
   varied: boolean;
   /** Milliseconds that each new reading of the clock gains on the one before. */
   drift: number;
+  /** Each test of a stand-in comes out the other way, but for one that looks for a failure. */
+  contrary: boolean;
 }
 
 /** A property, or a method, function or operator with its arguments. Among those, a pair is a regular expression. */

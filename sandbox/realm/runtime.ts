@@ -105,8 +105,8 @@ export class Runtime {
     if (start.scouting) {
       const standIns = this.#standIns = new StandIns(start.scouting);
       this.#clock.driftMs = start.scouting.drift;
-      const { likeness, firstItems } = standIns;
-      Object.assign(hooks.api, { likeness, firstItems, operators: scoutOperators(standIns) });
+      const { likeness, firstItems, truth, throws } = standIns;
+      Object.assign(hooks.api, { likeness, firstItems, truth, throws, operators: scoutOperators(standIns) });
       installScoutGlobals(standIns);
     }
     this.#run(program as Program, argsJson, start.standIns);

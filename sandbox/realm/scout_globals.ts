@@ -48,12 +48,16 @@ export function installScoutGlobals(standIns: StandIns): void {
 
 /** A program's `a + b` arrives as `(a, 0, b)`. Each has a function of its own, which V8 can make fast for numbers. */
 export function scoutOperators(standIns: StandIns): Record<string, (a: number, _: unknown, b: number) => unknown> {
-  const { areEqual, computed } = standIns;
+  const { areEqual, computed, ordered } = standIns;
   return {
     "===": (a, _, b) => areEqual(a, b) ?? a === b,
     "!==": (a, _, b) => !(areEqual(a, b) ?? a === b),
     "==": (a, _, b) => areEqual(a, b) ?? a == b,
     "!=": (a, _, b) => !(areEqual(a, b) ?? a == b),
+    "<": (a, _, b) => ordered(a, b, a < b),
+    "<=": (a, _, b) => ordered(a, b, a <= b),
+    ">": (a, _, b) => ordered(a, b, a > b),
+    ">=": (a, _, b) => ordered(a, b, a >= b),
     "+": (a, _, b) => computed(a, "+", b) ?? computed(b, "+", a) ?? a + b,
     "*": (a, _, b) => computed(a, "*", b) ?? computed(b, "*", a) ?? a * b,
     "-": (a, _, b) => computed(a, "-", b) ?? a - b,

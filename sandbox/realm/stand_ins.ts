@@ -20,6 +20,7 @@ interface Known {
   /** Its length, if it is a list. */
   items?: number | null;
   token?: string;
+  variation?: number;
 }
 
 type Method = (...values: unknown[]) => unknown;
@@ -48,6 +49,8 @@ export class StandIns {
   #newTokens: [string, number, Derivation[]][] = [];
   #guessed = false;
   #computed = false;
+  #tested = false;
+  #numbers = 0;
 
   constructor(options: Scouting) {
     this.#options = options;
@@ -104,11 +107,24 @@ export class StandIns {
     if (one === other || (typeof one === "number" && typeof other === "number")) return undefined;
     const [left, right] = [this.behind(one), this.behind(other)];
     if (!left && !right) return undefined;
-    if (left && right) return this.#guess(true);
+    if (left && right) return this.#outcome(this.#guess(true));
     const [known, value] = [this.#known.get((left ?? right)!)!, left ? other : one];
     if (!isPlain(value)) return false;
-    return known.sample ? known.sample.value === value : this.#guess(meansSuccess(lastName(known), value));
+    const isEqual = known.sample ? known.sample.value === value : this.#guess(meansSuccess(lastName(known), value));
+    return this.#outcome(isEqual, value);
   };
+
+  /** For `<` and its like, which have made numbers of the two. */
+  ordered = (one: unknown, other: unknown, holds: boolean): boolean => {
+    if (typeof one === "number" && typeof other === "number") return holds;
+    return this.has(one) || this.has(other) ? this.#outcome(holds) : holds;
+  };
+
+  /** For a value that is used as a condition. */
+  truth = (value: unknown): unknown => this.has(value) ? this.#outcome(true) : value;
+
+  /** For the condition of a `throw`, which would end a contrary pass before it gets to the end of a loop. */
+  throws = (value: unknown): unknown => this.#options.contrary && this.#tested ? false : value;
 
   /** Undefined unless it is a stand-in with a number. */
   computed = (value: unknown, operator: string, operand: unknown): unknown => {
@@ -120,7 +136,7 @@ export class StandIns {
   takeReport(): object {
     const tokens = this.#newTokens;
     this.#newTokens = [];
-    return { tokens, guessed: this.#guessed, computed: this.#computed };
+    return { tokens, guessed: this.#guessed, computed: this.#computed, tested: this.#tested };
   }
 
   #define({ call, derivations, sample: json, shape, items }: StandIn): unknown {
@@ -136,8 +152,12 @@ export class StandIns {
   /** A proxy is always truthy, so a value that is likely to be false, or to be tested for truth, is given as it is. */
   #make(known: Known): unknown {
     const { sample } = known;
-    if (sample && (!sample.value || sample.value === true)) return sample.value;
-    if (typeOf(known.shape) === "boolean") return this.#guess(!FAILURE_KEY.test(lastName(known)));
+    if (sample && !sample.value && sample.value !== false) return sample.value;
+    if (typeof sample?.value === "boolean" || typeOf(known.shape) === "boolean") {
+      const isFailure = FAILURE_KEY.test(lastName(known));
+      const value = sample ? Boolean(sample.value) : this.#guess(!isFailure);
+      return isFailure ? value : this.#outcome(value);
+    }
     const standIn: object = new Proxy({}, {
       get: (own, key) => Object.hasOwn(own, key) ? Reflect.get(own, key) : this.#get(standIn, known, key),
       has: (_, key) => typeof key === "string" && this.#get(standIn, known, key) !== undefined,
@@ -187,22 +207,34 @@ export class StandIns {
 
   #call(known: Known, name: string, values: unknown[]): unknown {
     if (!values.every(isPlain)) return this.#unknowable();
-    if (name === "match" && !known.sample && !this.#guess(!FAILURE_TEXT.test(String(values[0])))) return null;
+    if (name === "match" && !known.sample) {
+      if (!this.#outcome(this.#guess(!FAILURE_TEXT.test(String(values[0]))), values[0])) return null;
+    }
     return this.#derive(known, ["call", name, values.map(sendable)]);
   }
 
   #test(known: Known, name: string, values: unknown[]): unknown {
-    if (known.sample) return Reflect.apply(Reflect.get(Object(known.sample.value), name), known.sample.value, values);
-    const isFound = this.#guess(this.behind(values[0]) !== undefined || !FAILURE_TEXT.test(`${values[0]}`));
-    return /^(includes|startsWith|endsWith)$/.test(name) ? isFound : isFound ? 0 : -1;
+    const { sample } = known;
+    const found = sample
+      ? Reflect.apply(Reflect.get(Object(sample.value), name), sample.value, values)
+      : this.#guess(this.behind(values[0]) !== undefined || !FAILURE_TEXT.test(`${values[0]}`));
+    const isFound = this.#outcome(found !== false && found !== -1, values[0]);
+    return /^(includes|startsWith|endsWith)$/.test(name) ? isFound : isFound ? Math.max(sample ? +found! : 0, 0) : -1;
   }
 
   #primitive(known: Known, hint: string): string | number {
     this.#computed = true;
-    if (hint === "number") return (Number(known.sample?.value) || 1) + (this.#options.varied ? 1 : 0);
+    if (hint === "number") {
+      return (Number(known.sample?.value) || 1) + (this.#options.varied ? this.#variation(known) : 0);
+    }
     const isText = hint === "string" || (known.sample ? typeof known.sample.value : typeOf(known.shape)) === "string";
     // As a number, a token comes through joining with text, and is spoilt by arithmetic, which the host then sees.
     return isText ? this.#token(known) : +this.#token(known);
+  }
+
+  /** Were it the same for all, the difference of two answers would look certain. */
+  #variation(known: Known): number {
+    return known.variation ??= 1 + this.#numbers++ % 2;
   }
 
   #items(known: Known): unknown[] {
@@ -232,6 +264,12 @@ export class StandIns {
   #guess(success: boolean): boolean {
     this.#guessed = true;
     return success !== this.#options.flipped;
+  }
+
+  #outcome(likely: boolean, sought?: unknown): boolean {
+    if (isPlain(sought) && FAILURE_TEXT.test(String(sought))) return likely;
+    this.#tested = true;
+    return likely !== this.#options.contrary;
   }
 
   #token(known: Known): string {

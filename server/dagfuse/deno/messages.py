@@ -54,6 +54,7 @@ class Scouting:
     varied: bool = False
     drift: int = 0
     """Milliseconds that each new reading of the clock gains on the one before."""
+    contrary: bool = False
 
 
 @dataclass(frozen=True, slots=True)
@@ -188,6 +189,8 @@ class Scouted:
     """It tested an answer of which nothing is known."""
     computed: bool
     """It did something with one that might have come out otherwise for another value."""
+    tested: bool
+    """It made a test that a contrary pass would turn round."""
 
 
 @untrusted

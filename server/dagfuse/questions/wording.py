@@ -54,7 +54,8 @@ def word_question(question: Question, room: Room, mask: Mask = lambda value: val
 def outlook(question: Question, asks: bool = True) -> Iterator[str]:
     if failure := question.failure:
         place = f" at line {failure.line}" if failure.line else ""
-        yield f"WARNING: after that the program FAILS{place}: {printable(failure.message[:400])}"
+        when, cause = "after that " if question.calls else "", " ".join(failure.message[:400].split())
+        yield f"WARNING: {when}the program FAILS{place}: {printable(cause)}"
     elif not question.complete:
         yield "More may follow. dagfuse would ask again." if asks else "More may follow."
     elif asks:

@@ -43,7 +43,7 @@ async def test_rows_from_a_read_that_may_change_say_so(careful):
     code = 'await mcp.db.set("a", 1); await mcp.db.set("keys", Object.keys(await mcp.db.dump()).length)'
     first, second = await approved(careful, code)
     assert (column(first, "value"), column(second, "value")) == ([1, 0], [1])
-    assert "what db:dump gives now" in first.message
+    assert "what db:dump gives now" in first.message and not first.complete
 
 
 async def test_a_change_that_no_name_gives_away_costs_a_loop_one_more_question(gateways):

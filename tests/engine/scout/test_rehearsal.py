@@ -88,6 +88,11 @@ async def test_a_failure_further_on_is_told_before_anything_is_sent(careful, gat
     assert gateways.log.sent() == []
 
 
+async def test_a_failure_before_any_write_is_told_on_one_line(fuse):
+    reply = await fuse.execute('throw new Error("no\\nluck"); await mcp.db.set("k", 1)', rehearse=True)
+    assert "WARNING: the program FAILS at line 1" in reply.rehearsal.message and "no luck" in reply.rehearsal.message
+
+
 async def test_a_rehearsal_that_cannot_end_says_that_more_may_follow(gateways):
     fuse = await gateways.open(allow=(), limits={"toolCalls": 300})
     for rest, reason in (

@@ -1,8 +1,8 @@
 """Rehearses the rest of a run, and says what a person should be asked.
 
 The first pass finds the rows. Further passes run only if it gave cause: one with stand-ins for the reads that earlier
-rows may change, one with other guesses to show which rows would be made whatever the answers are, and one with another
-clock to show which hold the time.
+rows may change, one with other guesses to show which rows would be made whatever the answers are, one with contrary
+guesses to show whether a guess ended a loop, and one with another clock to show which rows hold the time.
 """
 
 import textwrap
@@ -39,8 +39,8 @@ from dagfuse.policy import Policy
 _CLOCK_DRIFTS_MS = (34_304_461_001, 1)
 _MOST_UNSURE_READS = 3
 _FAILURE_CHARS = 300
-# With stand-ins for its reads, a loop may never end.
-_MORE_ROWS_IN_DOUBT = 200
+# How far ahead a loop with no known end is shown, until the run has made that many of its calls.
+_OPEN_LOOP_ROWS = 100
 _COMPUTES = "the program computes with an answer that is not there yet"
 
 
@@ -84,8 +84,11 @@ class _Rehearsal:
         self._journal = parts.journal.fork()  # other programs of the run may go on meanwhile
         calls, approved = self._journal.state.calls.values(), self._journal.state.last_approved
         tools = {one.tool for one in pending}
-        sent = {call.key for call in calls if call.may_have_written and call.tool in tools}
-        self._expects_repeats = any(one.is_new_write and one.key in sent for one in pending)
+        sent = Counter(call.key for call in calls if call.may_have_written and call.tool in tools)
+        self._loop_rows = _OPEN_LOOP_ROWS if sent.total() < _OPEN_LOOP_ROWS else call_limit // 4
+        self._repeats = self._loop_rows if any(one.is_new_write and one.key in sent for one in pending) else 0
+        # The last question left a loop open, and here is more of it.
+        self._goes_on = bool(sent and approved and not approved.question.get("complete"))
         self._was_wrong = bool(
             approved
             and approved.question.get("complete")
@@ -95,16 +98,19 @@ class _Rehearsal:
         self._notes: list[str] = []
 
     async def propose(self) -> Proposal:
-        trial = await self._find_rows()
+        trial = await self._check_loop_ends(await self._find_rows())
         pinned = await self._readings_shown(trial) if trial.readings else []
         self._add_missing_rows(trial)
         if trial.cut:
             self._notes.append(f"The rehearsal stops where {trial.cut}.")
+        elif trial.open_end:
+            self._notes.append(f"How often {trial.open_end} is called depends on an answer that is not there yet.")
         failure = ForetoldFailure(message=trial.failure.message, line=trial.failure.line) if trial.failure else None
         if failure and trial.guessed:
             self._notes.append("The rehearsal had to guess what calls would answer, so the real run may not fail.")
         calls, grants = calls_and_grants(trial.rows)
-        return Proposal(calls, grants, self._notes, None, trial.is_whole, failure, trial.leftover or (), pinned)
+        complete = trial.is_whole and not trial.open_end and Change.LIKELY not in trial.outdated
+        return Proposal(calls, grants, self._notes, None, complete, failure, trial.leftover or (), pinned)
 
     async def _find_rows(self) -> Trial:
         """Real answers make the clearest rows, so they are given up only where earlier rows speak against them."""
@@ -122,6 +128,24 @@ class _Rehearsal:
             self._notes.append(f"The rehearsal goes by what {likely} gives now, which earlier rows may change.")
         return trial
 
+    async def _check_loop_ends(self, trial: Trial) -> Trial:
+        """Finds a loop that only a guess ended, or kept going. One that has outrun a question is shown far ahead."""
+        if trial.is_endless and trial.outdated and trial.rereads >= self._loop_rows:
+            return trial.cut_after(self._loop_rows)
+        if not trial.tested or not (trial.is_whole or trial.is_endless):
+            return trial
+        other = await self._try(trial.guesses._replace(contrary=True), len(trial.rows) + self._loop_rows)
+        if trial.is_endless:
+            return trial.cut_after(len(other.rows) + self._loop_rows) if other.is_whole else trial
+        tools = trial.tools
+        grown = [tool for tool in other.tools - tools if tool in tools or other.is_endless or other.repeated]
+        trial.open_end = other.open_end = grown[0] if grown else None
+        if self._goes_on and not other.failure and any(one.tool in grown for one in self._pending):
+            await self._keep_certain_rows(other)
+            if other.listed > trial.listed:
+                return other
+        return trial
+
     async def _try_with_real_answers(self) -> Trial:
         trial = await self._try(Guesses())
         while trial.failure and trial.failed_read and len(trial.guesses.unsure_reads) < _MOST_UNSURE_READS:
@@ -136,7 +160,7 @@ class _Rehearsal:
 
     async def _try_in_doubt(self, trial: Trial, doubt: Change) -> Trial | None:
         """A pass with stand-ins for some reads, if that reaches the end and loses none of `trial`'s rows."""
-        limit = None if trial.failure else 3 * len(trial.rows) + _MORE_ROWS_IN_DOUBT
+        limit = None if trial.failure else 3 * len(trial.rows) + 2 * self._loop_rows
         for flipped in (False, True):
             other = await self._try(trial.guesses._replace(doubt=doubt, drains=trial.repeated, flipped=flipped), limit)
             # The calls that flipped guesses add are likely those that undo or report a failure.
@@ -144,6 +168,10 @@ class _Rehearsal:
             if other.is_whole and other.listed >= trial.listed and not adds_failures:
                 await self._keep_certain_rows(other)
                 return other if other.is_whole else None
+            uses_reads = any(row.references for row in other.rows[len(trial.rows) :])
+            if self._goes_on and trial.repeated and other.is_endless and uses_reads:
+                await self._keep_certain_rows(other)
+                return other if other.listed > trial.listed else None
             if other.cut or not other.guessed:
                 break
         return None
@@ -195,7 +223,7 @@ class _Rehearsal:
         *,
         only_checks: bool = False,
     ) -> Trial:
-        trial = Trial(guesses, self._call_limit, self._expects_repeats, self._reads_seen.copy(), row_limit, only_checks)
+        trial = Trial(guesses, self._call_limit, self._repeats, self._reads_seen.copy(), row_limit, only_checks)
         journal, clock = self._journal.fork(), RunClock(self._parts.clock.timeout_ms)
         for scope, values in readings:
             journal.record(entries.Clock(scope, values))

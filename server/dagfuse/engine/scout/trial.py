@@ -7,7 +7,7 @@ import time
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 from dagfuse.deno import Derivation, Scouting, StandIn, Step
 from dagfuse.engine.approval.references import MARK, SUFFIX_DIGITS, token_pattern
@@ -22,7 +22,8 @@ _COMPUTING_S = 3.0
 # An answer earns time back, so that a long job on a busy machine is not taken for one that only computes.
 _BACK_FOR_EACH_ANSWER_S = 0.05
 _ARGUMENT_CHARS = 32 * 2**20
-_MOST_REPEATS = 100
+_MOST_POLLS = 100
+_OPEN_LOOP = "a loop goes on until an answer ends it. The rows after that answer will not be sent"
 
 
 class CutShort(Exception):
@@ -35,6 +36,7 @@ class Guesses(NamedTuple):
     flipped: bool = False
     varied: bool = False
     drift: int = 0
+    contrary: bool = False
     unsure_reads: frozenset[str] = frozenset()
     """Tools whose failure may only be because an earlier row was not really sent."""
     doubt: Change | None = None
@@ -66,8 +68,8 @@ class Row:
 class Trial:
     guesses: Guesses
     call_limit: int
-    expects_repeats: bool
-    """The run has shown that it really makes the same write again."""
+    repeats: int
+    """How often a write may be repeated after a read: not at all, until the run has shown that it really does so."""
     reads_seen: set[CallKey]
     """The real run's too."""
     row_limit: int | None = None
@@ -87,6 +89,12 @@ class Trial:
     """The tool of the first read whose real answer was used although earlier rows may change it."""
     repeated: bool = False
     """That is why it was cut."""
+    is_endless: bool = False
+    """It was cut for its number of rows or calls."""
+    open_end: str | None = None
+    """A tool that is called more often if a guess about an answer is wrong."""
+    rereads: int = 0
+    tested: bool = False
     guessed: bool = False
     computed: bool = False
     computing_left_s: float = _COMPUTING_S
@@ -99,7 +107,6 @@ class Trial:
     _calls: int = 0
     _chars: int = 0
     _reads: int = 0
-    _rereads: int = 0
     _progress_at: dict[CallKey, _Progress] = field(default_factory=dict)
     """By write, when it was last made."""
     _repeats: Counter[CallKey] = field(default_factory=Counter)
@@ -115,6 +122,10 @@ class Trial:
         return sum(row.is_listed for row in self.rows)
 
     @property
+    def tools(self) -> Counter[str | None]:
+        return Counter(row.call.tool for row in self.rows if row.is_listed)
+
+    @property
     def ends_with_the_time(self) -> bool:
         """The last row plainly holds the last reading before it, so no other pass need find that out."""
         if not self.rows or not (last := self.rows[-1]).readings:
@@ -123,23 +134,29 @@ class Trial:
         as_text = time.strftime("%Y-%m-%dT%H:%M:%S", time.gmtime(ms // 1000))
         return any(form in json.dumps(last.call.args) for form in (str(ms), as_text))
 
+    def cut_after(self, rows: int) -> Self:
+        del self.rows[rows:]
+        self.cut = _OPEN_LOOP
+        return self
+
     def scouting(self) -> Scouting:
         """For the next sandbox, whose tokens must differ from those of the others."""
         self._sandboxes += 1
         guesses = self.guesses
-        return Scouting(
-            str(1000 + self._sandboxes % 8000), self._suffix, guesses.flipped, guesses.varied, guesses.drift
-        )
+        prefix = str(1000 + self._sandboxes % 8000)
+        return Scouting(prefix, self._suffix, guesses.flipped, guesses.varied, guesses.drift, guesses.contrary)
 
     def note_step(self, scope: str, step: Step) -> None:
         if step.clock:
             self.readings.append((scope, step.clock))
         if step.scouted:
             self.guessed |= step.scouted.guessed
+            self.tested |= step.scouted.tested
             self.computed |= step.scouted.computed
             self._tokens |= {token: (call, way) for token, call, way in step.scouted.tokens if call in self._stand_ins}
         self._calls += len(step.calls)
         if self._calls > self.call_limit:
+            self.is_endless = True
             raise CutShort(f"the program passes {self.call_limit:,} calls (limits.toolCalls), which fails the run")
 
     def note_time(self, seconds: float, *, was_answer: bool) -> None:
@@ -167,7 +184,7 @@ class Trial:
         """Gives what the rows so far may have done to it."""
         assert isinstance(one.found, Target)
         self._reads_since_row[one.key] += 1
-        if self._reads_since_row[one.key] > _MOST_REPEATS:
+        if self._reads_since_row[one.key] > _MOST_POLLS:
             raise CutShort(f"the program keeps calling {one.tool}, and waits for its answer to change")
         return self._effects.on(one.found.tool, one.args)
 
@@ -205,7 +222,8 @@ class Trial:
         is_listed = one.kind == "write" or one.decision.verdict == "ask"
         self.rows.append(Row(one, references, is_listed, len(self.readings)))
         if self.row_limit is not None and len(self.rows) >= self.row_limit:
-            raise CutShort("there is no more to check")
+            self.is_endless = True
+            raise CutShort(_OPEN_LOOP)
 
     def _is_item_read(self, index: int, way: Sequence[Derivation]) -> bool:
         fields = itertools.takewhile(lambda step: step[0] == "get", way)
@@ -213,7 +231,7 @@ class Trial:
 
     def _count_read(self, one: CheckedCall) -> None:
         self._reads += 1
-        self._rereads += one.key in self.reads_seen
+        self.rereads += one.key in self.reads_seen
         self.reads_seen.add(one.key)
 
     def _refuse_repeat(self, one: CheckedCall) -> None:
@@ -222,12 +240,12 @@ class Trial:
         One that goes on to new reads and new writes is no such loop, though it may make the same folder each time.
         """
         before = self._progress_at.get(one.key)
-        now = _Progress(self._reads, self._rereads, len(self._progress_at) + (before is None))
+        now = _Progress(self._reads, self.rereads, len(self._progress_at) + (before is None))
         self._progress_at[one.key] = now
         if before is None or before.reads == now.reads:
             return
         if before.rereads < now.rereads or before.different_writes == now.different_writes:
             self._repeats[one.key] += 1
-            if not self.expects_repeats or self._repeats[one.key] >= _MOST_REPEATS:
+            if self._repeats[one.key] >= self.repeats:
                 self.repeated = True
                 raise CutShort(f"the program reads, and then repeats a call of {one.tool}: the real read may differ")
