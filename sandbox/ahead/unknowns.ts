@@ -1,6 +1,6 @@
 /** Values that depend on an answer which has not come. Whatever would need the real value throws `UNSURE`. */
 
-import { isArray } from "../realm/intrinsics.ts";
+import { isArray, NativeProxy } from "../realm/intrinsics.ts";
 import { stop, UNSURE } from "./signals.ts";
 
 /** What is known of an unknown all the same. */
@@ -57,7 +57,7 @@ export function onUnknownMethod(handler: typeof mayCall): void {
 }
 
 export function unknown(known: Facts): object {
-  const value: object = new Proxy(function () {}, {
+  const value: object = new NativeProxy(function () {}, {
     get: (_, key) => property(known, key),
     set: () => (known.first = undefined, true),
     deleteProperty: () => (known.first = undefined, true),

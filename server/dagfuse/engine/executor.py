@@ -168,17 +168,23 @@ class ControlledExecutor(ProgramRunner):
         """Nothing else can happen meanwhile, so the commonest call needs no task and no queue."""
         live = self._live
         is_allowed = one.kind == "read" and one.decision.verdict == "allow" and not live.validates_layers
-        is_alone = self._inbox.is_empty and live.dispatcher.is_idle and live.early_reads.is_empty
+        is_alone = self._inbox.is_empty and live.dispatcher.is_idle
         return is_allowed and is_alone and live.gate.is_open_to_reads
 
     async def _read(self, one: CheckedCall) -> Answered:
         assert isinstance(one.found, Target)
         number = self._open(one, None)
         self._live.rereads.earlier_place(self._calls[number])
-        if self._look_ahead and not self._live.policy.why_not_overlapped(one.found.tool):
-            self._look_ahead.note_read(number, one.request)
-        await self._looking_ahead(self._live.dispatcher.read(number, one.found, one.args))
+        is_barrier = self._note_leaving(one, one.found, number)
+        await self._looking_ahead(self._live.early_reads.read(number, one.found, one.args, is_barrier=is_barrier))
         return Answered(one.request.id, number)
+
+    def _note_leaving(self, one: CheckedCall, target: Target, number: int) -> bool:
+        """Whether it is a barrier to early reads. If not, and it was not foreseen, a look ahead may be worth while."""
+        is_barrier = self._live.policy.why_not_overlapped(target.tool) is not None
+        if self._look_ahead and not is_barrier and not self._live.early_reads.is_foreseen(target, one.args):
+            self._look_ahead.note_read(number, one.request)
+        return is_barrier
 
     async def _send(self, batch: Sequence[CheckedCall]) -> None:
         """Sends nothing until all of the batch is cleared."""
@@ -198,9 +204,7 @@ class ControlledExecutor(ProgramRunner):
             if call.answer is not None:
                 self._inbox.expect(event)
             elif isinstance(one.found, Target):
-                is_barrier = live.policy.why_not_overlapped(one.found.tool) is not None
-                if self._look_ahead and not is_barrier and not live.early_reads.is_foreseen(one.found, one.args):
-                    self._look_ahead.note_read(number, one.request)
+                is_barrier = self._note_leaving(one, one.found, number)
                 answered = live.early_reads.send(number, one.found, one.args, is_barrier=is_barrier)
                 self._inbox.expect(event, answered, live.rereads.earlier_place(call))
             else:

@@ -182,5 +182,5 @@ def _cannot_judge(named: _NamedRule, doubt: Doubt) -> str:
     return f"The rule {named} cannot judge it: {doubt.why}."
 
 
-def _any_by_name(rules: Iterable[_NamedRule]) -> bool:
-    return any(not named.rule.args for named in rules)
+def _any_by_name(rules: list[_NamedRule]) -> bool:
+    return bool(rules) and any(not named.rule.args for named in rules)

@@ -2,7 +2,7 @@
 
 import asyncio
 import json
-from collections.abc import Iterable
+from collections.abc import Awaitable, Iterable
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, NamedTuple
@@ -32,10 +32,9 @@ class ForeseenRead(NamedTuple):
     """With `path`, the call as the look wrote it."""
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False)
 class _EarlyRead:
     read: ForeseenRead
-    log_number: int
     start_ms: float
     task: anyio.TaskHandle[None] | None = None
     answer: ToolAnswer | None = None
@@ -59,6 +58,8 @@ class EarlyReads:
         self._tasks = tasks
         self._queued: dict[_Key, ForeseenRead] = {}
         self._held: dict[_Key, _EarlyRead] = {}
+        self._flying: set[_EarlyRead] = set()
+        """Those of the held that have no answer yet."""
         self._own: dict[asyncio.Future[None], _Key | None] = {}
         """The program's own calls in flight. One that no read may cross has no key."""
 
@@ -91,28 +92,32 @@ class EarlyReads:
     def send(self, number: int, target: Target, args: dict[str, Any], *, is_barrier: bool) -> asyncio.Future[None]:
         """One of the program's own calls: it is given an early read's answer, or else sent."""
         key = None if is_barrier else _key(target, args)
-        if key is None:
-            self.discard()
-        if key is not None and (early := self._held.pop(key, None)):
-            self._log.note_early(number, early.log_number)
-            self._journal.record(Sent(number, early.start_ms))
-            answered = self._dispatcher.start(number, partial(self._hand_over, early, number, target, args))
+        if early := self._take(number, key):
+            answered = self._dispatcher.start(number, partial(self._hand_over, early, number))
         else:
             answered = self._dispatcher.send(number, target, args)
         self._own[answered] = key
         answered.add_done_callback(self._note_answered)
-        if key is not None and self._queued:
-            self._queued.pop(key, None)
-            self._start_more()
+        self._start_more()
         return answered
+
+    def read(self, number: int, target: Target, args: dict[str, Any], *, is_barrier: bool) -> Awaitable[None]:
+        """The same with no task of its own, for a read that is all the program waits for."""
+        early = None if self.is_empty else self._take(number, None if is_barrier else _key(target, args))
+        self._start_more()
+        return self._hand_over(early, number) if early else self._dispatcher.read(number, target, args)
 
     def discard(self) -> None:
         """After a write, a timer or a question, an answer from before may be out of date."""
         for early in self._held.values():
-            if early.task:
+            logged = self._log.add_unused(early.read.target.tool.id, early.read.args, early.start_ms)
+            if early.answer:
+                self._log.finish_unused(logged, early.answer, early.end_ms)
+            elif early.task:
                 early.task.cancel()
         self._held.clear()
         self._queued.clear()
+        self._flying.clear()
 
     def note_clock_reading(self) -> None:
         """One that no look foresaw. A program that reads the clock once between its reads will do so again."""
@@ -124,27 +129,37 @@ class EarlyReads:
         del self._own[answered]
         self._start_more()
 
+    def _take(self, number: int, key: _Key | None) -> _EarlyRead | None:
+        if key is None:
+            self.discard()
+            return None
+        self._queued.pop(key, None)
+        if early := self._held.pop(key, None):
+            self._flying.discard(early)
+            self._log.note_early(number)
+            self._journal.record(Sent(number, early.start_ms))
+        return early
+
     def _start_more(self) -> None:
-        if not self._queued or not self._sender.may_overlap:
-            return
         # One place is always the program's own.
-        room = AT_ONCE - max(len(self._own), 1) - sum(early.answer is None for early in self._held.values())
-        for key in list(self._queued)[: max(0, min(room, _MOST_HELD - len(self._held)))]:
-            read = self._queued.pop(key)
-            log_number = self._log.add_unused(read.target.tool.id, read.args)
-            early = self._held[key] = _EarlyRead(read, log_number, self._clock.elapsed_ms())
+        while self._queued and len(self._flying) + max(len(self._own), 1) < AT_ONCE:
+            if len(self._held) >= _MOST_HELD or not self._sender.may_overlap:
+                return
+            key = next(iter(self._queued))
+            early = self._held[key] = _EarlyRead(self._queued.pop(key), self._clock.elapsed_ms())
             early.task = self._tasks.create_task(self._read(early))
+            self._flying.add(early)
 
     async def _read(self, early: _EarlyRead) -> None:
         early.answer = await self._sender.read_early(early.read.target, early.read.args)
         early.end_ms = self._clock.elapsed_ms()
-        self._log.finish_unused(early.log_number, early.answer)
+        self._flying.discard(early)
         self._start_more()
 
-    async def _hand_over(self, early: _EarlyRead, number: int, target: Target, args: dict[str, Any]) -> None:
-        assert early.task
-        await early.task.wait()
-        answer, end_ms = early.answer, early.end_ms
+    async def _hand_over(self, early: _EarlyRead, number: int) -> None:
+        if early.task and not early.answer:
+            await early.task.wait()
+        (target, args, *_), answer, end_ms = early.read, early.answer, early.end_ms
         if answer is None or answer.lost:  # it may have gone down with another early read
             self._sender.may_overlap = False
             answer, end_ms = await self._sender.read(target, args), self._clock.elapsed_ms()

@@ -56,9 +56,8 @@ class CallLog:
         if isinstance(logged, LoggedCall) and (len(self.entries) <= _PREVIEWED_ANSWERS or logged.site.loop is None):
             logged.answer_preview = preview(value)
 
-    def note_early(self, number: int, unused_number: int) -> None:
+    def note_early(self, number: int) -> None:
         """The program has made a read that was sent ahead of it."""
-        del self.entries[unused_number]
         if isinstance(logged := self.entries[number], LoggedCall):
             logged.was_early = True
 
@@ -66,23 +65,24 @@ class CallLog:
         if isinstance(logged := self.entries[number], LoggedCall):
             logged.why_alone = reason
 
-    def add_unused(self, tool: str, args: dict[str, Any]) -> int:
+    def add_unused(self, tool: str, args: dict[str, Any], start_ms: float | None = None) -> int:
         """A read that is sent ahead of the program, or for a rehearsal."""
         self._unused -= 1
         self.entries[self._unused] = CallRecord(
             tool=tool,
             args=preview(args),
             outcome="unknown",
-            start_ms=round(self._clock.elapsed_ms(), 3),
+            start_ms=round(start_ms or self._clock.elapsed_ms(), 3),
             duration_ms=0,
             read_only=True,
             unused=True,
         )
         return self._unused
 
-    def finish_unused(self, number: int, answer: ToolAnswer) -> None:
+    def finish_unused(self, number: int, answer: ToolAnswer, end_ms: float | None = None) -> None:
         if isinstance(record := self.entries.get(number), CallRecord):
-            record.outcome, record.duration_ms = answer.outcome, round(self._clock.elapsed_ms() - record.start_ms, 3)
+            record.outcome = answer.outcome
+            record.duration_ms = round((end_ms or self._clock.elapsed_ms()) - record.start_ms, 3)
             if len(self.entries) <= _PREVIEWED_ANSWERS:
                 record.result = preview(answer.error or answer.value)
 
