@@ -52,11 +52,13 @@ class Policy:
         self._servers = config.mcp_servers
         self._config = config.policy
         self._rules_of = functools.lru_cache(_REMEMBERED_TOOLS)(self._find_rules)
+        self._verdicts: dict[tuple[str, bool], Verdict] = {}
         self.saved: Sequence[SavedRule] = ()
 
     def use_saved(self, rules: Sequence[SavedRule]) -> None:
         self.saved = rules
         self._rules_of.cache_clear()
+        self._verdicts.clear()
 
     def decide(self, tool: Tool, args: Mapping[str, Any]) -> Decision:
         """`args` are as they would be sent."""
@@ -67,6 +69,10 @@ class Policy:
 
     def verdict_by_name(self, tool: Tool) -> Verdict:
         """For a call that matches no rule on arguments."""
+        key = tool.id, tool.read_only_hint
+        return self._verdicts.get(key) or self._verdicts.setdefault(key, self._find_verdict(tool))
+
+    def _find_verdict(self, tool: Tool) -> Verdict:
         rules = self._rules_of(tool.id)
         if self._switched_off_by(tool) or _any_by_name(rules.deny):
             return "deny"

@@ -97,7 +97,7 @@ def _serving(config: "Config", *, client_may_ask: bool) -> contextlib.AbstractAs
 async def _import_sdk() -> None:
     """The import holds the loop for a long time, so Deno and the upstreams are first given a moment to be launched."""
     await asyncio.sleep(0.01)
-    with _starting_up():
+    with _starting_up(), _models_built_on_first_use():
         # By its top name: an HTTP upstream may be importing it on a thread, and this then waits for that to end.
         importlib.import_module("mcp")
 
@@ -111,6 +111,18 @@ def _starting_up() -> Iterator[None]:
     finally:
         gc.freeze()
         gc.enable()
+
+
+@contextlib.contextmanager
+def _models_built_on_first_use() -> Iterator[None]:
+    """The SDK defines some 500 models, of which a session uses a dozen. A model inherits its config when defined."""
+    from pydantic import BaseModel
+
+    BaseModel.model_config["defer_build"] = True
+    try:
+        yield
+    finally:
+        del BaseModel.model_config["defer_build"]
 
 
 def _log_download(label: str, _done: int, _total: int | None) -> None:

@@ -7,6 +7,8 @@ from dagfuse.engine.journal.entries import Begun, Called, Entry, Finished, read_
 from dagfuse.engine.journal.spool import Spool
 from dagfuse.engine.journal.state import RunState
 
+_MAY_BE_LARGE: dict[type, tuple[str, ...]] = {Called: ("args",), Finished: ("answer_json", "raw_json")}
+
 
 class Journal:
     def __init__(self, state: RunState, spool: Spool) -> None:
@@ -43,9 +45,8 @@ class Journal:
         self.uncommitted.append((entry, self.spool.total_chars - chars_before))
 
     def _spooled(self, entry: Entry) -> Entry:
-        if isinstance(entry, Called | Finished):
-            for name in ("args",) if isinstance(entry, Called) else ("answer_json", "raw_json"):
-                value = getattr(entry, name)
-                if isinstance(value, str | dict) and (kept := self.spool.keep(value)) is not value:
-                    entry = entry._replace(**{name: kept})  # type: ignore[arg-type]
+        for name in _MAY_BE_LARGE.get(type(entry), ()):
+            value = getattr(entry, name)
+            if isinstance(value, (str, dict)) and (kept := self.spool.keep(value)) is not value:
+                entry = entry._replace(**{name: kept})  # type: ignore[arg-type]
         return entry

@@ -9,6 +9,7 @@ from functools import cached_property
 from typing import IO, Any, TypeVar
 
 from dagfuse.errors import StorageError
+from dagfuse.jsontext import dump
 from dagfuse.previews import preview
 
 _HELD_CHARS = 8 * 2**20
@@ -43,7 +44,7 @@ class Spool:
         self.total_chars = 0
 
     def keep(self, value: _Value) -> _Value | Spooled:
-        chars = len(value if isinstance(value, str) else json.dumps(value))
+        chars = len(value if isinstance(value, str) else dump(value))
         self.total_chars += chars
         if chars <= _ALWAYS_HELD_CHARS or self.total_chars <= _HELD_CHARS:
             return value

@@ -19,6 +19,8 @@ from dagfuse.engine.program.runner import RunnerParts
 from dagfuse.errors import RunError
 
 _SLOW_SECONDS = 0.004
+_MANY_READS = 8
+"""After so many at one place, even quick ones gain: the server works while the program does."""
 _BUDGET_MS = 200
 _MOST_REPLAYED_CHARS = 8_000_000
 _MOST_READS_BETWEEN_LOOKS = 32
@@ -50,7 +52,7 @@ class LookParts:
 
 
 class LookAhead:
-    """For one program. Fast tools pay for no look, and a call whose looks find nothing gets them ever more rarely."""
+    """For one program. A few quick reads pay for no look, and a call whose looks find nothing gets them ever more rarely."""
 
     def __init__(
         self, parts: RunnerParts, own: LookParts, plan: Plan, scope: str, sandbox: Sandbox, start: Start
@@ -61,9 +63,11 @@ class LookAhead:
         self._chars = 0
         self._price = 0.0
         """The seconds that the last look took for each read that it found. A quicker read is not worth one."""
+        self._reads: Counter[_Site] = Counter()
         self._misses: Counter[_Site] = Counter()
         self._to_pass: Counter[_Site] = Counter()
         self._wanted: tuple[int, CallRequest] | None = None
+        self._slow_seconds = _SLOW_SECONDS
         self._looking: anyio.TaskHandle[None] | None = None
 
     def note_event(self, event: Event) -> None:
@@ -81,12 +85,15 @@ class LookAhead:
                 self._to_pass[site] -= 1
             else:
                 self._wanted = number, request
+                self._reads[site] += 1
+                is_busy = self._reads[site] >= _MANY_READS and not self._misses[site]
+                self._slow_seconds = 0 if is_busy else _SLOW_SECONDS
 
     async def during(self, wait: Awaitable[_T], unanswered: Collection[int]) -> _T:
         """The sandbox does one thing at a time, so what is waited for is held until a look that has begun is over."""
         if not self._wanted or self._wanted[1].id not in unanswered:
             return await wait
-        began, patience = perf_counter(), max(_SLOW_SECONDS, self._price)
+        began, patience = perf_counter(), max(self._slow_seconds, self._price)
         alarm = asyncio.get_running_loop().call_later(patience, self._begin_look, unanswered)
         try:
             event = await wait
