@@ -52,7 +52,7 @@ class LookParts:
 
 
 class LookAhead:
-    """For one program. A few quick reads pay for no look, and a call whose looks find nothing gets them ever more rarely."""
+    """For one program. A few quick reads get no look, and a call whose looks find nothing gets ever fewer."""
 
     def __init__(
         self, parts: RunnerParts, own: LookParts, plan: Plan, scope: str, sandbox: Sandbox, start: Start
