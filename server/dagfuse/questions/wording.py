@@ -21,6 +21,7 @@ FOR_A_FORM = Room(12_000, 40)
 FOR_A_MODEL = Room(2_000, 0)
 
 _LOOP_CALLS_SHOWN = 20
+_SAME_ROWS_LISTED = 5
 _DIFFERENCE_LINE_CHARS = 300
 _LEFT_OUT = "not shown"
 
@@ -119,6 +120,11 @@ class _Wording:
         _, count = _fitting((self._row(group, call, shared) for call in ranked), chars)
         kept = sorted(ranked[:count], key=lambda call: call.row or 0)
         lines = [head, *(f"  WARNING, for each: {printable(warning)}" for warning in shared)]
+        first, last = group.calls[0].row or 0, group.calls[-1].row or 0
+        if len(group.calls) == last - first + 1 > _SAME_ROWS_LISTED and all(
+            self._row(group, call, shared) == [f"  {call.row}. the same"] for call in group.calls
+        ):
+            return [*lines, f"  {first}-{last}. the same"]
         lines += (line for call in kept for line in self._row(group, call, shared))
         if rest := ranked[count:]:
             lines.append(f"  [{len(rest):,} more {_LEFT_OUT}, up to row {max(call.row or 0 for call in rest)}]")

@@ -28,6 +28,16 @@ async def test_such_a_loop_asks_twice_at_most_and_is_never_called_whole_too_soon
     assert all(len(one.calls) < 210 and "fails" not in one.message for one in questions)
 
 
+async def test_a_loop_that_waits_to_read_its_own_writes_is_not_followed_to_the_limit(careful):
+    reply = await careful.execute("for (let i = 0; !(await mcp.db.dump()).k3; i++) await mcp.db.set(`k${i}`, 1)")
+    assert reply.approval.call_count <= 100 and not reply.approval.complete and "fails" not in reply.approval.message
+
+
+async def test_many_equal_rows_take_one_line(careful):
+    reply = await careful.execute('for (let i = 0; i < 50; i++) await mcp.db.increment("n")')
+    assert "1-50. the same" in reply.approval.message and reply.approval.message.count("the same") == 1
+
+
 async def test_the_difference_of_two_answers_is_not_shown_as_nothing(careful):
     code = """const [a, b] = [await mcp.db.increment("n"), await mcp.db.increment("n")];
               await mcp.db.set("gap", b.value - a.value)"""

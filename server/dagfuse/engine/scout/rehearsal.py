@@ -41,6 +41,7 @@ _MOST_UNSURE_READS = 3
 _FAILURE_CHARS = 300
 # How far ahead a loop with no known end is shown, until the run has made that many of its calls.
 _OPEN_LOOP_ROWS = 100
+_STALE_READS_PER_ROW = 10
 _COMPUTES = "the program computes with an answer that is not there yet"
 
 
@@ -130,7 +131,7 @@ class _Rehearsal:
 
     async def _check_loop_ends(self, trial: Trial) -> Trial:
         """Finds a loop that only a guess ended, or kept going. One that has outrun a question is shown far ahead."""
-        if trial.is_endless and trial.outdated and trial.rereads >= self._loop_rows:
+        if trial.is_endless and trial.stale_reads >= self._loop_rows:
             return trial.cut_after(self._loop_rows)
         if not trial.tested or not (trial.is_whole or trial.is_endless):
             return trial
@@ -223,7 +224,8 @@ class _Rehearsal:
         *,
         only_checks: bool = False,
     ) -> Trial:
-        trial = Trial(guesses, self._call_limit, self._repeats, self._reads_seen.copy(), row_limit, only_checks)
+        seen, most_stale_reads = self._reads_seen.copy(), _STALE_READS_PER_ROW * self._loop_rows
+        trial = Trial(guesses, self._call_limit, self._repeats, seen, most_stale_reads, row_limit, only_checks)
         journal, clock = self._journal.fork(), RunClock(self._parts.clock.timeout_ms)
         for scope, values in readings:
             journal.record(entries.Clock(scope, values))

@@ -72,6 +72,8 @@ class Trial:
     """How often a write may be repeated after a read: not at all, until the run has shown that it really does so."""
     reads_seen: set[CallKey]
     """The real run's too."""
+    most_stale_reads: int
+    """A loop that waits for its own writes to show in a read would otherwise go on to the limit on calls."""
     row_limit: int | None = None
     only_checks: bool = False
     """It is there to be compared with another pass, and sends nothing."""
@@ -93,7 +95,8 @@ class Trial:
     """It was cut for its number of rows or calls."""
     open_end: str | None = None
     """A tool that is called more often if a guess about an answer is wrong."""
-    rereads: int = 0
+    stale_reads: int = 0
+    """Those made again, with the same answer, after a row on their server."""
     tested: bool = False
     guessed: bool = False
     computed: bool = False
@@ -107,6 +110,7 @@ class Trial:
     _calls: int = 0
     _chars: int = 0
     _reads: int = 0
+    _rereads: int = 0
     _progress_at: dict[CallKey, _Progress] = field(default_factory=dict)
     """By write, when it was last made."""
     _repeats: Counter[CallKey] = field(default_factory=Counter)
@@ -199,6 +203,10 @@ class Trial:
             self.doubtful_failures.add(answer.number)
         if effect:
             self.outdated.setdefault(effect.change if effect.text is None else Change.POSSIBLE, one.tool or "")
+            self.stale_reads += effect.text is None and one.key in self.reads_seen
+            if self.stale_reads > self.most_stale_reads:
+                self.is_endless = True
+                raise CutShort(_OPEN_LOOP)
         self._count_read(one)
         return True
 
@@ -231,7 +239,7 @@ class Trial:
 
     def _count_read(self, one: CheckedCall) -> None:
         self._reads += 1
-        self.rereads += one.key in self.reads_seen
+        self._rereads += one.key in self.reads_seen
         self.reads_seen.add(one.key)
 
     def _refuse_repeat(self, one: CheckedCall) -> None:
@@ -240,7 +248,7 @@ class Trial:
         One that goes on to new reads and new writes is no such loop, though it may make the same folder each time.
         """
         before = self._progress_at.get(one.key)
-        now = _Progress(self._reads, self.rereads, len(self._progress_at) + (before is None))
+        now = _Progress(self._reads, self._rereads, len(self._progress_at) + (before is None))
         self._progress_at[one.key] = now
         if before is None or before.reads == now.reads:
             return
@@ -248,4 +256,5 @@ class Trial:
             self._repeats[one.key] += 1
             if self._repeats[one.key] >= self.repeats:
                 self.repeated = True
-                raise CutShort(f"the program reads, and then repeats a call of {one.tool}: the real read may differ")
+                first_time = f"the program reads, and then repeats a call of {one.tool}: the real read may differ"
+                raise CutShort(_OPEN_LOOP if self.repeats else first_time)
