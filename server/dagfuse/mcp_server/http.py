@@ -55,6 +55,7 @@ async def serve_http(fuse: Dagfuse, endpoint: Endpoint) -> None:
         Mount("/", create_app(fuse, token=endpoint.token, hosts=hosts)),
     ]
     async with serve_app(Router(routes), endpoint.listener, grace_seconds=1), sessions.run():
+        guard.opened.set()
         logger.info("Serving MCP at %s/mcp", endpoint.url, extra={"port": endpoint.listener.getsockname()[1]})
         try:
             await anyio.sleep_forever()
@@ -85,9 +86,12 @@ class _RequestGuard:
         self._token = token
         self._in_flight = 0
         self._drained = asyncio.Event()
+        self.opened = asyncio.Event()
+        """A client may connect before the sessions are ready."""
         self.closed = False
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        await self.opened.wait()
         if refusal := self._refusal(Headers(scope=scope)):
             await refusal(scope, receive, send)
         elif scope["method"] != "POST":  # a GET stream never ends by itself, so nobody waits for it
