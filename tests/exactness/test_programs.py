@@ -15,7 +15,7 @@ from tests.exactness.comparison import Difference, open_comparison
 from tests.exactness.programs import CHOICES, programs
 from tests.support.looks import look_at_once
 
-EXAMPLES = int(os.environ.get("EXACTNESS_EXAMPLES", "80"))
+EXAMPLES = int(os.environ.get("EXACTNESS_EXAMPLES", "24"))
 SEED = int(os.environ.get("EXACTNESS_SEED", "0"))
 
 

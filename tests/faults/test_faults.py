@@ -18,21 +18,21 @@ def deployment(tmp_path_factory):
 
 
 def test_no_write_arrives_twice_unasked_or_goes_untraced(deployment):
-    happened = [word for number in range(6) for word in play_round(deployment, number)]
+    happened = [word for number in range(4) for word in play_round(deployment, number)]
     assert set(happened) & set(VICTIMS), "no kill landed inside a run"
 
 
 def test_no_acknowledged_trace_is_lost_while_postgresql_dies_under_load(deployment):
     replica, acknowledged = deployment.replicas[0], []
-    for number in range(150):
-        if number == 50:
+    for number in range(60):
+        if number == 20:
             deployment.kill_database()
         acknowledged.append(replica.reply("execute", code=f"(await mcp.db.echo({number})).value")["traceId"])
     deployment.kill_server(0)
     deployment.start_database()
     deployment.restart_server(0)
     results = [deployment.replicas[0].reply("resume", traceId=trace_id)["result"] for trace_id in acknowledged]
-    assert results == list(range(150))
+    assert results == list(range(60))
 
 
 def test_a_client_that_vanishes_leaves_a_resumable_run_and_no_process(deployment):

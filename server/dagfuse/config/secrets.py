@@ -25,7 +25,7 @@ _URL_USER = re.compile(r"://(?P<user>[^/:@\s]*)(?::(?P<password>[^/\n]*))?@")
 # Where a value ends depends on what it stands in, so each reading is taken.
 _ASSIGNMENT = re.compile(
     r"""(?<![\w-])(?P<name>[\w-]++)["']?(?:=|:\s+|(?<=["']):)\s*+
-        (?=(?: "(?P<double>(?:[^"\\]|\\.)*+)" | '(?P<single>[^']*+)' | \{(?P<braced>[^}"]*+)\}(?:;|$)
+        (?=(?: "(?P<double>(?>[^"\\]|\\.)*+)" | '(?P<single>[^']*+)' | \{(?P<braced>[^}"]*+)\}(?:;|$)
              | (?=(?P<to_semicolon>[^;"\n]*+))(?P<word>(?:Bearer\ |Basic\ )?[^\s&;,"]+) ))""",
     re.VERBOSE,
 )

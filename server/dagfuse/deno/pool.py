@@ -15,6 +15,8 @@ from dagfuse.errors import RunError
 from dagfuse.tasks import background_tasks
 
 _IDLE_RESIDENT_BYTES = 64 * MEGABYTE
+_RUNS_BEFORE_A_SPARE = 12
+"""A lone job, even with the passes of its rehearsal, should not pay for starting a spare process."""
 
 
 class SandboxPool:
@@ -28,7 +30,7 @@ class SandboxPool:
         self._idle_seconds = idle_seconds
         self._slots = asyncio.Semaphore(limits.concurrent_runs)
         self._admitted = 0
-        self._in_demand = False
+        self._recent_runs = 0
         self._ready: deque[DenoProcess] = deque()
         self._warming: set[DenoProcess] = set()
         self._lent: set[DenoProcess] = set()
@@ -65,7 +67,7 @@ class SandboxPool:
             try:
                 yield sandbox
             finally:
-                self._in_demand |= sandbox.started
+                self._recent_runs += sandbox.started
                 sandbox.leave()
                 self._take_back(process)
         finally:
@@ -91,8 +93,7 @@ class SandboxPool:
     async def _take(self) -> DenoProcess:
         if self._closed:
             raise _shutting_down()
-        # A lone run, as from the command line, should not pay for a second process.
-        spare = 1 if self._in_demand else 0
+        spare = int(self._recent_runs >= _RUNS_BEFORE_A_SPARE)
         if self._ready:
             process = self._ready.pop()
             self._lent.add(process)
@@ -156,7 +157,7 @@ class SandboxPool:
             self._tasks.start_soon(process.live, self._lifeline)
 
     def _shrink(self) -> None:
-        self._in_demand = False
+        self._recent_runs = 0
         small = [process for process in self._ready if resident_bytes(process.pid) <= _IDLE_RESIDENT_BYTES]
         for process in set(self._ready).difference(small[:1]):
             process.end()

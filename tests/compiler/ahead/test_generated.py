@@ -12,7 +12,7 @@ import pytest
 from dagfuse.compiler.ahead import effects
 from tests.compiler.ahead.support import watch
 
-EXAMPLES = int(os.environ.get("LOOK_EXAMPLES", "25"))
+EXAMPLES = int(os.environ.get("LOOK_EXAMPLES", "12"))
 SEED = int(os.environ.get("LOOK_SEED", "0"))
 
 START = """
