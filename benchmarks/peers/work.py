@@ -56,6 +56,15 @@ WORK = [
         lambda call: [call("wait", ms=100, tag=i)["tag"] for i in _EIGHT],
     ),
     Work(
+        "40 pages of 50 ms, in a counting loop",
+        3,
+        780,
+        "let v@ = 0; for (let i = 0; i < 40; i++) v@ += (await mcp.db.wait({ ms: 50, tag: i })).tag; return v@",
+        "v@ = 0\nfor i in range(40):\n    v@ += json.loads(await call_tool('wait', {'ms': 50, 'tag': i}))['tag']\n"
+        "return v@",
+        lambda call: sum(call("wait", ms=50, tag=i)["tag"] for i in range(40)),
+    ),
+    Work(
         "100,000 rows, filtered",
         7,
         50_000,

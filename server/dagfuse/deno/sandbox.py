@@ -3,7 +3,7 @@
 import asyncio
 import hashlib
 import struct
-from collections.abc import Callable, Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import asdict, fields
 from typing import Generic, TypeVar
 
@@ -35,10 +35,10 @@ class Sandbox:
     def started(self) -> bool:
         return self._state != "unstarted"
 
-    async def prepare(self, text: str) -> Prepared:
-        """Strips the types from an async function's body and has V8 check it. Raises RunError(syntax)."""
+    def prepare(self, text: str) -> Awaitable[Prepared]:
+        """Strips the types from an async function's body and has V8 check it, at once. Raises RunError(syntax)."""
         self._require("unstarted")
-        return await self._ask(encode(Order.PREPARE, text), wire.read_prepared)
+        return self._ask(encode(Order.PREPARE, text), wire.read_prepared)
 
     async def start(self, start: Start) -> Step:
         self._require("unstarted")

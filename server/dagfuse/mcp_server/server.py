@@ -61,6 +61,8 @@ def create_server(
         on_list_resource_templates=chat_app.list_templates,
         on_read_resource=chat_app.read_resource,
     )
+    if not fuse.config.tracing.open_telemetry:
+        server.middleware.clear()  # the SDK's own, which makes a span for each request
     key = hmac.digest(token.encode(), b"dagfuse request state", "sha256") if token else os.urandom(32)
     sealing = RequestStateSecurity(keys=[key], ttl=_TIME_TO_ANSWER_S)
     server.middleware.append(RequestStateBoundary(sealing, default_audience=_NAME))

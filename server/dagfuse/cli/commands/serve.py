@@ -23,6 +23,9 @@ if TYPE_CHECKING:
 
 logger = logging.getLogger(__name__)
 
+_OBJECTS_BETWEEN_COLLECTIONS = 10_000
+"""At the usual 700, each run would be collected several times while it is still alive."""
+
 
 @click.command()
 @click.option("--http", "address", metavar="[HOST:]PORT", help="Serve streamable HTTP at /mcp, with the dashboard.")
@@ -110,6 +113,7 @@ def _starting_up() -> Iterator[None]:
         yield
     finally:
         gc.freeze()
+        gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
         gc.enable()
 
 

@@ -19,6 +19,7 @@ fusion_log = logging.getLogger("dagfuse.fusion")
 
 _CACHED_PROGRAMS = 128
 _CACHED_CODE_CHARS = 20_000
+_SHORT_CODE_CHARS = 2000
 
 
 @dataclass(slots=True)
@@ -57,11 +58,15 @@ class Planner:
             return analysed
         source = await offload(code, read_source, code, self._config.limits.code_bytes)
         async with self._pool.lease(nested) as sandbox:
+            preparing = sandbox.prepare(source.text)
+            program = _analysed_as_javascript(source)
             try:
-                prepared = await sandbox.prepare(source.text)
+                prepared = await preparing
             except RunError as error:
                 raise _at_users_position(error, source) from None
-        analysed = _Analysed(await offload(code, analyse, source, prepared.javascript, prepared.source_map))
+        if program is None or prepared.javascript != source.text:
+            program = await offload(code, analyse, source, prepared.javascript, prepared.source_map)
+        analysed = _Analysed(program)
         if len(code) <= _CACHED_CODE_CHARS:
             self._recent[code] = analysed
             if len(self._recent) > _CACHED_PROGRAMS:
@@ -88,6 +93,16 @@ class Planner:
     def _options(self, strategy: Strategy | None) -> OptimizationConfig:
         options = self._config.optimization
         return options if strategy in (None, options.strategy) else options.model_copy(update={"strategy": strategy})
+
+
+def _analysed_as_javascript(source: Source) -> Program | None:
+    """Done while Deno checks the text, since most short programs have no types for it to strip."""
+    if len(source.text) > _SHORT_CODE_CHARS:
+        return None
+    try:
+        return analyse(source, source.text, None)
+    except Exception:  # it may not be a program at all, which Deno will say
+        return None
 
 
 def _plan_with_view(program: Program, facts: dict[ToolPath, ToolFacts], options: OptimizationConfig) -> Plan:
