@@ -15,10 +15,11 @@ from dagfuse.store import PrivateCluster
 from tests.support.servers import CallLog
 from tests.support.stdio_client import StdioClient
 
-COMMAND = [sys.executable, "-m", "dagfuse"]
-
 
 class Rig:
+    def __init__(self, python: str = sys.executable) -> None:
+        self.command = [python, "-m", "dagfuse"]
+
     def __enter__(self) -> Self:
         self._folder = tempfile.TemporaryDirectory()
         self.home = Path(self._folder.name)
@@ -35,7 +36,7 @@ class Rig:
         self._folder.cleanup()
 
     def serve(self) -> StdioClient:
-        return StdioClient([*COMMAND, "serve"], self.env)
+        return StdioClient([*self.command, "serve"], self.env)
 
 
 def median_ms(repeats: int, *actions: Callable[[], Any]) -> list[float]:
