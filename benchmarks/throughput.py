@@ -19,7 +19,7 @@ from benchmarks.rig import Rig, table_row
 from tests.support.stdio_client import HELLO
 
 CLIENTS = 16
-SECONDS = 3
+SECONDS = 5
 TURNS = 3
 PROGRAMS = {
     "one read": "return (await mcp.db.echo({ value: @ })).value",

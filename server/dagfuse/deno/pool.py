@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import time
 from collections import deque
 from collections.abc import AsyncIterator
 from typing import Self
@@ -17,6 +18,10 @@ from dagfuse.tasks import background_tasks
 _IDLE_RESIDENT_BYTES = 64 * MEGABYTE
 _RUNS_BEFORE_A_SPARE = 12
 """A lone job, even with the passes of its rehearsal, should not pay for starting a spare process."""
+_STARTED_AT_ONCE = 8
+_WATCH_SECONDS = 0.03
+_BUSY_SHARE = 0.5
+_LONGEST_STALL_SECONDS = 0.2
 
 
 class SandboxPool:
@@ -36,6 +41,7 @@ class SandboxPool:
         self._lent: set[DenoProcess] = set()
         self._waiters: deque[asyncio.Future[DenoProcess]] = deque()
         self._idle_timer: asyncio.TimerHandle | None = None
+        self._growth_timer: asyncio.TimerHandle | None = None
         self._lifeline = Lifeline()
         self._closing = contextlib.AsyncExitStack()
         self._closed = False
@@ -151,10 +157,36 @@ class SandboxPool:
         return None
 
     def _replenish(self, spare: int) -> None:
-        while not self._closed and len(self._ready) + len(self._warming) < len(self._waiters) + spare:
+        size = len(self._ready) + len(self._warming) + len(self._lent)
+        self._start(min(self._shortfall() + spare, _STARTED_AT_ONCE - size))
+        if self._shortfall() > 0 and not self._growth_timer:
+            self._watch_queue(time.monotonic())
+
+    def _shortfall(self) -> int:
+        return len(self._waiters) - len(self._ready) - len(self._warming)
+
+    def _start(self, count: int) -> None:
+        for _ in range(0 if self._closed else count):
             process = DenoProcess(self._limits, self._place)
             self._warming.add(process)
             self._tasks.start_soon(process.live, self._lifeline)
+
+    def _watch_queue(self, last_moved: float) -> None:
+        """More processes help runs that wait for tools. While the host itself is busy, they would only slow it."""
+        began, cpu, first = time.monotonic(), time.thread_time(), self._waiters[0]
+
+        def look() -> None:
+            self._growth_timer, now = None, time.monotonic()
+            has_moved = not self._waiters or self._waiters[0] is not first
+            is_busy = time.thread_time() - cpu > (now - began) * _BUSY_SHARE
+            if not has_moved and (not is_busy or now - last_moved > _LONGEST_STALL_SECONDS):
+                self._start(self._shortfall())
+            elif not is_busy and all(process.was_ready for process in self._warming):
+                self._start(min(self._shortfall(), 1))
+            if self._shortfall() > 0:
+                self._watch_queue(now if has_moved else last_moved)
+
+        self._growth_timer = asyncio.get_running_loop().call_later(_WATCH_SECONDS, look)
 
     def _shrink(self) -> None:
         self._recent_runs = 0
