@@ -41,8 +41,10 @@ async def test_every_program_runs_against_the_demo_server(database):
             assert reply.status == "ok", (page, code, reply.error)
 
 
-def test_every_python_example_runs(database):
-    for page, code in examples("python"):
+@pytest.mark.parametrize("loop", ["asyncio", "uvloop"])
+def test_every_python_example_runs(database, loop):
+    for page, example in examples("python"):
+        code = example.replace("asyncio", loop)
         done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
         assert done.stdout.startswith("ok "), (page, done.stdout, done.stderr)
 

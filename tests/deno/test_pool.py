@@ -13,7 +13,7 @@ from dagfuse.errors import RunError
 from .driver import result_of, start, until
 
 SPIN_FOREVER = """
-import asyncio
+import asyncio, importlib, sys
 from dagfuse.config.sections import LimitsConfig
 from dagfuse.deno import SandboxPool
 from tests.deno.driver import start, until
@@ -25,7 +25,7 @@ async def main():
         print("spinning", flush=True)
         await running
 
-asyncio.run(main())
+importlib.import_module(sys.argv[1]).run(main())
 """
 
 
@@ -98,10 +98,11 @@ async def test_a_deno_that_cannot_start_is_an_error_each_time(monkeypatch, tmp_p
     assert [str(error)[:25] for error in errors] == ["Deno could not be started"] * 3
 
 
-async def test_a_busy_sandbox_dies_with_its_host():
+@pytest.mark.parametrize("loop", ["asyncio", "uvloop"])
+async def test_a_busy_sandbox_dies_with_its_host(loop):
     root = Path(__file__).parents[2]
     host = await asyncio.create_subprocess_exec(
-        sys.executable, "-c", SPIN_FOREVER, cwd=root, stdout=asyncio.subprocess.PIPE
+        sys.executable, "-c", SPIN_FOREVER, loop, cwd=root, stdout=asyncio.subprocess.PIPE
     )
     try:
         assert await host.stdout.readline() == b"spinning\n"

@@ -22,6 +22,7 @@ if sys.platform == "win32":
                 logging.getLogger(__name__).warning("A sandbox could not join its job, and may outlive us: %s", error)
 
 else:
+    from dagfuse.process_group import in_process_group
     from dagfuse.watchdog import Watchdog
 
     class Lifeline:
@@ -34,7 +35,7 @@ else:
             if self._watchdog is None or not self._watchdog.is_alive:
                 self.close()
                 self._watchdog = Watchdog("kill -s KILL 0", own_session=False)
-            return {"process_group": self._watchdog.group}
+            return in_process_group(self._watchdog.group)
 
         def attach(self, pid: int) -> None:
             """It joined the group as it was spawned."""

@@ -11,6 +11,7 @@ import psutil
 
 from dagfuse.errors import DagfuseError
 from dagfuse.learning.report import LearnReport, OnProgress
+from dagfuse.process_group import in_process_group
 from dagfuse.store import Database
 
 _ONE_THREAD = dict.fromkeys(
@@ -28,7 +29,8 @@ async def train_in_child(
         stdin=asyncio.subprocess.PIPE,
         stdout=asyncio.subprocess.PIPE,
         env=os.environ | _ONE_THREAD,
-        process_group=0,  # Ctrl-C is the parent's to handle. In a session of its own, Linux would ignore its niceness.
+        # Ctrl-C is the parent's to handle. In a session of its own, Linux would ignore its niceness.
+        **in_process_group(0),
     )
     assert child.stdin and child.stdout
     try:
