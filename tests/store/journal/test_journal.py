@@ -7,7 +7,7 @@ from dagfuse.errors import StorageError
 from dagfuse.store import Store, TraceFilter
 from dagfuse.store.journal.pages import Commit, Page, store_commits
 from tests.conftest import administer
-from tests.store.samples import pages_of, sql, start_run, until
+from tests.store.samples import a_trace, pages_of, sql, start_run, until
 
 OTHERS = "FROM pg_stat_activity WHERE datname = current_database() AND pid <> pg_backend_pid()"
 
@@ -121,3 +121,15 @@ async def test_pages_come_whole_and_in_order_and_large_ones_are_not_read_ahead(s
     await sql(store, "UPDATE journal_page SET entries = 'changed' WHERE position = 1")
     assert await anext(stream) == "changed"
     await stream.aclose()
+
+
+async def test_a_shut_out_owner_stores_no_trace_and_opens_no_journal_again(store):
+    overtaken, outlived = await start_run(store), await start_run(store)
+    await sql(store, f"UPDATE run_journal SET epoch = 2 WHERE trace_id = '{overtaken.trace_id}'")
+    await sql(store, f"DELETE FROM run_journal WHERE trace_id = '{outlived.trace_id}'")
+    for writer in (overtaken, store.journal.writer(overtaken.trace_id), outlived):
+        with pytest.raises(StorageError, match="taken this run over"):
+            await writer.append("stale", trace=a_trace(trace_id=writer.trace_id, status="error", version=9))
+        await writer.release()
+    assert await sql(store, "SELECT count(*) FROM execution_trace WHERE version = 9") == 0
+    assert [await pages_of(store, writer) for writer in (overtaken, outlived)] == [["first"], []]

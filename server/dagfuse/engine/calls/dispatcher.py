@@ -159,6 +159,7 @@ class Dispatcher:
                 own.has_left.set()
                 await self.read(number, target, args)
             else:
+                self._committer.expect_commit()  # what can be done without the turn should not hold up other runs
                 async with self._sender.turn_to_write(target):
                     await self._write(number, target, args, before, own)
         finally:

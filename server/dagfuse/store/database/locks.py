@@ -53,6 +53,14 @@ class AdvisoryLocks:
                 self.release_soon(key)
         return taken
 
+    def take_soon(self, key: int) -> bool:
+        """False if it has an owner in this process. `confirm` says whether it was to be had."""
+        if key in self._owned:
+            return False
+        self._owned.add(key)
+        self._requests.post(key)
+        return True
+
     async def confirm(self, key: int) -> bool:
         """For its owner: takes it again if it went with a connection. False if another process has it now."""
         if not self._holds(key):

@@ -11,6 +11,7 @@ import time
 import uuid
 from collections.abc import AsyncIterator, Awaitable, Callable
 from dataclasses import dataclass
+from functools import partial
 
 import anyio
 import asyncpg
@@ -27,8 +28,9 @@ from dagfuse.store.retention import RAW_DAYS
 from dagfuse.store.traces import TraceStore
 from dagfuse.store.traces.rows import run_lock_key
 
-# Runs that end close together share one flush of the outbox.
+# Runs that end close together share one flush of the outbox. Nobody waits to resume a run that has succeeded.
 _RELEASE_DELAY_SECONDS = 0.02
+_RELEASE_DELAY_AFTER_SUCCESS_SECONDS = 0.25
 _TAKEN_OVER = "Another process has taken this run over."
 # The next page, and those after it that start within a megabyte. A length is known without reading the text.
 _NEXT_PAGES = """
@@ -69,6 +71,11 @@ class JournalWriter:
         self._owns_lock = epoch > 1  # A claim comes with it.
         self._position = position
         self._revision = 0
+        self._releases = store._releases
+
+    def lock_soon(self) -> None:
+        """So that the first append need not wait for the lock."""
+        self._owns_lock = self._owns_lock or self._locks.take_soon(self._key)
 
     async def append(self, entries: str, *, trace: Trace | None = None, question: Question | None = None) -> None:
         """Commits a page, and with it the trace and the question, if given."""
@@ -99,8 +106,10 @@ class JournalWriter:
 
     def closing(self, entries: str | None) -> list[Entry]:
         """The outbox record that stores the last page, or deletes the journal if there is none. The latest one wins."""
-        if entries is None and self._position == self._revision == 0:
-            return []
+        if entries is None:
+            self._releases = self._store._releases_after_success
+            if self._position == self._revision == 0:
+                return []
         trace_id, epoch, position, revision, _ = self._page("")
         closing = Closing(trace_id=trace_id, epoch=epoch, position=position, revision=revision, entries=entries)
         return [("journal", closing)]
@@ -114,7 +123,7 @@ class JournalWriter:
         """Until its last trace is stored, a run without a lock would pass for an interrupted one."""
         if self._owns_lock:
             self._owns_lock = False
-            self._store._releases.post(self._key)
+            self._releases.post(self._key)
 
     def _page(self, entries: str) -> Page:
         self._revision += 1
@@ -133,12 +142,13 @@ class JournalStore:
         self._outbox = outbox
         self._traces = traces
         self._commits = Batcher(self._commit, workers=database.pool_size)
-        self._releases = Batcher(self._release_when_stored)
+        self._releases = Batcher(partial(self._release_when_stored, _RELEASE_DELAY_SECONDS))
+        self._releases_after_success = Batcher(partial(self._release_when_stored, _RELEASE_DELAY_AFTER_SUCCESS_SECONDS))
 
     async def run(self) -> None:
         async with anyio.create_task_group() as tasks:
-            tasks.start_soon(self._commits.run)
-            tasks.start_soon(self._releases.run)
+            for batcher in (self._commits, self._releases, self._releases_after_success):
+                tasks.start_soon(batcher.run)
 
     def writer(self, trace_id: str) -> JournalWriter:
         return JournalWriter(self, trace_id)
@@ -188,9 +198,9 @@ class JournalStore:
         async with self._database.connection(urgent=True) as conn, conn.transaction(isolation="read_committed"):
             return await condition(conn, commit.page.trace_id) and bool(await store_commits(conn, [commit]))
 
-    async def _release_when_stored(self, keys: list[int]) -> None:
+    async def _release_when_stored(self, delay_seconds: float, keys: list[int]) -> None:
         try:
-            await asyncio.sleep(_RELEASE_DELAY_SECONDS)
+            await asyncio.sleep(delay_seconds)
             with contextlib.suppress(StorageError):
                 await self._outbox.flush()
         finally:

@@ -54,13 +54,6 @@ _COLUMNS = {
     "intent_folded": "text",
     "intent_words": "text[]",
 }
-_UPSERT = f"""
-    INSERT INTO execution_trace AS old ({", ".join(_COLUMNS)})
-    VALUES ({", ".join(f"${number}::{kind}" for number, kind in enumerate(_COLUMNS.values(), 1))})
-    ON CONFLICT (id) DO UPDATE SET {", ".join(f"{name} = excluded.{name}" for name in _COLUMNS if name != "id")}
-    WHERE excluded.version > old.version OR (excluded.version = old.version AND NOT old.settled)
-    RETURNING id, version, settled
-"""
 # The check spares words that are already there a row lock, for which every writer would queue.
 _LEARN_WORDS = """
     INSERT INTO intent_word (word, kept_until)
@@ -94,8 +87,19 @@ def tally(calls: Iterable[CallRecord]) -> list[tuple[Any, ...]]:
     return [(storable_text(tool[:500]), len(ms), failures[tool], sum(ms), max(ms)) for tool, ms in times.items()]
 
 
-async def upsert_rows(conn: asyncpg.Connection, rows: Sequence[TraceRow]) -> set[tuple[str, int, bool]]:
-    """The id, version and `settled` of each row that was news."""
+def upsert_statement(first_parameter: int = 1, source: str = "") -> str:
+    """Takes `row_values`. With a `source`, it stores the row only if that gives one."""
+    return f"""
+        INSERT INTO execution_trace AS old ({", ".join(_COLUMNS)})
+        SELECT {", ".join(f"${n}::{kind}" for n, kind in enumerate(_COLUMNS.values(), first_parameter))} {source}
+        ON CONFLICT (id) DO UPDATE SET {", ".join(f"{name} = excluded.{name}" for name in _COLUMNS if name != "id")}
+        WHERE excluded.version > old.version OR (excluded.version = old.version AND NOT old.settled)
+        RETURNING id, version, settled
+    """
+
+
+async def row_values(conn: asyncpg.Connection, rows: Sequence[TraceRow]) -> list[list[Any]]:
+    """Also stores the words of their intents, by which a search will find them."""
     values: list[dict[str, Any]] = []
     for row in rows:
         folded = fold(row["intent"] or "")
@@ -103,9 +107,14 @@ async def upsert_rows(conn: asyncpg.Connection, rows: Sequence[TraceRow]) -> set
         values.append(
             {"writes": None, **row, **derived, "started_at": datetime.fromisoformat(row["started_at"]).astimezone()}
         )
-    stored = await conn.fetchmany(_UPSERT, [[value[name] for name in _COLUMNS] for value in values])
     if words := sorted({word for value in values for word in value["intent_words"]}):
         await conn.execute(_LEARN_WORDS, words, max(value["started_at"] for value in values))
+    return [[value[name] for name in _COLUMNS] for value in values]
+
+
+async def upsert_rows(conn: asyncpg.Connection, rows: Sequence[TraceRow]) -> set[tuple[str, int, bool]]:
+    """The id, version and `settled` of each row that was news."""
+    stored = await conn.fetchmany(upsert_statement(), await row_values(conn, rows))
     return {(record["id"], record["version"], record["settled"]) for record in stored}
 
 
