@@ -134,7 +134,8 @@ async def test_a_cleanup_that_would_be_sent_again_says_so(site, visit):
 
 
 @configured(db={"callTimeoutMs": 300}, policy={"allow": ["db:slow_*"]})
-async def test_a_write_in_doubt_and_a_warning_stand_on_their_rows(site, visit):
+async def test_a_write_in_doubt_and_a_warning_stand_on_their_rows(site, visit, monkeypatch):
+    monkeypatch.setattr("dagfuse.engine.attempt.LATE_ANSWER_S", 0.1)
     await site.fuse.upstreams.catalogue("db")
     code = "await mcp.db.slow_write({ ms: 60_000 }); await mcp.db.send({ to: `Hi ${args.name}` });"
     run = await site.run("await mcp.db.slow_write({ ms: 60_000 });", "error")
