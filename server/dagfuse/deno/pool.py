@@ -172,16 +172,18 @@ class SandboxPool:
             self._tasks.start_soon(process.live, self._lifeline)
 
     def _watch_queue(self, last_moved: float) -> None:
-        """More processes help runs that wait for tools. While the host itself is busy, they would only slow it."""
+        """More processes help runs that wait for tools. While the host or Deno is busy, they would only slow it."""
         began, cpu, first = time.monotonic(), time.thread_time(), self._waiters[0]
 
         def look() -> None:
             self._growth_timer, now = None, time.monotonic()
-            has_moved = not self._waiters or self._waiters[0] is not first
+            is_starting = not all(process.was_ready for process in self._warming)
+            has_moved = is_starting or not self._waiters or self._waiters[0] is not first
             is_busy = time.thread_time() - cpu > (now - began) * _BUSY_SHARE
-            if not has_moved and (not is_busy or now - last_moved > _LONGEST_STALL_SECONDS):
+            is_idle = not (is_busy or is_starting) and all(process.phase is Phase.WAITING for process in self._lent)
+            if not has_moved and (is_idle or now - last_moved > _LONGEST_STALL_SECONDS):
                 self._start(self._shortfall())
-            elif not is_busy and all(process.was_ready for process in self._warming):
+            elif is_idle:
                 self._start(min(self._shortfall(), 1))
             if self._shortfall() > 0:
                 self._watch_queue(now if has_moved else last_moved)
