@@ -119,7 +119,7 @@ class SharedStateStore:
 
     @contextlib.asynccontextmanager
     async def _alone(self) -> AsyncIterator[asyncpg.Connection]:
-        async with self._database.connection() as conn, conn.transaction(isolation="read_committed"):
+        async with self._database.connection() as conn, conn.transaction():
             await conn.execute("SELECT pg_advisory_xact_lock($1, $2)", *_LOCK)
             yield conn
 

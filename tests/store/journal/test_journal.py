@@ -133,3 +133,17 @@ async def test_a_shut_out_owner_stores_no_trace_and_opens_no_journal_again(store
         await writer.release()
     assert await sql(store, "SELECT count(*) FROM execution_trace WHERE version = 9") == 0
     assert [await pages_of(store, writer) for writer in (overtaken, outlived)] == [["first"], []]
+
+
+async def test_first_commits_do_not_clash_where_the_default_is_serializable(home, database_url):
+    async def start(store, number):
+        await asyncio.sleep(number / 1000)
+        trace = a_trace(status="running", intent=f"mail the list{number // 8}")
+        await store.journal.writer(trace.trace_id).append("first", trace=trace)
+
+    async with Store(home, f"{database_url}&default_transaction_isolation=serializable") as store:
+        assert await sql(store, "SELECT reset_val FROM pg_settings WHERE name = 'default_transaction_isolation'") == (
+            "serializable"
+        )
+        await asyncio.gather(*(start(store, number) for number in range(200)))
+        assert await running(store) == 200

@@ -92,6 +92,8 @@ class Database:
     async def _connect_for_pool(self, *_: Any, **__: Any) -> asyncpg.Connection:
         conn = await self._open()
         try:
+            # Under a stricter default, writers that meet would fail, where they should wait for each other.
+            await conn.execute("SET default_transaction_isolation = 'read committed'")
             await migrate(conn, shipped_migrations())
         except BaseException:
             conn.terminate()

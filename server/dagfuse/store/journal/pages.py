@@ -57,7 +57,7 @@ async def store_commits(conn: asyncpg.Connection, commits: list[Commit]) -> set[
     """Each whole or not at all. Gives the run and epoch of each that was stored: those of an earlier epoch are not."""
     if not any(commit.question for commit in commits):
         return await _append(conn, commits)  # spares a write the two round trips of a transaction
-    async with conn.transaction(isolation="read_committed"):
+    async with conn.transaction():
         stored = await _append(conn, commits)
         for commit in commits:
             if commit.question and commit.page[:2] in stored:

@@ -71,7 +71,7 @@ class JournalWriter:
         self._owns_lock = epoch > 1  # A claim comes with it.
         self._position = position
         self._revision = 0
-        self._releases = store._releases
+        self._has_succeeded = False
 
     def lock_soon(self) -> None:
         """So that the first append need not wait for the lock."""
@@ -106,10 +106,9 @@ class JournalWriter:
 
     def closing(self, entries: str | None) -> list[Entry]:
         """The outbox record that stores the last page, or deletes the journal if there is none. The latest one wins."""
-        if entries is None:
-            self._releases = self._store._releases_after_success
-            if self._position == self._revision == 0:
-                return []
+        self._has_succeeded = entries is None
+        if self._has_succeeded and self._position == self._revision == 0:
+            return []
         trace_id, epoch, position, revision, _ = self._page("")
         closing = Closing(trace_id=trace_id, epoch=epoch, position=position, revision=revision, entries=entries)
         return [("journal", closing)]
@@ -123,7 +122,7 @@ class JournalWriter:
         """Until its last trace is stored, a run without a lock would pass for an interrupted one."""
         if self._owns_lock:
             self._owns_lock = False
-            self._releases.post(self._key)
+            (self._store._releases_after_success if self._has_succeeded else self._store._releases).post(self._key)
 
     def _page(self, entries: str) -> Page:
         self._revision += 1
@@ -195,7 +194,7 @@ class JournalStore:
             return await store_commits(conn, commits)
 
     async def _commit_if(self, commit: Commit, condition: Condition) -> bool:
-        async with self._database.connection(urgent=True) as conn, conn.transaction(isolation="read_committed"):
+        async with self._database.connection(urgent=True) as conn, conn.transaction():
             return await condition(conn, commit.page.trace_id) and bool(await store_commits(conn, [commit]))
 
     async def _release_when_stored(self, delay_seconds: float, keys: list[int]) -> None:

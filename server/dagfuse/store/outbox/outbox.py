@@ -175,7 +175,7 @@ class Outbox:
                 await conn.execute("DELETE FROM outbox_progress WHERE segment = $1", segment.name)
 
     async def _move_batch(self, conn: asyncpg.Connection, segment: Segment) -> bool:
-        async with conn.transaction(isolation="read_committed"):
+        async with conn.transaction():
             # The row is locked before the file is opened: whoever deleted the row deleted the file first.
             offset: int = await conn.fetchval(
                 """INSERT INTO outbox_progress (segment) VALUES ($1)
